@@ -1,0 +1,1 @@
+"""Every effect, and the clients behind them."""

@@ -1,0 +1,221 @@
+"""A small Kubernetes client over plain dicts.
+
+The official client supplies credentials and transport. Its generated classes are left out: they
+refuse fields newer than themselves, and take seconds and 100 MB to load.
+"""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import aiohttp
+from kubernetes.aio.client.api_client import ApiClient
+
+from poolkeeper.activities.clusters.credentials import load_configuration
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import Json, Kind
+from poolkeeper.api.marks import FIELD_MANAGER
+
+PAGE_SIZE = 500
+_TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
+_RELOAD_INTERVAL = 1.0
+
+Query = Mapping[str, str | int | None]
+
+
+class KubeClient:
+    """One cluster. Every failure is a `KubeError`; nothing is retried but an expired credential."""
+
+    def __init__(self, api: ApiClient, kubeconfig: Path | None, agent: str) -> None:
+        self._api = api
+        self._kubeconfig = kubeconfig
+        self._agent = agent
+        self._reloading = asyncio.Lock()
+        self._reloaded_at = -_RELOAD_INTERVAL
+
+    @classmethod
+    async def connect(cls, kubeconfig: Path | None = None, agent: str = "poolkeeper") -> Self:
+        return cls(await _transport(kubeconfig), kubeconfig, agent)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def server(self) -> str:
+        return str(self._api.configuration.host)
+
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
+        try:
+            return await self.request("GET", kind.path(namespace, name))
+        except KubeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(
+        self, kind: Kind, namespace: str | None, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Json]:
+        """A consistent listing, a page at a time."""
+        query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+        while True:
+            page = await self.request("GET", kind.path(namespace), query=query)
+            yield page
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    async def items(
+        self, kind: Kind, namespace: str | None, labels: str = "", fields: str = ""
+    ) -> list[Json]:
+        pages = self.pages(kind, namespace, labels, fields)
+        return [item async for page in pages for item in page["items"] or ()]
+
+    async def create(self, kind: Kind, namespace: str | None, body: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        query = {"fieldValidation": "Strict"}
+        return await self.request("POST", kind.path(namespace), body, query)
+
+    async def apply(
+        self, kind: Kind, namespace: str | None, body: Json, *, dry_run: bool = False
+    ) -> Json:
+        """Server-side apply, taking back any field that another writer has changed."""
+        query = {
+            "fieldManager": FIELD_MANAGER,
+            "force": "true",
+            "fieldValidation": "Strict",
+            "dryRun": "All" if dry_run else None,
+        }
+        path = kind.path(namespace, body["metadata"]["name"])
+        return await self.request("PATCH", path, body, query, "application/apply-patch+yaml")
+
+    async def patch(
+        self,
+        kind: Kind,
+        namespace: str | None,
+        name: str,
+        patch: Json | list[Json],
+        subresource: str = "",
+    ) -> Json:
+        """A merge patch for a dict, a JSON patch for a list."""
+        style = "json" if isinstance(patch, list) else "merge"
+        path = kind.path(namespace, name, subresource)
+        return await self.request("PATCH", path, patch, None, f"application/{style}-patch+json")
+
+    async def delete(
+        self,
+        kind: Kind,
+        namespace: str | None,
+        name: str,
+        *,
+        uid: str,
+        resource_version: str | None = None,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+        grace_seconds: int | None = None,
+    ) -> None:
+        """Delete that very object, never a namesake. One that is already gone is a success."""
+        options = {
+            "preconditions": {"uid": uid, "resourceVersion": resource_version},
+            "propagationPolicy": propagation,
+            "gracePeriodSeconds": grace_seconds,
+        }
+        try:
+            await self.request("DELETE", kind.path(namespace, name), options)
+        except KubeError as error:
+            if error.status != 404:
+                raise
+
+    @asynccontextmanager
+    async def watch(
+        self, kind: Kind, namespace: str | None, query: Query, idle_seconds: float
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """An open watch. Silence for `idle_seconds` is a failure: the connection may be dead."""
+        timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=idle_seconds)
+        query = {**query, "watch": "true"}
+        async with self._open("GET", kind.path(namespace), None, query, {}, timeout) as response:
+            yield (json.loads(line) async for line in response.content)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | list[Json] | None = None,
+        query: Query | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+    ) -> Json:
+        headers = {"Content-Type": content_type, "Accept": accept}
+        async with self._open(method, path, body, query or {}, headers, _TIMEOUT) as response:
+            reply: Json = json.loads(await response.read())
+            return reply
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Query,
+        headers: dict[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            for may_reload in (True, False):
+                api = self._api
+                _, url, sent_headers, _, _ = await api.param_serialize(
+                    method,
+                    path,
+                    query_params=[(key, value) for key, value in query.items() if value],
+                    header_params=dict(headers),
+                    auth_settings=["BearerToken"],
+                )
+                sent_headers["User-Agent"] = self._agent
+                reply = await api.call_api(method, url, sent_headers, body, None, timeout)
+                async with reply.response as response:
+                    if response.ok:
+                        yield response
+                        return
+                    error = await _refusal(response)
+                # A credential plugin that fails leaves the client anonymous, which gives a 403.
+                expired = error.status == 401 or "system:anonymous" in str(error)
+                if not (expired and may_reload and await self._reload(api)):
+                    raise error
+        except (aiohttp.ClientError, OSError, json.JSONDecodeError) as error:
+            cause = "timed out" if isinstance(error, TimeoutError) else error
+            raise KubeError(0, f"no answer from {self.server}: {cause}") from None
+
+    async def _reload(self, refused: ApiClient) -> bool:
+        """Reread token files and certificates, and rerun plugins. True if there is a new try."""
+        async with self._reloading:
+            if self._api is refused and time.monotonic() - self._reloaded_at >= _RELOAD_INTERVAL:
+                self._reloaded_at = time.monotonic()
+                self._api = await _transport(self._kubeconfig)
+                await refused.close()
+            return self._api is not refused
+
+
+async def _transport(kubeconfig: Path | None) -> ApiClient:
+    configuration = await load_configuration(kubeconfig)
+    # Each watch holds a connection for good, so any limit could starve the writes.
+    configuration.connection_pool_maxsize = 0
+    try:
+        return ApiClient(configuration)
+    except OSError as error:
+        raise KubeError(0, f"cannot load the cluster's certificates: {error}") from None
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> KubeError:
+    try:
+        message = str(json.loads(await response.read())["message"])
+    except (ValueError, KeyError, TypeError):
+        message = f"{response.status} {response.reason}"
+    return KubeError(response.status, message)

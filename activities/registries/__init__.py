@@ -1,0 +1,1 @@
+"""The places where workers are registered to get their work."""

@@ -1,0 +1,1 @@
+"""Poolkeeper: a Kubernetes operator for pools of workers, driven by Temporal."""

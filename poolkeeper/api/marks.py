@@ -1,0 +1,36 @@
+"""The labels, annotations and finalizer by which Poolkeeper knows its own."""
+
+from poolkeeper.api.kinds import GROUP
+
+FINALIZER = f"{GROUP}/cleanup"
+FIELD_MANAGER = "poolkeeper"
+
+# Labels on everything rendered, and on pods and Workers.
+POOL = f"{GROUP}/pool"
+INSTALLATION = f"{GROUP}/installation"
+VERSION = f"{GROUP}/version"
+
+# Labels on pods. ATTACHED is in the Deployment's selector, so "false" puts a pod out of its reach.
+# KEEP is not in the selector: a pod loses it when it may be removed.
+ATTACHED = f"{GROUP}/attached"
+KEEP = f"{GROUP}/keep"
+
+# Annotations on pods.
+DRAIN_STARTED = f"{GROUP}/drain-started"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
+
+# Annotations on Workers.
+EXITS = f"{GROUP}/container-exits"
+LOST_AT = f"{GROUP}/lost-at"
+
+# Annotation on a rendered object, holding its own kind and name. People and controllers copy
+# labels (KEDA does, to the autoscaler it makes), but a copy does not match this.
+RENDERED_AS = f"{GROUP}/rendered-as"
+
+# Key in a pool's anchor: "true" once the pool has gone and its pods are meant to stay.
+ORPHANED = "orphaned"
+
+
+def selector(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(labels.items()))

@@ -1,0 +1,1 @@
+"""The `poolkeeper` command."""

@@ -1,0 +1,1 @@
+"""Every decision, as pure functions. Start at `planner.plan`."""

@@ -1,0 +1,1 @@
+"""The operator process: Temporal worker, watchers, settings and health."""

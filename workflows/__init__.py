@@ -1,0 +1,1 @@
+"""When things happen: order, timers and retries. Deterministic, with no I/O."""
