@@ -1,0 +1,123 @@
+"""What an administrator installs: the CRDs, and the admission policy that guards busy pods."""
+
+import json
+
+import yaml
+
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import CRD, GROUP, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.api.model import Model
+from poolkeeper.api.pool import WorkerPool
+from poolkeeper.api.schema import structural_schema
+from poolkeeper.api.worker import Worker
+
+_REPLICA_SET_CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
+
+
+def crds() -> list[Json]:
+    ready = '.status.conditions[?(@.type=="Ready")]'
+    pool_columns = [
+        _column("Desired", "integer", ".spec.replicas"),
+        _column("Active", "integer", ".status.readyReplicas"),
+        _column("Draining", "integer", ".status.drainingReplicas"),
+        _column("Version", "string", ".status.currentVersion"),
+        _column("Ready", "string", f"{ready}.status"),
+        _column("Reason", "string", f"{ready}.reason"),
+        _column("Target", "string", ".status.targetVersion", wide=True),
+        _column("Message", "string", f"{ready}.message", wide=True),
+    ]
+    worker_columns = [
+        _column("Pool", "string", ".spec.pool"),
+        _column("Pod", "string", ".spec.podName"),
+        _column("State", "string", ".spec.state"),
+        _column("Claims", "string", ".spec.claims"),
+        _column("Version", "string", ".spec.version", wide=True),
+        _column("Address", "string", ".spec.address", wide=True),
+        _column("Node", "string", ".spec.nodeName", wide=True),
+    ]
+    scale = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
+    selectable = [{"jsonPath": f".spec.{field}"} for field in ("state", "podName", "nodeName")]
+    return [
+        _crd(
+            WORKER_POOL,
+            WorkerPool,
+            pool_columns,
+            {"shortNames": ["wp"]},
+            {"subresources": {"status": {}, "scale": scale}},
+        ),
+        _crd(WORKER, Worker, worker_columns, {}, {"selectableFields": selectable}),
+    ]
+
+
+def guard() -> list[Json]:
+    """Stops a ReplicaSet from deleting a pod that Poolkeeper has not released."""
+    api_version = "admissionregistration.k8s.io/v1"
+    name = f"keep-workers.{GROUP}"
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "resourceRules": [{**pods, "operations": ["DELETE"]}],
+            "objectSelector": {"matchLabels": {marks.KEEP: "true"}},
+        },
+        "validations": [
+            {
+                "expression": f"request.userInfo.username != '{_REPLICA_SET_CONTROLLER}'",
+                "reason": "Forbidden",
+                "message": "this worker has not been drained; scale its WorkerPool instead",
+            }
+        ],
+    }
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        for kind, spec in (
+            ("ValidatingAdmissionPolicy", policy),
+            ("ValidatingAdmissionPolicyBinding", binding),
+        )
+    ]
+
+
+def to_yaml(manifests: list[Json]) -> str:
+    # Through JSON, so that a shared dict is not written as a YAML alias.
+    documents = json.loads(json.dumps(manifests))
+    return yaml.safe_dump_all(documents, sort_keys=False, explicit_start=True, width=100)
+
+
+def _crd(kind: Kind, model: type[Model], columns: list[Json], names: Json, extras: Json) -> Json:
+    version = {
+        "name": kind.api_version.rpartition("/")[2],
+        "served": True,
+        "storage": True,
+        **extras,
+        "additionalPrinterColumns": [
+            *columns,
+            _column("Age", "date", ".metadata.creationTimestamp"),
+        ],
+        "schema": {"openAPIV3Schema": structural_schema(model)},
+    }
+    return {
+        "apiVersion": CRD.api_version,
+        "kind": CRD.name,
+        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {
+                "kind": kind.name,
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "categories": ["poolkeeper"],
+                **names,
+            },
+            "versions": [version],
+        },
+    }
+
+
+def _column(name: str, type_: str, path: str, *, wide: bool = False) -> Json:
+    return {"name": name, "type": type_, "jsonPath": path} | ({"priority": 1} if wide else {})

@@ -1,0 +1,50 @@
+"""What the resources' models share."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from poolkeeper.api.kinds import Json
+
+_DURATION = r"^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$"
+
+
+class Model(BaseModel):
+    """Docstrings become what `kubectl explain` prints."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        use_attribute_docstrings=True,
+        frozen=True,
+    )
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def rules(*checks: tuple[str, str]) -> dict[str, Any]:
+    """Schema extension for CEL rules, each with the message that a user gets for breaking it."""
+    return {"x-kubernetes-validations": [{"rule": r, "message": m} for r, m in checks]}
+
+
+def keyed_by(key: str) -> dict[str, Any]:
+    """Schema extension for a list whose items are told apart, and merged, by one field."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+Duration = Annotated[
+    str,
+    Field(
+        max_length=32,
+        json_schema_extra=rules(
+            (f"self.matches(r'{_DURATION}')", "must be a duration such as 90s, 15m or 1h30m")
+        ),
+    ),
+]
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,68 @@
+"""How things are named. Running pools depend on every result here, so none may ever change."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from poolkeeper.api import marks
+
+LOCAL = "local"
+
+_LONGEST_LABEL = 63
+_HASH_LENGTH = 8
+
+
+@dataclass(frozen=True, order=True)
+class PoolRef:
+    """A pool by name, whether or not it exists."""
+
+    installation: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{self.installation}/pool/{self.namespace}/{self.name}"
+
+    @property
+    def anchor(self) -> str:
+        return f"{self.name}.{self.installation}.poolkeeper"
+
+    def labels(self, version: str | None = None) -> dict[str, str]:
+        labels = {marks.INSTALLATION: self.installation, marks.POOL: self.name}
+        return labels | ({marks.VERSION: version} if version else {})
+
+    def object_name(self, *parts: str) -> str:
+        """`<pool>-<parts>` as a DNS label. If that loses anything, a hash keeps it distinct."""
+        whole = "-".join((self.name, *parts))
+        clean = re.sub(r"[^a-z0-9-]+", "-", whole.lower())
+        if clean == whole and len(whole) <= _LONGEST_LABEL:
+            return whole
+        return _with_hash(clean, digest(whole))
+
+
+def task_queue(installation: str) -> str:
+    return f"poolkeeper/{installation}"
+
+
+def default_version(image: str, template_hash: str) -> str:
+    """The image's tag, or else the start of its digest, and the template's hash."""
+    reference, _, image_digest = image.partition("@")
+    tag = reference.rpartition("/")[2].partition(":")[2]
+    prefix = tag or image_digest.rpartition(":")[2][:12] or "latest"
+    return _with_hash(re.sub(r"[^A-Za-z0-9_.-]+", "-", prefix), template_hash)
+
+
+def digest(value: Any) -> str:
+    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def _with_hash(prefix: str, hash_: str) -> str:
+    room = _LONGEST_LABEL - _HASH_LENGTH - 1
+    return f"{prefix[:room].strip('-_.')}-{hash_[:_HASH_LENGTH]}".lstrip("-")

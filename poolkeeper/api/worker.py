@@ -1,0 +1,85 @@
+"""The Worker resource: the built-in registry's record of one pod."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from poolkeeper.api.model import Model, rules
+from poolkeeper.api.pool import MAX_CLAIMS
+
+_NO_NEW_CLAIM = "self.claims.all(c, c in oldSelf.claims)"
+
+
+class WorkerState(StrEnum):
+    ACTIVE = "Active"
+    UNREADY = "Unready"
+    DRAINING = "Draining"
+    LOST = "Lost"
+
+    @property
+    def retired(self) -> bool:
+        """Out of service for good: no claim can ever be added again."""
+        return self in (WorkerState.DRAINING, WorkerState.LOST)
+
+
+class WorkerSpec(Model):
+    """Schedulers and workers write claims. Poolkeeper writes the rest."""
+
+    # The API server orders the writes to one object, so with these a claim and a drain cannot
+    # both win.
+    model_config = Model.model_config | {
+        "json_schema_extra": rules(
+            (
+                f"(self.state == 'Active' && oldSelf.state == 'Active') || {_NO_NEW_CLAIM}",
+                "only an Active worker can be claimed",
+            ),
+            (
+                f"!has(self.capacity) || size(self.claims) <= self.capacity || {_NO_NEW_CLAIM}",
+                "the worker has no capacity for another claim",
+            ),
+            (
+                "oldSelf.state in ['Active', 'Unready'] || self.state in [oldSelf.state, 'Lost']",
+                "a Draining or Lost worker never returns to service",
+            ),
+        )
+    }
+
+    pool: str
+    """The WorkerPool that it belongs to."""
+
+    version: str
+    """The version of the pool's template that it runs."""
+
+    cluster: str
+    """The cluster that its pod is in."""
+
+    pod_name: str
+    """The name of its pod."""
+
+    node_name: str = ""
+    """The node that its pod is on."""
+
+    address: str = ""
+    """Its pod's IP address."""
+
+    capacity: int | None = None
+    """The number of claims that it takes at once."""
+
+    state: WorkerState
+    """Active: it can be claimed. Unready: not for now. Draining: never again, and its pod goes
+    once it has no claims. Lost: its process has ended, and the work it had claimed with it."""
+
+    claims: list[Annotated[str, Field(max_length=253)]] = Field(
+        [], max_length=MAX_CLAIMS, json_schema_extra={"x-kubernetes-list-type": "set"}
+    )
+    """The work that it is doing. A worker is busy while it has claims. Add and remove them with a
+    JSON patch: a merge patch would erase other writers' claims."""
+
+
+class Worker(Model):
+    """One pod of a WorkerPool, named by the pod's UID. Claim it to keep the pod from being
+    removed."""
+
+    spec: WorkerSpec
+    """Schedulers and workers write claims. Poolkeeper writes the rest."""
