@@ -1,0 +1,40 @@
+"""What a client needs in order to use a sandbox."""
+
+import os
+from dataclasses import dataclass
+
+from poolkeeper.sandbox.loopback import HOST
+from poolkeeper.sandbox.temporal import NAMESPACE
+
+_PROXY_SETTINGS = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
+
+
+@dataclass(frozen=True)
+class Access:
+    kubeconfigs: dict[str, str]  # By cluster, starting with "local".
+    kubectl_cache: str
+    temporal_address: str
+    temporal_ui: str
+    bin: str
+
+    def env(self) -> dict[str, str]:
+        """The variables to lay over this process's environment."""
+        path = os.environ.get("PATH", os.defpath).split(os.pathsep)
+        return {
+            "KUBECONFIG": next(iter(self.kubeconfigs.values())),
+            "KUBECACHEDIR": self.kubectl_cache,
+            "TEMPORAL_ADDRESS": self.temporal_address,
+            "TEMPORAL_NAMESPACE": NAMESPACE,
+            "PATH": os.pathsep.join(dict.fromkeys([self.bin, *path])),
+            **_proxy_exemptions(),
+        }
+
+
+def _proxy_exemptions() -> dict[str, str]:
+    if not any(value for name, value in os.environ.items() if name.lower() in _PROXY_SETTINGS):
+        return {}
+    # Programs differ on which spelling they read.
+    names = ("NO_PROXY", "no_proxy")
+    exempt = [host for name in names for host in os.environ.get(name, "").split(",") if host]
+    hosts = "*" if "*" in exempt else ",".join(dict.fromkeys([*exempt, HOST, "localhost"]))
+    return dict.fromkeys(names, hosts)

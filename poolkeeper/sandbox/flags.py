@@ -1,0 +1,101 @@
+"""How each program of a control plane is run, from its cluster's folder."""
+
+from pathlib import Path
+
+from poolkeeper.sandbox.loopback import HOST
+
+# The API server makes these as it starts.
+CERTIFICATE = "certs/apiserver.crt"
+_KEY = "certs/apiserver.key"
+TOKENS = "tokens.csv"
+
+# etcd has no credentials, so it listens on sockets in the private folder. It insists that their
+# names look like host:port.
+ETCD_SOCKET = "etcd.sock:0"
+_ETCD_CLIENTS = f"unix://{ETCD_SOCKET}"
+_ETCD_PEERS = "unix://etcd-peers.sock:0"
+
+# Without node-lifecycle the node needs no heartbeat, so no pause or restart can evict its pods.
+# Nor is there anything here for the controllers of volumes, endpoints or certificates to do.
+_CONTROLLERS = (
+    "clusterrole-aggregation",
+    "cronjob",
+    "daemonset",
+    "deployment",
+    "disruption",
+    "garbage-collector",
+    "horizontal-pod-autoscaler",
+    "job",
+    "namespace",
+    "pod-garbage-collector",
+    "replicaset",
+    "resourcequota",
+    "root-ca-certificate-publisher",
+    "serviceaccount",
+    "statefulset",
+    "ttl-after-finished",
+    "validatingadmissionpolicy-status",
+)
+
+
+def etcd() -> list[str]:
+    return [
+        "--data-dir=etcd",
+        f"--listen-client-urls={_ETCD_CLIENTS}",
+        f"--advertise-client-urls={_ETCD_CLIENTS}",
+        f"--listen-peer-urls={_ETCD_PEERS}",
+        f"--initial-advertise-peer-urls={_ETCD_PEERS}",
+        f"--initial-cluster=default={_ETCD_PEERS}",
+        "--enable-grpc-gateway=false",
+        "--unsafe-no-fsync",
+        "--logger=zap",
+        "--log-level=warn",
+    ]
+
+
+def api_server(port: int) -> list[str]:
+    return [
+        f"--etcd-servers={_ETCD_CLIENTS}",
+        f"--bind-address={HOST}",
+        f"--advertise-address={HOST}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--cert-dir=certs",
+        f"--token-auth-file={TOKENS}",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        # Signing with the serving key spares us a library to make another.
+        f"--service-account-key-file={_KEY}",
+        f"--service-account-signing-key-file={_KEY}",
+        # It taints a new node, and only node-lifecycle would lift that.
+        "--disable-admission-plugins=TaintNodesByCondition",
+        # This etcd cannot report a watch's progress.
+        "--feature-gates=WatchList=false",
+        # Or open watches hold up a shutdown for a minute.
+        "--shutdown-watch-termination-grace-period=1s",
+        "--shutdown-send-retry-after",
+    ]
+
+
+def controller_manager(kubeconfig: Path) -> list[str]:
+    return [
+        *_client(kubeconfig),
+        f"--controllers={','.join(f'{name}-controller' for name in _CONTROLLERS)}",
+        "--use-service-account-credentials",
+        f"--root-ca-file={CERTIFICATE}",
+    ]
+
+
+def scheduler(kubeconfig: Path) -> list[str]:
+    return _client(kubeconfig)
+
+
+def _client(kubeconfig: Path) -> list[str]:
+    return [
+        f"--kubeconfig={kubeconfig}",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=1000",
+        "--kube-api-burst=2000",
+    ]

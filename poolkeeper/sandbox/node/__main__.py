@@ -1,0 +1,34 @@
+"""The node's process: `python -m poolkeeper.sandbox.node CLUSTER KUBECONFIG CA_FILE`."""
+
+import asyncio
+import logging
+import signal
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.sandbox.kubeconfig import Endpoint
+from poolkeeper.sandbox.node.node import Node
+from poolkeeper.sandbox.node.runtime import Runtime
+from poolkeeper.sandbox.processes import Launcher
+
+
+async def serve(cluster: str, kubeconfig: Path, ca_file: Path, launcher: Launcher) -> None:
+    async with await KubeClient.connect(kubeconfig, "sandbox-node") as client:
+        endpoint = Endpoint(cluster, client.server, ca_file)
+        runtime = Runtime(client, launcher, endpoint, Path.cwd())
+        running = asyncio.create_task(Node(cluster, client, runtime).run())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+        with suppress(asyncio.CancelledError):
+            await running
+
+
+def main(cluster: str, kubeconfig: str, ca_file: str) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    with closing(Launcher()) as launcher:
+        asyncio.run(serve(cluster, Path(kubeconfig), Path(ca_file), launcher))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

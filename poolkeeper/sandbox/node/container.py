@@ -1,0 +1,148 @@
+"""One container's life: waiting, running, terminated, and round again if its policy says so."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from enum import Enum, auto
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.sandbox.node.environment import ConfigError
+from poolkeeper.sandbox.node.runtime import StartError
+from poolkeeper.sandbox.processes import Process
+
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 8.0
+_CONFIG_RETRY = 0.5
+# What a kubelet says of a container that it cannot find.
+_LOST = (137, "ContainerStatusUnknown")
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Role(Enum):
+    INIT = auto()
+    SIDECAR = auto()
+    MAIN = auto()
+
+
+class Container:
+    """Without a command it is hollow: it goes through the same states, with no process."""
+
+    def __init__(self, spec: Json, role: Role, policy: str, changed: Callable[[], None]) -> None:
+        self.spec = spec
+        self.role = role
+        self.hollow = not spec.get("command")
+        self.state: Json = {"waiting": {"reason": "ContainerCreating"}}
+        self.last_state: Json = {}
+        self.restarts = 0
+        self.id = ""
+        self._policy = policy
+        self._changed = changed
+        self._process: Process | None = None
+        self._stopping = False
+        self._started_at = 0.0
+        self._backoff = FIRST_BACKOFF
+        self._delay: asyncio.TimerHandle | None = None
+
+    @property
+    def running(self) -> bool:
+        return "running" in self.state
+
+    @property
+    def finished(self) -> bool:
+        """For good: one that will be restarted is waiting."""
+        return "terminated" in self.state
+
+    @property
+    def succeeded(self) -> bool:
+        return self.finished and self.state["terminated"]["exitCode"] == 0
+
+    @property
+    def due(self) -> bool:
+        return "waiting" in self.state and self._delay is None
+
+    def resume(self, status: Json) -> None:
+        """Carry on from what an earlier node reported. Its processes ended with it."""
+        self.state = status["state"]
+        self.last_state = status.get("lastState", {})
+        self.restarts = status["restartCount"]
+        self.id = status.get("containerID", "")
+        if self.running and not self.hollow:
+            self._ended(*_LOST)
+
+    async def start(self, launch: Callable[[Json], Awaitable[Process]]) -> None:
+        try:
+            process = None if self.hollow else await launch(self.spec)
+        except ConfigError as error:
+            self._wait(_CONFIG_RETRY, "CreateContainerConfigError", str(error))
+        except StartError as error:
+            self._began(None)
+            self._ended(128, "StartError", str(error))
+        else:
+            self._began(process)
+            if self.hollow and self.role is Role.INIT:
+                self._ended(0, "Completed")
+
+    def stop(self) -> None:
+        """End for good, with SIGTERM if there is a process."""
+        if self._stopping or self.finished:
+            return
+        self._stopping = True
+        if self._process:
+            self._process.terminate()
+        elif self.running:
+            self._ended(0, "Completed")
+        elif self.last_state:
+            self.state, self.last_state = self.last_state, {}
+        else:
+            self._ended(*_LOST)
+
+    def kill(self) -> None:
+        self.stop()
+        if self._process:
+            self._process.kill()
+
+    def _began(self, process: Process | None) -> None:
+        self.restarts += bool(self.last_state)
+        self.state = {"running": {"startedAt": timestamp()}}
+        self.id = f"process://{process.identity.pid}" if process else ""
+        self._started_at = time.monotonic()
+        self._process = process
+        if process:
+            asyncio.wrap_future(process.exit_code).add_done_callback(self._exited)
+
+    def _exited(self, exit_code: asyncio.Future[int]) -> None:
+        code = exit_code.result()
+        self._process = None
+        self._ended(code if code >= 0 else 128 - code, "Error" if code else "Completed")
+        self._changed()
+
+    def _ended(self, code: int, reason: str, message: str = "") -> None:
+        ending = {"exitCode": code, "reason": reason, "finishedAt": timestamp()}
+        ending["startedAt"] = self.state.get("running", {}).get("startedAt")
+        ending |= {
+            key: text for key, text in (("message", message), ("containerID", self.id)) if text
+        }
+        self.state = {"terminated": ending}
+        restart = self._policy == "Always" or (self._policy == "OnFailure" and code != 0)
+        if restart and not self._stopping:
+            self._back_off()
+
+    def _back_off(self) -> None:
+        if time.monotonic() - self._started_at > LONGEST_BACKOFF:
+            self._backoff = FIRST_BACKOFF
+        self.last_state = self.state
+        message = f"back-off {self._backoff:g}s restarting failed container={self.spec['name']}"
+        self._wait(self._backoff, "CrashLoopBackOff", message)
+        self._backoff = min(self._backoff * 2, LONGEST_BACKOFF)
+
+    def _wait(self, seconds: float, reason: str, message: str) -> None:
+        self.state = {"waiting": {"reason": reason, "message": message}}
+        self._delay = asyncio.get_running_loop().call_later(seconds, self._delay_passed)
+
+    def _delay_passed(self) -> None:
+        self._delay = None
+        self._changed()

@@ -1,0 +1,173 @@
+"""One pod's task. Whatever wakes it, it starts or stops containers, and then reports."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import POD, Json
+from poolkeeper.sandbox.node.container import Container, Role
+from poolkeeper.sandbox.node.names import IGNORE
+from poolkeeper.sandbox.node.runtime import Runtime
+from poolkeeper.sandbox.node.status import TERMINAL_PHASES, status_changes
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+# A kubelet gives this long even to a pod that is deleted by force.
+_SHORTEST_GRACE = 2
+
+
+class Pod:
+    def __init__(
+        self, obj: Json, ip: str, client: KubeClient, runtime: Runtime, writing: asyncio.Semaphore
+    ) -> None:
+        self._obj = obj
+        self._ip = ip
+        self._client = client
+        self._runtime = runtime
+        self._writing = writing
+        self._namespace: str = obj["metadata"]["namespace"]
+        self._name: str = obj["metadata"]["name"]
+        self._changed = asyncio.Event()
+        self._gone = False
+        self._kill_at = math.inf
+        self._containers = list(self._make_containers())
+        self._resume()
+
+    def update(self, obj: Json) -> None:
+        # The watch can lag behind the replies to our own writes.
+        if _revision(obj) > _revision(self._obj):
+            obj["metadata"].pop("managedFields", None)
+            self._obj = obj
+            self._changed.set()
+
+    def forget(self) -> None:
+        """The object is gone, perhaps before its processes."""
+        self._gone = True
+        self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                await self._sync()
+            except (KubeError, OSError) as error:
+                if not (isinstance(error, KubeError) and error.overtaken):
+                    log.warning("Pod %s/%s: %s", self._namespace, self._name, error)
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._changed.set)
+            if self._gone and self._finished:
+                return
+            await self._changed.wait()
+
+    async def _sync(self) -> None:
+        metadata = self._obj["metadata"]
+        if self._gone:
+            self._stop(0)
+        elif metadata.get("annotations", {}).get(IGNORE) == "true":
+            return
+        elif "deletionTimestamp" in metadata:
+            self._stop(metadata.get("deletionGracePeriodSeconds", 0))
+            await self._finish_deletion()
+        else:
+            if not self._over:
+                await self._start_due()
+            if self._over:
+                self._stop(self._obj["spec"]["terminationGracePeriodSeconds"])
+            await self._report()
+
+    @property
+    def _finished(self) -> bool:
+        return all(container.finished for container in self._containers)
+
+    @property
+    def _over(self) -> bool:
+        """Nothing more will be started, though sidecars may still run."""
+        return (
+            self._obj["status"]["phase"] in TERMINAL_PHASES
+            or all(container.finished for container in self._with_role(Role.MAIN))
+            or any(c.finished and not c.succeeded for c in self._with_role(Role.INIT))
+        )
+
+    def _with_role(self, role: Role) -> list[Container]:
+        return [container for container in self._containers if container.role is role]
+
+    async def _start_due(self) -> None:
+        for container in self._containers:
+            if container.due:
+                await container.start(partial(self._runtime.start, self._obj, self._ip))
+            if container.role is Role.INIT and not container.succeeded:
+                return
+            if container.role is Role.SIDECAR and not (container.running or container.last_state):
+                return
+
+    def _stop(self, grace_seconds: float) -> None:
+        sidecars = self._with_role(Role.SIDECAR)
+        others = [container for container in self._containers if container not in sidecars]
+        for container in others:
+            container.stop()
+        if all(container.finished for container in others):
+            for container in sidecars:
+                container.stop()
+        # A second deletion can shorten the grace period.
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + max(grace_seconds, _SHORTEST_GRACE)
+        if deadline < self._kill_at and not self._finished:
+            self._kill_at = deadline
+            loop.call_at(deadline, self._kill)
+
+    def _kill(self) -> None:
+        for container in self._containers:
+            container.kill()
+
+    async def _finish_deletion(self) -> None:
+        metadata = self._obj["metadata"]
+        # Read before the report, which may be waiting its turn while the last process ends.
+        finished = self._finished
+        # A hollow pod has no exit codes to show, which saves a write unless it is going to stay.
+        if metadata.get("finalizers") or not all(c.hollow for c in self._containers):
+            await self._report()
+        if finished and metadata.get("deletionGracePeriodSeconds"):
+            async with self._writing:
+                await self._client.delete(
+                    POD, self._namespace, self._name, uid=metadata["uid"], grace_seconds=0
+                )
+
+    async def _report(self) -> None:
+        obj = self._obj
+        if obj["status"]["phase"] in TERMINAL_PHASES:
+            return
+        if changes := status_changes(obj, self._ip, self._containers):
+            # The version keeps us from overwriting a condition, or missing an annotation.
+            version = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+            patch = {"metadata": version, "status": changes}
+            async with self._writing:
+                reply = await self._client.patch(POD, self._namespace, self._name, patch, "status")
+            self.update(reply)
+
+    def _make_containers(self) -> Iterator[Container]:
+        spec, changed = self._obj["spec"], self._changed.set
+        policy = spec["restartPolicy"]
+        for init in spec.get("initContainers", ()):
+            if init.get("restartPolicy") == "Always":
+                yield Container(init, Role.SIDECAR, "Always", changed)
+            else:
+                init_policy = "Never" if policy == "Never" else "OnFailure"
+                yield Container(init, Role.INIT, init_policy, changed)
+        for main in spec["containers"]:
+            yield Container(main, Role.MAIN, policy, changed)
+
+    def _resume(self) -> None:
+        status = self._obj["status"]
+        entries = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+        reported = {entry["name"]: entry for entry in entries}
+        for container in self._containers:
+            if entry := reported.get(container.spec["name"]):
+                container.resume(entry)
+
+
+def _revision(obj: Json) -> int:
+    return int(obj["metadata"]["resourceVersion"])

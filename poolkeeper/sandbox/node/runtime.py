@@ -1,0 +1,68 @@
+"""What stands in for a container runtime: it turns a container's spec into a process."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import Json
+from poolkeeper.sandbox.kubeconfig import Endpoint
+from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, pod_folder
+from poolkeeper.sandbox.processes import Launcher, Process, bare_environment
+
+# Admission mounts this unless the pod, or else its account, says not to.
+_TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+# Tokens are not rotated. They are bound to their pod, and so end with it.
+_TOKEN_SECONDS = 365 * 24 * 3600
+
+
+class StartError(Exception):
+    """The command could not be executed."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    client: KubeClient
+    launcher: Launcher
+    endpoint: Endpoint
+    cluster_folder: Path
+
+    async def start(self, pod: Json, ip: str, container: Json) -> Process:
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+        home = pod_folder(self.cluster_folder, namespace, name) / uid
+        home.mkdir(parents=True, exist_ok=True)
+        declared = await Environment(self.client, pod, ip).of(container)
+        env = _base_environment(name, home)
+        if any(mount["mountPath"] == _TOKEN_MOUNT for mount in container.get("volumeMounts", ())):
+            env["KUBECONFIG"] = str(await self._kubeconfig(pod, home / ".kubeconfig"))
+
+        words = [*container["command"], *container.get("args", ())]
+        program, *arguments = (expand(word, declared) for word in words)
+        argv = [sys.executable if program == "python" else program, *arguments]
+        log = container_log(self.cluster_folder, namespace, name, container["name"])
+        try:
+            return self.launcher.launch(argv, env | declared, log, home)
+        except (OSError, ValueError) as error:
+            raise StartError(f'exec: "{program}": {error}') from None
+
+    async def _kubeconfig(self, pod: Json, path: Path) -> Path:
+        if path.exists():
+            return path
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+        bound = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
+        tokens = SERVICE_ACCOUNT.path(namespace, pod["spec"]["serviceAccountName"], "token")
+        try:
+            reply = await self.client.request("POST", tokens, request)
+        except KubeError as error:
+            raise ConfigError(f"cannot get a token: {error}") from None
+        return self.endpoint.write_kubeconfig(path, reply["status"]["token"], namespace)
+
+
+def _base_environment(pod_name: str, home: Path) -> dict[str, str]:
+    env = bare_environment()
+    path = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    return {**env, "PATH": path, "HOME": str(home), "HOSTNAME": pod_name}

@@ -1,0 +1,85 @@
+"""The programs that the sandbox runs, installed on first use."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from poolkeeper.sandbox.errors import SandboxError, last_words
+
+OWN_PROGRAMS = "POOLKEEPER_SANDBOX_BIN"
+KUBERNETES_VERSION = "1.34.3"
+
+# Each program, and the conda-forge package that has it.
+PROGRAMS = {
+    "etcd": "etcd==3.4.16",
+    "kube-apiserver": f"kubernetes-server=={KUBERNETES_VERSION}",
+    "kube-controller-manager": f"kubernetes-server=={KUBERNETES_VERSION}",
+    "kube-scheduler": f"kubernetes-server=={KUBERNETES_VERSION}",
+    "kubectl": f"kubernetes-client=={KUBERNETES_VERSION}",
+    "temporal": "temporalio-cli==1.7.0",
+}
+
+
+def find_programs() -> Path:
+    """The folder that holds every program: the user's own, or ours, installed now if need be."""
+    if own := os.environ.get(OWN_PROGRAMS):
+        folder = Path(own).expanduser().resolve()
+        if missing := _missing_from(folder):
+            raise SandboxError(f"{OWN_PROGRAMS} names {folder}, which lacks {', '.join(missing)}")
+        return folder
+    pins = hashlib.sha256(repr(sorted(PROGRAMS.items())).encode()).hexdigest()[:12]
+    prefix = platformdirs.user_cache_path("poolkeeper") / "programs" / pins
+    try:
+        if not _installed(prefix):
+            _install_once(prefix)
+    except OSError as error:
+        raise SandboxError(f"cannot install the sandbox's programs: {error}") from None
+    return prefix / "bin"
+
+
+def _missing_from(folder: Path) -> list[str]:
+    return [name for name in PROGRAMS if not shutil.which(name, path=folder)]
+
+
+def _installed(prefix: Path) -> bool:
+    # Packages may record their prefix, so it cannot be filled elsewhere and renamed into place.
+    # The file that is written last makes the installation atomic instead.
+    return (prefix / "complete").exists() and not _missing_from(prefix / "bin")
+
+
+def _install_once(prefix: Path) -> None:
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if _installed(prefix):
+            return
+        if prefix.exists():
+            shutil.rmtree(prefix)
+        _run_installer(prefix, lock)
+        # This folder goes on the user's PATH, where it should shadow as little as it can.
+        for file in (prefix / "bin").iterdir():
+            if file.name not in PROGRAMS:
+                file.unlink()
+        (prefix / "complete").touch()
+
+
+def _run_installer(prefix: Path, lock: IO[str]) -> None:
+    log = prefix.with_suffix(".log")
+    packages = sorted(set(PROGRAMS.values()))
+    argv = [sys.executable, "-P", "-m", "poolkeeper.sandbox.installer", str(prefix), *packages]
+    with log.open("w") as output:
+        # The installer shares the lock, so that nobody joins it in the prefix if it outlives us.
+        installer = subprocess.run(argv, stdout=output, pass_fds=[lock.fileno()])
+    if installer.returncode != 0:
+        raise SandboxError(
+            f"cannot install the sandbox's programs from conda-forge: {last_words(log)};"
+            f" try again, or set {OWN_PROGRAMS} to a folder of your own",
+            log,
+        )

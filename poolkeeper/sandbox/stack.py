@@ -1,0 +1,118 @@
+"""The whole sandbox: Kubernetes clusters, Temporal, and whatever else is run beside them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.sandbox import folder
+from poolkeeper.sandbox.access import Access
+from poolkeeper.sandbox.cluster import Cluster
+from poolkeeper.sandbox.errors import SandboxError
+from poolkeeper.sandbox.loopback import HOST, reserve_port
+from poolkeeper.sandbox.processes import Argv, Launcher
+from poolkeeper.sandbox.programs import find_programs
+from poolkeeper.sandbox.service import Service
+from poolkeeper.sandbox.temporal import TemporalPorts, temporal_service
+
+__all__ = ["Cluster", "Sandbox", "Service"]
+
+
+class Sandbox:
+    """Made by `Sandbox.start`. Its methods block and use no event loop, so any thread will do."""
+
+    def __init__(
+        self, directory: Path, clusters: int, temporal_config: Mapping[str, object], held: ExitStack
+    ) -> None:
+        self.directory = directory
+        self._held = held
+        held.enter_context(folder.claim(directory))
+        self.bin = find_programs()
+        self._launcher = Launcher()
+        held.callback(self._launcher.close)
+
+        ports = TemporalPorts.reserve(held)
+        self.temporal_address = f"{HOST}:{ports.grpc}"
+        self.temporal_ui = f"http://{HOST}:{ports.ui}"
+        self.temporal = temporal_service(
+            directory, self.bin, ports, temporal_config, self._launcher
+        )
+        names = ["local", *(f"remote-{number}" for number in range(1, clusters))]
+        self.clusters = [
+            Cluster(name, directory / name, self.bin, reserve_port(held), self._launcher)
+            for name in names
+        ]
+
+    @classmethod
+    def start(
+        cls,
+        directory: Path,
+        *,
+        clusters: int = 1,
+        temporal_config: Mapping[str, object] = {},
+        manifests: Sequence[Json] = (),
+    ) -> Self:
+        """Start afresh in `directory`, which is new, empty or an earlier sandbox's.
+
+        `temporal_config` is Temporal's dynamic configuration, and `manifests` are applied to every
+        cluster before its controllers start. Returns when everything is ready.
+        """
+        if clusters < 1:
+            raise SandboxError("a sandbox needs at least one cluster")
+        with ExitStack() as held:
+            try:
+                sandbox = cls(directory.resolve(), clusters, temporal_config, held)
+            except OSError as error:
+                raise SandboxError(f"cannot prepare {directory}: {error}") from None
+            sandbox._start_services(manifests)
+            sandbox._held = held.pop_all()
+        return sandbox
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def access(self) -> Access:
+        return Access(
+            kubeconfigs={cluster.name: str(cluster.kubeconfig) for cluster in self.clusters},
+            kubectl_cache=str(self.directory / "kubectl-cache"),
+            temporal_address=self.temporal_address,
+            temporal_ui=self.temporal_ui,
+            bin=str(self.bin),
+        )
+
+    def env(self) -> dict[str, str]:
+        """The variables that point kubectl, temporal and Poolkeeper at this sandbox."""
+        return self.access.env()
+
+    def spawn(self, name: str, argv: Argv, env: Mapping[str, str] = {}) -> Service:
+        """Run a process until the sandbox stops, with `env` over `self.env()` over our own."""
+        # The user's API key and certificates are meant for some other Temporal.
+        own = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
+        log = self.directory / f"{name}.log"
+        service = Service(name, self._launcher, argv, log, {**own, **self.env(), **env})
+        service.start()
+        self._held.callback(service.stop)
+        return service
+
+    def stop(self) -> None:
+        """Stop what was spawned, latest first, and then kill the rest. The logs stay."""
+        self._held.close()
+
+    def _start_services(self, manifests: Sequence[Json]) -> None:
+        with ThreadPoolExecutor(len(self.clusters) + 1) as threads:
+            try:
+                starts = [threads.submit(cluster.start, manifests) for cluster in self.clusters]
+                for start in as_completed([*starts, threads.submit(self.temporal.start)]):
+                    start.result()
+            except BaseException:
+                self._launcher.close()  # So that the other threads give up too.
+                raise
+        for cluster in self.clusters:
+            self._held.callback(cluster.node.stop)
