@@ -84,6 +84,8 @@ def controller_manager(kubeconfig: Path) -> list[str]:
         f"--controllers={','.join(f'{name}-controller' for name in _CONTROLLERS)}",
         "--use-service-account-credentials",
         f"--root-ca-file={CERTIFICATE}",
+        "--horizontal-pod-autoscaler-sync-period=2s",
+        "--feature-gates=WatchListClient=false",
     ]
 
 

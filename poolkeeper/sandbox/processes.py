@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,10 +54,12 @@ class Launcher:
         self._lineage = _descend(env.pop(LINEAGE, ""))
         self._lock = threading.Lock()
         self._closed = False
+        self._running: set[Process] = set()
         self._reaper = subprocess.Popen(
             python_module("poolkeeper.sandbox.reaper", self._lineage),
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             bufsize=0,
             env=env,
             start_new_session=True,
@@ -78,18 +80,24 @@ class Launcher:
                 start_new_session=True,
             )
             process = Process(Identity.of(child.pid), Future())
+            self._running.add(process)
             self._tell_reaper("+", process.identity)
         process.exit_code.set_running_or_notify_cancel()
         threading.Thread(target=self._bury, args=(child, process, lineage), daemon=True).start()
         return process
 
     def close(self) -> None:
-        """Kill whatever still runs."""
+        """Kill whatever still runs, and wait until it is gone."""
         with self._lock:
-            if not self._closed:
-                self._closed = True
-                # Closing the pipe is not enough: a fork of this process may hold it too.
-                self._reaper.communicate(b"end\n")
+            if self._closed:
+                return
+            self._closed = True
+            running = list(self._running)
+        for process in running:
+            process.kill()
+        wait(process.exit_code for process in running)
+        # Closing the pipe is not enough: a fork of this process may hold it too.
+        self._reaper.communicate(b"end\n")
 
     def _bury(self, child: subprocess.Popen[bytes], process: Process, lineage: str) -> None:
         code = child.wait()
@@ -97,6 +105,7 @@ class Launcher:
             process.identity.signal_group(signal.SIGKILL)
             kill_lineage(lineage)
             with self._lock:
+                self._running.discard(process)
                 self._tell_reaper("-", process.identity)
         finally:
             process.exit_code.set_result(code)

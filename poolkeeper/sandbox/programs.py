@@ -5,13 +5,13 @@ import hashlib
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import IO
 
 import platformdirs
 
 from poolkeeper.sandbox.errors import SandboxError, last_words
+from poolkeeper.sandbox.processes import python_module
 
 OWN_PROGRAMS = "POOLKEEPER_SANDBOX_BIN"
 KUBERNETES_VERSION = "1.34.3"
@@ -73,7 +73,7 @@ def _install_once(prefix: Path) -> None:
 def _run_installer(prefix: Path, lock: IO[str]) -> None:
     log = prefix.with_suffix(".log")
     packages = sorted(set(PROGRAMS.values()))
-    argv = [sys.executable, "-P", "-m", "poolkeeper.sandbox.installer", str(prefix), *packages]
+    argv = python_module("poolkeeper.sandbox.installer", prefix, *packages)
     with log.open("w") as output:
         # The installer shares the lock, so that nobody joins it in the prefix if it outlives us.
         installer = subprocess.run(argv, stdout=output, pass_fds=[lock.fileno()])

@@ -1,0 +1,1 @@
+"""The sandbox itself, against the real programs."""
