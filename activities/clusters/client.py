@@ -109,7 +109,13 @@ class KubeClient:
         """A merge patch for a dict, a JSON patch for a list."""
         style = "json" if isinstance(patch, list) else "merge"
         path = kind.path(namespace, name, subresource)
-        return await self.request("PATCH", path, patch, None, f"application/{style}-patch+json")
+        try:
+            return await self.request("PATCH", path, patch, None, f"application/{style}-patch+json")
+        except KubeError as error:
+            # All that the server says when a JSON patch's `test` fails.
+            if error.status == 422 and "due to an error in our request" in str(error):
+                raise KubeError(409, f"{kind.name} {name} has changed") from None
+            raise
 
     async def delete(
         self,

@@ -47,3 +47,12 @@ NODE = Kind("v1", "Node", "nodes")
 POD = Kind("v1", "Pod", "pods")
 REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets")
 SECRET = Kind("v1", "Secret", "secrets")
+
+DEFAULT_ALLOWED_KINDS = (
+    "ConfigMap",
+    "HorizontalPodAutoscaler.autoscaling",
+    "PodDisruptionBudget.policy",
+    "PodMonitor.monitoring.coreos.com",
+    "ScaledObject.keda.sh",
+    "Service",
+)

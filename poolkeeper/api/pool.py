@@ -65,7 +65,7 @@ class Rollout(Model):
     model_config = Model.model_config | {
         "json_schema_extra": rules(
             (
-                "!(string(self.maxSurge) in ['0', '0%']"
+                "!(has(self.maxSurge) && string(self.maxSurge) in ['0', '0%']"
                 " && string(self.maxUnavailable) in ['0', '0%'])",
                 "maxSurge and maxUnavailable cannot both be zero",
             )

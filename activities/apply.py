@@ -1,0 +1,154 @@
+"""Applying one rendered object, and nothing that is not ours."""
+
+from collections.abc import Awaitable
+from datetime import UTC, datetime, timedelta
+
+from poolkeeper.activities.clusters.cluster import Cluster
+from poolkeeper.activities.clusters.collection import Echo
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.fields import digest_of_our_fields
+from poolkeeper.activities.clusters.readers import has_our_stamp, label
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.pool import Receipt, Refusal
+from poolkeeper.plan.inventory import INVALID
+from poolkeeper.plan.steps import Apply, Manifest
+
+# No object has this version, and creation ignores it. So an apply with it can only create.
+_CREATE_ONLY = {"resourceVersion": "1"}
+_QUIET_SPELL = timedelta(minutes=2)
+
+
+class Application:
+    """One try. Afterwards `receipt` is what to record, unless there was nothing to do."""
+
+    def __init__(self, cluster: Cluster, ref: PoolRef, step: Apply) -> None:
+        self.step = step
+        self.receipt: Receipt | None = None
+        self._ref = ref
+        self._client = cluster.client
+        self._manifest = step.manifest
+        self._collection = cluster.collection_of(step.manifest.kind)
+        self._uid = step.previous.uid if step.previous else ""
+        self._edited = False
+
+    @property
+    def is_repair(self) -> bool:
+        previous = self.step.previous
+        return previous is not None and previous.render == self.step.render and not previous.refusal
+
+    async def run(self) -> Echo | None:
+        try:
+            live = await self._read()
+        except KubeError:
+            if not self._uid:
+                raise
+            return await self._send(self._blind_apply())
+
+        if live is not None and not self._is_ours(live):
+            self._uid = ""
+            self._refuse(
+                "Conflict", "it exists and is not this pool's; delete it or use another name"
+            )
+            return None
+        if live is not None and ("deletionTimestamp" in live["metadata"] or self._matches(live)):
+            return None
+        self._uid = live["metadata"]["uid"] if live else ""
+        self._edited = live is not None
+        return await self._send(self._update(live) if live else self._create())
+
+    async def _read(self) -> Json | None:
+        return await self._client.get(
+            self._collection.kind, self._ref.namespace, self._manifest.name
+        )
+
+    def _is_ours(self, live: Json) -> bool:
+        labelled = all(label(live, key) == value for key, value in self._ref.labels().items())
+        stamped = labelled and has_our_stamp(self._manifest.kind, live)
+        return stamped or live["metadata"]["uid"] == self._uid
+
+    def _matches(self, live: Json) -> bool:
+        previous = self.step.previous
+        found = live["metadata"]["uid"], digest_of_our_fields(self._collection.kind, live)
+        return self.is_repair and previous is not None and found == (previous.uid, previous.fields)
+
+    async def _create(self) -> Json:
+        if precheck := self._manifest.precheck:
+            try:
+                await self._apply(precheck, _CREATE_ONLY, precheck.first_replicas, dry_run=True)
+            except KubeError as error:
+                if error.status != 409:
+                    raise
+        return await self._apply(self._manifest, _CREATE_ONLY, self._manifest.first_replicas)
+
+    async def _update(self, live: Json) -> Json:
+        guard = {"uid": live["metadata"]["uid"]}
+        if self._manifest.first_replicas is None:
+            return await self._apply(self._manifest, guard, None)
+        # Left out, replicas would be reset. So it is repeated, provided that it has not moved.
+        guard["resourceVersion"] = live["metadata"]["resourceVersion"]
+        return await self._apply(self._manifest, guard, live["spec"]["replicas"])
+
+    async def _blind_apply(self) -> Json:
+        """The check failed, which is no proof that the object exists."""
+        self._edited = True
+        try:
+            return await self._create()
+        except KubeError as error:
+            if error.status != 409 or self._manifest.first_replicas is not None:
+                raise
+        return await self._apply(self._manifest, {"uid": self._uid}, None)
+
+    async def _apply(
+        self, manifest: Manifest, guard: Json, replicas: int | None, *, dry_run: bool = False
+    ) -> Json:
+        owners = {"ownerReferences": list(self.step.owners)} if self.step.owners else {}
+        body = manifest.body | {"metadata": manifest.body["metadata"] | owners | guard}
+        if replicas is not None:
+            body["spec"] = body["spec"] | {"replicas": replicas}
+        return await self._client.apply(manifest.kind, self._ref.namespace, body, dry_run=dry_run)
+
+    async def _send(self, write: Awaitable[Json]) -> Echo | None:
+        try:
+            written = await write
+        except KubeError as error:
+            if (reason := _reason(error)) is None:
+                raise
+            self._refuse(reason, str(error))
+            return None
+        if self._manifest.kind != self._collection.kind:
+            # The digest must be of the API version in which the watch will show the object.
+            written = await self._read() or written
+        self._uid = written["metadata"]["uid"]
+        self._record(fields=digest_of_our_fields(self._collection.kind, written))
+        return self._collection.echo_of(written)
+
+    def _refuse(self, reason: str, cause: str) -> None:
+        subject = self._manifest.precheck and reason == INVALID
+        what = "spec.template" if subject else f"{self._manifest.kind.name} {self._manifest.name}"
+        self._record(refusal=Refusal(reason=reason, message=f"{what}: {cause}"))
+
+    def _record(self, fields: str = "", refusal: Refusal | None = None) -> None:
+        now, previous = datetime.now(UTC), self.step.previous
+        repeats = 0
+        if previous is not None and previous.render == self.step.render:
+            contested = self._edited and self.is_repair and now - previous.at < _QUIET_SPELL
+            if contested or (refusal and previous.refusal):
+                repeats = previous.repeats + 1
+        self.receipt = Receipt(
+            uid=self._uid,
+            render=self.step.render,
+            fields=fields,
+            at=now,
+            repeats=repeats,
+            refusal=refusal,
+        )
+
+
+def _reason(error: KubeError) -> str | None:
+    """Why the server will not have this object, or None if the same call may yet succeed."""
+    if error.invalid:
+        return INVALID
+    if error.status == 403:
+        return "QuotaExceeded" if "quota" in str(error) else "Forbidden"
+    return "UnknownKind" if error.status == 404 else None

@@ -1,0 +1,96 @@
+"""A cluster that workers run in."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.collection import Collection
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.readers import read_pod, read_rendered, read_replica_set
+from poolkeeper.activities.clusters.store import Listeners, Source
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import (
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    POD,
+    REPLICA_SET,
+    Kind,
+)
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.view import Catalog, ClusterView, Rendered, Unknown
+
+_ALWAYS_RENDERED = (CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT)
+
+
+class Cluster:
+    def __init__(
+        self,
+        client: KubeClient,
+        installation: str,
+        namespaces: Sequence[str],
+        catalog: Catalog,
+        listeners: Listeners,
+    ) -> None:
+        self.client = client
+        self._ours = f"{marks.INSTALLATION}={installation}"
+        self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
+        self.pods = self._collect(Source(POD, read_pod, self._ours))
+        self.replica_sets = self._collect(Source(REPLICA_SET, read_replica_set, self._ours))
+        self.rendered: dict[Kind, Collection[Rendered]] = {}
+        self.adopt(catalog)
+
+    def adopt(self, catalog: Catalog) -> None:
+        """Hold a collection for each kind that can be rendered now."""
+        self.catalog = catalog
+        served = () if isinstance(catalog.served, Unknown) else catalog.served.values()
+        self.rendered = {
+            kind: self.rendered.get(kind)
+            or self._collect(Source(kind, partial(read_rendered, kind), self._ours))
+            for kind in (*_ALWAYS_RENDERED, *served)
+        }
+
+    def collection_of(self, kind: Kind) -> Collection[Rendered]:
+        """For any API version of a kind, the collection in the version that is watched."""
+        for watched, collection in self.rendered.items():
+            if watched.qualified == kind.qualified:
+                return collection
+        raise KubeError(404, f"{kind.qualified} is no longer served")
+
+    def collections(self) -> list[Collection[Any]]:
+        return [self.pods, self.replica_sets, *self.rendered.values()]
+
+    def essential(self) -> list[Collection[Any]]:
+        """Those without which no pool can be kept."""
+        return [self.pods, self.replica_sets, *(self.rendered[k] for k in _ALWAYS_RENDERED)]
+
+    def cached(self, ref: PoolRef) -> ClusterView:
+        objects = {kind: collection.cached(ref) for kind, collection in self.rendered.items()}
+        return ClusterView(
+            self.catalog, self.pods.cached(ref), self.replica_sets.cached(ref), objects
+        )
+
+    async def live(self, ref: PoolRef, *, every_kind: bool) -> ClusterView:
+        """From the server. Without `every_kind`, the kinds that only `resources` use are cached."""
+        objects = dict(self.cached(ref).objects)
+        for kind, collection in list(self.rendered.items()):
+            if every_kind and kind not in _ALWAYS_RENDERED and objects.get(kind):
+                objects[kind] = await _live_or_unknown(collection, ref)
+        replica_sets, found = await asyncio.gather(
+            self.replica_sets.live(ref),
+            asyncio.gather(*(self.rendered[kind].live(ref) for kind in _ALWAYS_RENDERED)),
+        )
+        objects.update(zip(_ALWAYS_RENDERED, found, strict=True))
+        # Pods come last: any pod that a ReplicaSet made before writing its status is then listed.
+        return ClusterView(self.catalog, await self.pods.live(ref), replica_sets, objects)
+
+
+async def _live_or_unknown(
+    collection: Collection[Rendered], ref: PoolRef
+) -> Mapping[str, Rendered] | Unknown:
+    try:
+        return await collection.live(ref)
+    except KubeError as error:
+        return Unknown(f"cannot list {collection.kind.plural}: {error}")

@@ -1,0 +1,83 @@
+"""One kind of object in one cluster: what the cache holds, what the server holds, and writes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Generic
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.store import Listeners, Source, Store, T
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import WORKER_POOL, Json
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.view import Seen, Unknown
+
+Echo = Callable[[], bool]
+"""Says whether a write has come back through the watch. Until then, a plan would repeat it."""
+
+
+class Collection(Generic[T]):
+    def __init__(
+        self, client: KubeClient, source: Source[T], namespaces: Sequence[str], listeners: Listeners
+    ) -> None:
+        self.client = client
+        self.source = source
+        self.kind = source.kind
+        scopes: Sequence[str | None] = namespaces or [None]
+        self.stores = {scope: Store(source, listeners) for scope in scopes}
+
+    def cached(self, ref: PoolRef) -> Mapping[str, T] | Unknown:
+        store = self.stores.get(None) or self.stores.get(ref.namespace)
+        return store.of((ref.namespace, ref.name)) if store else Unknown()
+
+    async def live(self, ref: PoolRef) -> Mapping[str, T]:
+        if self.kind == WORKER_POOL:
+            found = [await self.live_one(ref, ref.name)]
+        else:
+            objects = await self.client.items(
+                self.kind, ref.namespace, marks.selector(ref.labels())
+            )
+            found = [self.source.read(obj) for obj in objects]
+        return {item.name: item for item in found if item is not None}
+
+    async def live_one(self, ref: PoolRef, name: str) -> T | None:
+        obj = await self.client.get(self.kind, ref.namespace, name)
+        if obj is None or self.source.pool_of(obj) != (ref.namespace, ref.name):
+            return None
+        return self.source.read(obj)
+
+    async def create(self, ref: PoolRef, body: Json) -> Echo:
+        return self.echo_of(await self.client.create(self.kind, ref.namespace, body))
+
+    async def merge(
+        self, ref: PoolRef, seen: Seen, patch: Json, *, if_unchanged: bool = False, part: str = ""
+    ) -> Echo:
+        """Merge-patch that very object, never a namesake."""
+        guard = {"uid": seen.uid}
+        if if_unchanged:
+            guard["resourceVersion"] = seen.resource_version
+        return await self.patch(
+            ref, seen, patch | {"metadata": patch.get("metadata", {}) | guard}, part
+        )
+
+    async def patch(
+        self, ref: PoolRef, seen: Seen, patch: Json | list[Json], part: str = ""
+    ) -> Echo:
+        return self.echo_of(
+            await self.client.patch(self.kind, ref.namespace, seen.name, patch, part)
+        )
+
+    async def delete(self, ref: PoolRef, seen: Seen, *, if_unchanged: bool = False) -> Echo:
+        store = self._store(ref.namespace)
+        before = store.get(ref.namespace, seen.name)
+        version = seen.resource_version if if_unchanged else None
+        await self.client.delete(
+            self.kind, ref.namespace, seen.name, uid=seen.uid, resource_version=version
+        )
+        return lambda: before is None or store.get(ref.namespace, seen.name) != before
+
+    def echo_of(self, written: Json) -> Echo:
+        store = self._store(written["metadata"]["namespace"])
+        position = {"metadata": {"resourceVersion": written["metadata"]["resourceVersion"]}}
+        return lambda: store.blind is not None or store.has_seen(position)
+
+    def _store(self, namespace: str) -> Store[T]:
+        return self.stores.get(None) or self.stores[namespace]

@@ -1,0 +1,176 @@
+"""From the API's objects to the little that the planner needs of each."""
+
+from datetime import datetime
+from typing import TypedDict
+
+from poolkeeper.activities.clusters.fields import digest_of_our_fields
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.pool import PoolSpec, PoolStatus
+from poolkeeper.plan.view import (
+    Anchor,
+    Deployment,
+    Pod,
+    Pool,
+    Rendered,
+    ReplicaSet,
+    Revision,
+    Stage,
+)
+
+_NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+class Identity(TypedDict):
+    name: str
+    uid: str
+    resource_version: str
+
+
+def identity(obj: Json) -> Identity:
+    meta = obj["metadata"]
+    return {"name": meta["name"], "uid": meta["uid"], "resource_version": meta["resourceVersion"]}
+
+
+def moment(text: str | None) -> datetime | None:
+    """None also for text that is no time with a zone: anyone can write an annotation."""
+    try:
+        parsed = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return parsed if parsed.tzinfo else None
+
+
+def label(obj: Json, key: str) -> str:
+    return str((obj["metadata"].get("labels") or {}).get(key, ""))
+
+
+def annotation(obj: Json, key: str) -> str:
+    return str((obj["metadata"].get("annotations") or {}).get(key, ""))
+
+
+def has_our_stamp(kind: Kind, obj: Json) -> bool:
+    return annotation(obj, marks.RENDERED_AS) == f"{kind.name}/{obj['metadata']['name']}"
+
+
+def read_pool(obj: Json) -> Pool:
+    meta = obj["metadata"]
+    return Pool(
+        **identity(obj),
+        generation=meta["generation"],
+        spec=PoolSpec.model_validate(obj["spec"]),
+        status=PoolStatus.model_validate(obj.get("status") or {}),
+        finalizers=tuple(meta.get("finalizers") or ()),
+        deleted_at=moment(meta.get("deletionTimestamp")),
+    )
+
+
+def read_pod(obj: Json) -> Pod | None:
+    if not (label(obj, marks.ATTACHED) and label(obj, marks.VERSION)):
+        return None
+    meta, status = obj["metadata"], obj.get("status") or {}
+    main = _main_container(obj)
+    state = main.get("state") or {}
+    # Between a crash and the restart, the count does not include that crash yet.
+    down = "terminated" in state or ("waiting" in state and bool(main.get("lastState")))
+    return Pod(
+        **identity(obj),
+        version=label(obj, marks.VERSION),
+        created_at=datetime.fromisoformat(meta["creationTimestamp"]),
+        stage=_stage(obj),
+        address=status.get("podIP", ""),
+        node=obj["spec"].get("nodeName", ""),
+        owner=_controller(obj),
+        attached=label(obj, marks.ATTACHED) == "true",
+        released=not label(obj, marks.KEEP),
+        drain_started=moment(annotation(obj, marks.DRAIN_STARTED)),
+        gone_by=moment(meta.get("deletionTimestamp")),
+        finished=status.get("phase") in ("Succeeded", "Failed"),
+        exits=main.get("restartCount", 0) + down,
+        running_since=moment(state.get("running", {}).get("startedAt")),
+        obstacle=_obstacle(status),
+    )
+
+
+def read_replica_set(obj: Json) -> ReplicaSet | None:
+    if not label(obj, marks.ATTACHED) or obj["metadata"].get("deletionTimestamp"):
+        return None
+    status = obj.get("status") or {}
+    failure = _condition(status, "ReplicaFailure")
+    return ReplicaSet(
+        **identity(obj),
+        version=label(obj, marks.VERSION),
+        owner=_controller(obj),
+        wanted=obj["spec"]["replicas"],
+        up_to_date=_up_to_date(obj),
+        counted=status.get("replicas", 0),
+        fully_labelled=status.get("fullyLabeledReplicas", 0),
+        failure=failure.get("message", "") if failure.get("reason") == "FailedCreate" else "",
+    )
+
+
+def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
+    if not has_our_stamp(kind, obj):
+        return None
+    meta = obj["metadata"]
+    common: Json = {
+        **identity(obj),
+        "version": label(obj, marks.VERSION),
+        "fields": digest_of_our_fields(kind, obj),
+        "terminating": "deletionTimestamp" in meta,
+    }
+    if kind == DEPLOYMENT:
+        return Deployment(
+            **common,
+            replicas=obj["spec"]["replicas"],
+            paused=obj["spec"].get("paused", False),
+            generation=meta["generation"],
+            up_to_date=_up_to_date(obj),
+        )
+    if kind == CONTROLLER_REVISION and common["version"]:
+        owned = bool(meta.get("ownerReferences"))
+        return Revision(**common, template=obj["data"]["template"], owned=owned)
+    ref = PoolRef(label(obj, marks.INSTALLATION), meta["namespace"], label(obj, marks.POOL))
+    if kind == CONFIG_MAP and meta["name"] == ref.anchor:
+        return Anchor(**common, orphaned=(obj.get("data") or {}).get(marks.ORPHANED) == "true")
+    return Rendered(**common)
+
+
+def _main_container(pod: Json) -> Json:
+    names = [container["name"] for container in pod["spec"]["containers"]]
+    chosen = annotation(pod, marks.MAIN_CONTAINER)
+    main = chosen if chosen in names else names[0]
+    statuses = (pod.get("status") or {}).get("containerStatuses") or ()
+    return next((status for status in statuses if status["name"] == main), {})
+
+
+def _stage(pod: Json) -> Stage:
+    status = pod.get("status") or {}
+    if not pod["spec"].get("nodeName"):
+        return Stage.UNSCHEDULED
+    if status.get("phase") != "Running":
+        return Stage.PENDING
+    return Stage.READY if _condition(status, "Ready").get("status") == "True" else Stage.UNREADY
+
+
+def _obstacle(status: Json) -> str:
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    reasons = [c.get("state", {}).get("waiting", {}).get("reason") for c in containers]
+    reasons.append(_condition(status, "PodScheduled").get("reason"))
+    return next((reason for reason in reasons if reason and reason not in _NORMAL_WAITS), "")
+
+
+def _condition(status: Json, type_: str) -> Json:
+    return next((c for c in status.get("conditions") or () if c["type"] == type_), {})
+
+
+def _controller(obj: Json) -> str:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+
+
+def _up_to_date(obj: Json) -> bool:
+    return bool(
+        (obj.get("status") or {}).get("observedGeneration") == obj["metadata"]["generation"]
+    )

@@ -1,0 +1,160 @@
+"""The trimmed copy of one watched collection, indexed by pool."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.readers import label
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import WORKER_POOL, Json, Kind
+from poolkeeper.plan.view import Seen, Unknown
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", bound=Seen)
+
+Key = tuple[str, str]
+"""A namespace and a name."""
+
+# One failure is routine: the position is too old, or the API server is restarting.
+_FAILURES_WORTH_REPORTING = 3
+
+
+@dataclass(frozen=True)
+class Source(Generic[T]):
+    kind: Kind
+    read: Callable[[Json], T | None]
+    """Gives None for an object that has our labels but is not ours."""
+    labels: str = ""
+
+    def pool_of(self, obj: Json) -> Key:
+        meta = obj["metadata"]
+        name = meta["name"] if self.kind == WORKER_POOL else label(obj, marks.POOL)
+        return meta["namespace"], name
+
+
+@dataclass
+class Listeners:
+    pool_changed: Callable[[Key], None] = lambda _: None
+    all_changed: Callable[[], None] = lambda: None
+    reconnected: Callable[[Kind], None] = lambda _: None
+
+
+class Store(Generic[T]):
+    """A watch's sink. It answers Unknown unless that watch is open."""
+
+    def __init__(self, source: Source[T], listeners: Listeners) -> None:
+        self.source = source
+        self._listeners = listeners
+        self._index: _Index[T] = _Index(source)
+        self._position = 0
+        self._failures = 0
+        self.last_error: KubeError | None = None
+        self.blind: Unknown | None = Unknown()
+
+    def of(self, pool: Key) -> Mapping[str, T] | Unknown:
+        if self.blind:
+            return self.blind
+        if unreadable := self._index.unreadable.get(pool):
+            return Unknown(f"cannot make sense of {self.source.kind.name} {min(unreadable)}")
+        return dict(self._index.by_pool.get(pool, {}))
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self._index.get((namespace, name))
+
+    def pools(self) -> Iterable[Key]:
+        return self._index.by_pool.keys()
+
+    def has_seen(self, obj: Json) -> bool:
+        return self._position >= _number(obj)
+
+    def forgive(self) -> None:
+        """Failures so far were the whole API server's, so wait for one of this kind's own."""
+        if self.blind:
+            self.blind, self._failures = Unknown(), 0
+
+    async def replace(self, pages: AsyncIterator[Json]) -> None:
+        fresh = _Index(self.source)
+        async for page in pages:
+            for obj in page["items"] or ():
+                fresh.put(obj)
+        self._index, self._position = fresh, _number(page)
+
+    def put(self, obj: Json) -> None:
+        self._announce(obj, self._index.put(obj))
+
+    def remove(self, obj: Json) -> None:
+        self._announce(obj, self._index.remove(obj))
+
+    def connected(self) -> None:
+        if self.blind:
+            self.blind, self._failures, self.last_error = None, 0, None
+            self._listeners.reconnected(self.source.kind)
+            self._listeners.all_changed()
+
+    def disconnected(self, error: KubeError) -> None:
+        self._failures += 1
+        self.last_error = error
+        if self._failures < _FAILURES_WORTH_REPORTING:
+            self.blind = Unknown()
+        elif self._failures == _FAILURES_WORTH_REPORTING:
+            self.blind = Unknown(f"cannot watch {self.source.kind.plural}: {error}")
+            self._listeners.all_changed()
+
+    def _announce(self, obj: Json, pools: set[Key]) -> None:
+        self._position = _number(obj)
+        for pool in pools:
+            self._listeners.pool_changed(pool)
+
+
+class _Index(Generic[T]):
+    def __init__(self, source: Source[T]) -> None:
+        self._source = source
+        self._pool_of: dict[Key, Key] = {}
+        self.by_pool: dict[Key, dict[str, T]] = {}
+        self.unreadable: dict[Key, set[str]] = {}
+
+    def get(self, key: Key) -> T | None:
+        pool = self._pool_of.get(key)
+        return self.by_pool.get(pool, {}).get(key[1]) if pool else None
+
+    def put(self, obj: Json) -> set[Key]:
+        """Returns the pools for which something has changed."""
+        key, pool = _key(obj), self._source.pool_of(obj)
+        before, left = self.get(key), self.remove(obj)
+        try:
+            item = self._source.read(obj)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # To drop it would make it look deleted. The error's text could quote a secret.
+            log.error("Cannot read %s %s/%s: %s", self._source.kind.name, *key, type(error))
+            self._pool_of[key] = pool
+            self.unreadable.setdefault(pool, set()).add(key[1])
+            return left | {pool}
+        if item is None or not pool[1]:
+            return left
+        self._pool_of[key] = pool
+        self.by_pool.setdefault(pool, {})[key[1]] = item
+        return set() if item == before and left == {pool} else left | {pool}
+
+    def remove(self, obj: Json) -> set[Key]:
+        key = _key(obj)
+        if (pool := self._pool_of.pop(key, None)) is None:
+            return set()
+        self.by_pool.get(pool, {}).pop(key[1], None)
+        self.unreadable.get(pool, set()).discard(key[1])
+        for table in (self.by_pool, self.unreadable):
+            if not table.get(pool):
+                table.pop(pool, None)
+        return {pool}
+
+
+def _key(obj: Json) -> Key:
+    return obj["metadata"]["namespace"], obj["metadata"]["name"]
+
+
+def _number(obj: Json) -> int:
+    """Resource versions are compared only to cut a wait short, so an opaque one does no harm."""
+    version = obj["metadata"].get("resourceVersion", "")
+    return int(version) if version.isdigit() else 0

@@ -1,0 +1,104 @@
+"""The activities as Temporal sees them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from poolkeeper.activities import pods, pool, resources, workers
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.turn import Turn
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.plan import Agenda, Job
+from poolkeeper.plan.planner import plan
+from poolkeeper.plan.steps import Action
+
+log = logging.getLogger(__name__)
+
+Effect = Callable[[Turn], Awaitable[None]]
+
+EFFECTS: dict[Action, Effect] = {
+    Action.DRAIN_WORKERS: workers.drain_workers,
+    Action.REPORT_LOST_WORKERS: workers.report_lost_workers,
+    Action.REGISTER_WORKERS: workers.register_workers,
+    Action.DEREGISTER_WORKERS: workers.deregister_workers,
+    Action.APPLY_RESOURCES: resources.apply_resources,
+    Action.PRUNE_RESOURCES: resources.prune_resources,
+    Action.KEEP_ORPHANS: resources.keep_orphans,
+    Action.CHOOSE_PODS: pods.choose_pods,
+    Action.DETACH_PODS: pods.detach_pods,
+    Action.RELEASE_PODS: pods.release_pods,
+    Action.SCALE_DEPLOYMENTS: pods.scale_deployments,
+    Action.DELETE_PODS: pods.delete_pods,
+    Action.ADD_FINALIZER: pool.add_finalizer,
+    Action.REMOVE_FINALIZER: pool.remove_finalizer,
+    Action.WRITE_STATUS: pool.write_status,
+}
+
+_HEARTBEAT_SECONDS = 2
+
+
+def activities(world: World) -> list[Callable[..., Any]]:
+    @activity.defn
+    async def observe(ref: PoolRef) -> Agenda:
+        """Reads memory only, so it runs as a local activity."""
+        agenda = plan(world.cached(ref), datetime.now(UTC)).agenda()
+        world.known_to_workflow[ref] = agenda
+        return agenda
+
+    return [observe, *(_define(world, action) for action in Action)]
+
+
+def _define(world: World, action: Action) -> Callable[..., Any]:
+    @activity.defn(name=action.value)
+    async def perform(job: Job) -> int:
+        """Returns how many steps had an effect. Fails only if none had, and one failed."""
+        lane = job.pool, job.lane
+        world.working[lane] += 1
+        heartbeat = asyncio.create_task(_beat())
+        try:
+            return await _take_turn(Turn(world, job), action, job.lane)
+        finally:
+            heartbeat.cancel()
+            world.working[lane] -= 1
+            if not world.working[lane]:
+                del world.working[lane]
+
+    return perform
+
+
+async def _take_turn(turn: Turn, action: Action, lane: str) -> int:
+    try:
+        await EFFECTS[action](turn)
+    except KubeError as error:
+        turn.errors.append(error)
+    if turn.errors:
+        await _show_failure(turn, f"{lane}/{action}", min(map(str, turn.errors)))
+    await turn.await_echoes()
+    if turn.errors and not turn.done:
+        raise ApplicationError(
+            str(turn.errors[0]), type="KubeError", category=ApplicationErrorCategory.BENIGN
+        )
+    return turn.done
+
+
+async def _show_failure(turn: Turn, key: str, message: str) -> None:
+    """Put the error in the pool's status, where every replica's planner can see it."""
+    log.warning("%s: %s failed: %s", turn.ref, key, message)
+    if turn.pool and turn.pool.status.failures.get(key) != message:
+        with suppress(KubeError):
+            patch = {"status": {"failures": {key: message}}}
+            turn.expect(await turn.world.pools.merge(turn.ref, turn.pool, patch, part="status"))
+
+
+async def _beat() -> None:
+    """Lets Temporal notice soon that this process has died. A quick activity sends none."""
+    while True:
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
+        activity.heartbeat()

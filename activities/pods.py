@@ -1,0 +1,92 @@
+"""Effects on pods and their Deployments. Each that can cost a pod is confirmed live first."""
+
+from collections.abc import Awaitable, Sequence
+from datetime import UTC, datetime
+
+from poolkeeper.activities.clusters.collection import Collection, Echo
+from poolkeeper.activities.turn import Turn
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import DEPLOYMENT, Json
+from poolkeeper.api.model import timestamp
+from poolkeeper.plan.steps import Choose, DeletePod, Detach, PodStep, Release, Scale
+from poolkeeper.plan.view import Pod
+
+_LOWEST_COST = str(-(2**31) + 1)
+
+
+async def choose_pods(turn: Turn) -> None:
+    def choose(step: Choose) -> Awaitable[Echo]:
+        patch = {"metadata": {"annotations": {marks.DRAIN_STARTED: timestamp(datetime.now(UTC))}}}
+        return _pods(turn, step).merge(turn.ref, step.pod, patch, if_unchanged=True)
+
+    await turn.each(await turn.confirmed(Choose), choose)
+
+
+async def detach_pods(turn: Turn) -> None:
+    def detach(step: Detach) -> Awaitable[Echo]:
+        # With the Deployment for its controller, it is still collected with it, and
+        # `kubectl drain` and disruption budgets do not take it for a bare pod.
+        owner = {
+            "apiVersion": DEPLOYMENT.api_version,
+            "kind": DEPLOYMENT.name,
+            "name": step.deployment.name,
+            "uid": step.deployment.uid,
+            "controller": True,
+        }
+        patch = {"metadata": {"labels": {marks.ATTACHED: "false"}, "ownerReferences": [owner]}}
+        return _pods(turn, step).merge(turn.ref, step.pod, patch)
+
+    done = await turn.each(await turn.confirmed(Detach), detach)
+    await turn.tell("Detached", "Busy but not ready, so taken from its ReplicaSet", _names(done))
+
+
+async def release_pods(turn: Turn) -> None:
+    patch = {
+        "metadata": {
+            "labels": {marks.KEEP: None},
+            "annotations": {marks.DELETION_COST: _LOWEST_COST},
+        }
+    }
+    done = await turn.each(
+        await turn.confirmed(Release), lambda s: _pods(turn, s).merge(turn.ref, s.pod, patch)
+    )
+    forced = _names([step for step in done if step.forced])
+    await turn.tell("DrainTimedOut", "Still busy at drain.timeout", forced, warning=True)
+
+
+async def delete_pods(turn: Turn) -> None:
+    done = await turn.each(
+        await turn.confirmed(DeletePod), lambda s: _pods(turn, s).delete(turn.ref, s.pod)
+    )
+    await turn.tell("DeletedPods", "Deleted", _names(done))
+
+
+async def scale_deployments(turn: Turn) -> None:
+    def scale(step: Scale) -> Awaitable[Echo]:
+        patch: list[Json] = [
+            # Were this to land late, it could undo a later scaling.
+            {"op": "test", "path": "/metadata/uid", "value": step.deployment.uid},
+            {"op": "test", "path": "/metadata/generation", "value": step.deployment.generation},
+            {"op": "add", "path": "/spec/replicas", "value": step.replicas},
+            {"op": "add", "path": "/spec/paused", "value": step.paused},
+        ]
+        deployments = turn.world.clusters[step.cluster].collection_of(DEPLOYMENT)
+        return deployments.patch(turn.ref, step.deployment, patch)
+
+    steps = turn.planned(Scale)
+    if any(step.replicas < step.deployment.replicas for step in steps):
+        steps = await turn.confirmed(Scale)
+    resized = [
+        f"{step.deployment.name} from {step.deployment.replicas} to {step.replicas}"
+        for step in await turn.each(steps, scale)
+        if step.replicas != step.deployment.replicas
+    ]
+    await turn.tell("Scaled", "Scaled", resized)
+
+
+def _pods(turn: Turn, step: PodStep) -> Collection[Pod]:
+    return turn.world.clusters[step.cluster].pods
+
+
+def _names(steps: Sequence[PodStep]) -> list[str]:
+    return [step.pod.name for step in steps]

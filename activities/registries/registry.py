@@ -1,0 +1,35 @@
+"""The seam between Poolkeeper and wherever single workers get their work."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Protocol
+
+from poolkeeper.activities.clusters.collection import Echo
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.view import Listing, Record, Unknown
+
+
+class Registry(Protocol):
+    """Every write may be repeated, or land late, without harm.
+
+    A worker is idle for good once a live listing shows it retired and not busy. A registry that
+    cannot answer raises, or says Unknown: it never gives an empty listing instead.
+    """
+
+    def cached(self, ref: PoolRef) -> Mapping[str, Record] | Unknown: ...
+
+    async def live(self, ref: PoolRef) -> Mapping[str, Record]: ...
+
+    async def register(
+        self, ref: PoolRef, worker: str, listing: Listing, existing: Record | None
+    ) -> Echo:
+        """Create or correct a record. Claims stay, and a retired worker stays retired."""
+
+    async def retire(self, ref: PoolRef, record: Record) -> Echo:
+        """Let it take no new work, for good. Of this and a claim, only one can come first."""
+
+    async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Echo:
+        """Tell whoever holds its claims that their work has died, unless the record has changed."""
+
+    async def deregister(self, ref: PoolRef, record: Record) -> Echo:
+        """Remove the record, unless it has changed: a fresh claim must not vanish with it."""

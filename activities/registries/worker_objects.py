@@ -1,0 +1,116 @@
+"""The built-in registry: a Worker object for each pod."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.collection import Collection, Echo
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.readers import annotation, identity, moment
+from poolkeeper.activities.clusters.store import Listeners, Source
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import WORKER, Json
+from poolkeeper.api.model import timestamp
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.worker import WorkerSpec, WorkerState
+from poolkeeper.plan.view import Listing, Record, Unknown
+
+
+class WorkerObjects:
+    """Workers have no owner: a record must outlive its pod for long enough to say Lost."""
+
+    def __init__(
+        self, client: KubeClient, installation: str, namespaces: Sequence[str], listeners: Listeners
+    ) -> None:
+        source = Source(WORKER, read_worker, f"{marks.INSTALLATION}={installation}")
+        self.collection = Collection(client, source, namespaces, listeners)
+
+    def cached(self, ref: PoolRef) -> Mapping[str, Record] | Unknown:
+        return self.collection.cached(ref)
+
+    async def live(self, ref: PoolRef) -> Mapping[str, Record]:
+        return await self.collection.live(ref)
+
+    async def register(
+        self, ref: PoolRef, worker: str, listing: Listing, existing: Record | None
+    ) -> Echo:
+        spec = WorkerSpec(
+            pool=ref.name,
+            version=listing.version,
+            cluster=listing.cluster,
+            pod_name=listing.pod_name,
+            node_name=listing.node,
+            address=listing.address,
+            capacity=listing.capacity,
+            state=listing.state,
+        )
+        metadata = {
+            "name": worker,
+            "labels": ref.labels(listing.version),
+            "annotations": {marks.EXITS: str(listing.exits)},
+        }
+        body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude={"claims"})}
+        if existing is None:
+            return await self._create(ref, worker, body)
+        # A restart is harmless only if the worker is still as idle as when that was judged.
+        restarted = listing.exits != existing.listing.exits
+        return await self.collection.merge(ref, existing, body, if_unchanged=restarted)
+
+    async def retire(self, ref: PoolRef, record: Record) -> Echo:
+        return await self.collection.merge(ref, record, {"spec": {"state": WorkerState.DRAINING}})
+
+    async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Echo:
+        patch = {
+            "metadata": {"annotations": {marks.LOST_AT: timestamp(now)}},
+            "spec": {"state": WorkerState.LOST},
+        }
+        return await self.collection.merge(ref, record, patch, if_unchanged=True)
+
+    async def deregister(self, ref: PoolRef, record: Record) -> Echo:
+        return await self.collection.delete(ref, record, if_unchanged=True)
+
+    async def _create(self, ref: PoolRef, worker: str, body: Json) -> Echo:
+        try:
+            return await self.collection.create(ref, body)
+        except KubeError as error:
+            found = error.status == 409 and await self.collection.client.get(
+                WORKER, ref.namespace, worker
+            )
+            if not found:
+                raise
+        # Named by our pod's UID, it is ours. It may have lost its labels, and with them the watch.
+        labels = {"metadata": {"labels": body["metadata"]["labels"]}}
+        return await self.collection.merge(ref, read_worker(found), labels)
+
+
+def read_worker(obj: Json) -> Record:
+    spec = WorkerSpec.model_validate(obj["spec"])
+    exits = annotation(obj, marks.EXITS)
+    listing = Listing(
+        version=spec.version,
+        cluster=spec.cluster,
+        pod_name=spec.pod_name,
+        node=spec.node_name,
+        address=spec.address,
+        capacity=spec.capacity,
+        state=spec.state,
+        exits=int(exits) if exits.isdecimal() else 0,
+    )
+    return Record(
+        **identity(obj),
+        listing=listing,
+        busy=bool(spec.claims),
+        claimed_at=_oldest_claim(obj, len(spec.claims)),
+        lost_at=moment(annotation(obj, marks.LOST_AT)),
+    )
+
+
+def _oldest_claim(obj: Json, claims: int) -> datetime | None:
+    """The server notes when each writer last wrote, which dates a claim if it is their only one."""
+    times = [
+        moment(entry.get("time"))
+        for entry in obj["metadata"].get("managedFields") or ()
+        if len(entry.get("fieldsV1", {}).get("f:spec", {}).get("f:claims", {}).keys() - {"."}) == 1
+    ]
+    known = [time for time in times if time is not None]
+    return min(known) if known and len(known) == claims else None

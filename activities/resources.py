@@ -1,0 +1,68 @@
+"""Effects on rendered objects."""
+
+from poolkeeper.activities.apply import Application
+from poolkeeper.activities.clusters.collection import Echo
+from poolkeeper.activities.turn import Turn
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import CONFIG_MAP
+from poolkeeper.plan.steps import Apply, KeepOrphans, Prune
+from poolkeeper.plan.view import Pool
+
+# A new pool's anchor, then its stored template, then all else.
+_ROUNDS = 3
+
+
+async def apply_resources(turn: Turn) -> None:
+    tried: set[str] = set()
+    for _ in range(_ROUNDS):
+        steps = [step for step in turn.planned(Apply) if step.manifest.key not in tried]
+        if not steps or turn.pool is None or not await _is_as_seen(turn, turn.pool):
+            return
+        tried.update(step.manifest.key for step in steps)
+        await _apply_all(turn, turn.pool, steps)
+        await turn.await_echoes()
+
+
+async def prune_resources(turn: Turn) -> None:
+    async def prune(step: Prune) -> Echo:
+        collection = turn.world.clusters[step.cluster].collection_of(step.kind)
+        return await collection.delete(turn.ref, step.target)
+
+    done = await turn.each(await turn.confirmed(Prune, every_kind=True), prune)
+    await turn.tell("Pruned", "Deleted", [f"{s.kind.name} {s.target.name}" for s in done])
+
+
+async def keep_orphans(turn: Turn) -> None:
+    async def mark(step: KeepOrphans) -> Echo:
+        anchors = turn.world.clusters[step.cluster].collection_of(CONFIG_MAP)
+        return await anchors.merge(turn.ref, step.anchor, {"data": {marks.ORPHANED: "true"}})
+
+    done = await turn.each(await turn.confirmed(KeepOrphans), mark)
+    what = "The pods are left running. To remove them, delete the ConfigMap"
+    await turn.tell("Orphaned", what, [step.anchor.name for step in done], warning=True)
+
+
+async def _is_as_seen(turn: Turn, pool: Pool) -> bool:
+    """Orphaning looks like an edit to a cache that has not yet seen the pool's deletion."""
+    live = await turn.world.pools.live_one(turn.ref, pool.name)
+    return live is not None and (live.uid, live.generation) == (pool.uid, pool.generation)
+
+
+async def _apply_all(turn: Turn, pool: Pool, steps: list[Apply]) -> None:
+    tries = {
+        step.manifest.key: Application(turn.world.clusters[step.cluster], turn.ref, step)
+        for step in steps
+    }
+    done = await turn.each(steps, lambda step: tries[step.manifest.key].run())
+    # Nulls included, or the merge would keep an old refusal.
+    receipts = {
+        key: attempt.receipt.model_dump(mode="json", by_alias=True)
+        for key, attempt in tries.items()
+        if attempt.receipt is not None
+    }
+    if receipts:
+        patch = {"status": {"applied": receipts}}
+        turn.expect(await turn.world.pools.merge(turn.ref, pool, patch, part="status"))
+    for reason, repair in (("Applied", False), ("Repaired", True)):
+        manifests = [s.manifest for s in done if tries[s.manifest.key].is_repair == repair]
+        await turn.tell(reason, reason, [f"{m.kind.name} {m.name}" for m in manifests])

@@ -1,0 +1,102 @@
+"""One activity's turn in its lane: picking a batch, and working through it."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+
+from poolkeeper.activities.clusters.collection import Echo
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.events import record_event
+from poolkeeper.activities.world import World
+from poolkeeper.plan.plan import Job, S
+from poolkeeper.plan.planner import plan
+from poolkeeper.plan.view import Pool, View
+
+log = logging.getLogger(__name__)
+
+_CONCURRENCY = 16
+# After this long no further step is begun, so that something more urgent can have the lane.
+_BUDGET_SECONDS = 2.0
+_ECHO_SECONDS = 1.0
+
+
+class Turn:
+    def __init__(self, world: World, job: Job) -> None:
+        self.world, self.ref, self._lane = world, job.pool, job.lane
+        self.view = world.cached(self.ref)
+        self.done = 0
+        self.errors: list[KubeError] = []
+        self._echoes: list[Echo] = []
+
+    @property
+    def pool(self) -> Pool | None:
+        return self.view.pool if isinstance(self.view.pool, Pool) else None
+
+    def planned(self, kind: type[S]) -> list[S]:
+        """The steps that the cache calls for. Good enough for those that destroy nothing."""
+        return self._pick(kind, self.world.cached(self.ref))
+
+    async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
+        """The steps that a plan made from live reads calls for."""
+        return self._pick(kind, await self.world.live(self.ref, every_kind=every_kind))
+
+    async def each(
+        self, steps: Sequence[S], effect: Callable[[S], Awaitable[Echo | None]]
+    ) -> list[S]:
+        """Do the steps side by side, and return those that had an effect. One that fails, or that
+        is left over, is in the next plan."""
+        # Shuffled, so that steps which always time out cannot use up every turn.
+        queue = random.sample(steps, len(steps))
+        deadline = time.monotonic() + _BUDGET_SECONDS
+        done: list[S] = []
+
+        async def work() -> None:
+            while queue and time.monotonic() < deadline:
+                step = queue.pop()
+                try:
+                    if echo := await effect(step):
+                        self.expect(echo)
+                        done.append(step)
+                except KubeError as error:
+                    if not error.overtaken:
+                        self.errors.append(error)
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(_CONCURRENCY, len(queue))):
+                group.create_task(work())
+        self.done += len(done)
+        return done
+
+    def expect(self, echo: Echo) -> None:
+        self._echoes.append(echo)
+
+    async def await_echoes(self) -> None:
+        """Give the cache a moment to show our writes, so that the next plan starts from them."""
+        deadline = time.monotonic() + _ECHO_SECONDS
+        while self._echoes and time.monotonic() < deadline:
+            if self._echoes[-1]():
+                self._echoes.pop()
+            else:
+                await asyncio.sleep(0.002)
+        self._echoes.clear()
+
+    async def tell(
+        self, reason: str, what: str, names: Sequence[str], *, warning: bool = False
+    ) -> None:
+        """Log what was done to `names`, if any, and put it in an Event on the pool."""
+        if not names:
+            return
+        shown = sorted(names)[:5]
+        more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+        message = f"{what}: {', '.join(shown)}{more}"
+        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", self.ref, message)
+        if self.pool:
+            client = self.world.local.client
+            await record_event(client, self.ref, self.pool, reason, message, warning=warning)
+
+    def _pick(self, kind: type[S], view: View) -> list[S]:
+        self.view = view
+        return [step for step in plan(view, datetime.now(UTC)).of(kind) if step.lane == self._lane]

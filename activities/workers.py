@@ -1,0 +1,71 @@
+"""Effects on the registry."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import UTC, datetime
+
+from poolkeeper.activities.clusters.collection import Echo
+from poolkeeper.activities.turn import Turn
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.records import judge
+from poolkeeper.plan.steps import Deregister, Drain, RecordStep, Register, ReportLost
+
+
+async def register_workers(turn: Turn) -> None:
+    registry = turn.world.registry
+    done = await turn.each(
+        turn.planned(Register),
+        lambda step: registry.register(turn.ref, step.worker, step.listing, step.existing),
+    )
+    new = [step.listing.pod_name for step in done if step.existing is None]
+    await turn.tell("Registered", "Registered", new)
+
+
+async def drain_workers(turn: Turn) -> None:
+    # A pod that is terminating or chosen stays so, and then even a stale cache is right.
+    steps = turn.planned(Drain)
+    await drain(turn, steps if turn.pool else await turn.confirmed(Drain))
+
+
+async def drain(turn: Turn, steps: list[Drain]) -> None:
+    done = await turn.each(steps, lambda step: turn.world.registry.retire(turn.ref, step.record))
+    await turn.tell("Draining", "Draining", _pods(done))
+
+
+async def report_lost_workers(turn: Turn) -> None:
+    def report(step: RecordStep) -> Awaitable[Echo]:
+        return turn.world.registry.report_lost(turn.ref, step.record, datetime.now(UTC))
+
+    done = await turn.each(turn.planned(ReportLost), _if_still_called_for(turn, report))
+    await turn.tell("ClaimsLost", "Ended with claims open", _pods(done), warning=True)
+
+
+async def deregister_workers(turn: Turn) -> None:
+    def deregister(step: RecordStep) -> Awaitable[Echo]:
+        return turn.world.registry.deregister(turn.ref, step.record)
+
+    steps = turn.planned(Deregister)
+    if turn.pool is None or turn.pool.deleted_at:
+        done = await turn.each(await turn.confirmed(Deregister), deregister)
+    else:
+        done = await turn.each(steps, _if_still_called_for(turn, deregister))
+    await turn.tell("Deregistered", "Deregistered", _pods(done))
+
+
+def _if_still_called_for(
+    turn: Turn, effect: Callable[[RecordStep], Awaitable[Echo]]
+) -> Callable[[RecordStep], Awaitable[Echo | None]]:
+    """Judge the record again by its live pod. One read each spares listing a large pool."""
+
+    async def checked(step: RecordStep) -> Echo | None:
+        listing = step.record.listing
+        pod = await turn.world.clusters[listing.cluster].pods.live_one(turn.ref, listing.pod_name)
+        if pod is not None and pod.uid != step.record.name:
+            pod = None
+        verdict = judge(Plan(datetime.now(UTC)), pod, step.record, listing.capacity)
+        return await effect(step) if verdict == step else None
+
+    return checked
+
+
+def _pods(steps: Sequence[RecordStep]) -> list[str]:
+    return [step.record.listing.pod_name for step in steps]

@@ -1,0 +1,3 @@
+from poolkeeper.cli.main import app
+
+app(prog_name="poolkeeper")

@@ -1,0 +1,15 @@
+"""The entry point."""
+
+import typer
+
+from poolkeeper.cli import crds, run, sandbox
+
+app = typer.Typer(
+    help="A Kubernetes operator for pools of workers, driven by Temporal.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(run.run)
+app.command()(crds.crds)
+app.add_typer(sandbox.app, name="sandbox")

@@ -1,0 +1,119 @@
+"""`poolkeeper run`."""
+
+import asyncio
+import logging
+import re
+from datetime import timedelta
+from typing import Annotated
+
+import durationpy
+import typer
+
+from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS
+from poolkeeper.cli.errors import fail
+from poolkeeper.worker.settings import Settings, StartupError
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_KIND = r"[A-Z][A-Za-z0-9]*(\.[a-z0-9][-a-z0-9.]*)?"
+
+
+def run(
+    installation: Annotated[
+        str | None,
+        typer.Option(
+            envvar="POOLKEEPER_INSTALLATION",
+            help="Marks all that this operator owns. Give one in production; by default it is"
+            " generated once and kept in a ConfigMap.",
+        ),
+    ] = None,
+    operator_namespace: Annotated[
+        str | None,
+        typer.Option(
+            envvar="POOLKEEPER_OPERATOR_NAMESPACE",
+            help="Where that ConfigMap is. By default the operator pod's namespace, or `default`.",
+        ),
+    ] = None,
+    namespace: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="POOLKEEPER_NAMESPACE",
+            help="A namespace whose pools to keep. Repeatable. By default, all.",
+        ),
+    ] = None,
+    allow_kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            envvar="POOLKEEPER_ALLOW_KIND",
+            help="A kind that pools may render, as Kind or Kind.group. Repeatable. Replaces the"
+            f" default list: {', '.join(DEFAULT_ALLOWED_KINDS)}.",
+        ),
+    ] = None,
+    resync: Annotated[
+        str,
+        typer.Option(envvar="POOLKEEPER_RESYNC", help="How often every pool is planned again."),
+    ] = "60s",
+    http_address: Annotated[
+        str | None,
+        typer.Option(
+            envvar="POOLKEEPER_HTTP_ADDRESS",
+            metavar="HOST:PORT",
+            help="Where to serve /healthz and /readyz. By default, nowhere.",
+        ),
+    ] = None,
+) -> None:
+    """Run the operator.
+
+    It finds the cluster by KUBECONFIG or its pod's service account, and Temporal by the SDK's
+    TEMPORAL_* variables.
+    """
+    name = "a name of at most 63 lower-case letters, digits and dashes"
+    settings = Settings(
+        installation=installation and _checked("--installation", installation, _DNS_LABEL, name),
+        operator_namespace=operator_namespace
+        and _checked("--operator-namespace", operator_namespace, _DNS_LABEL, name),
+        namespaces=_each("--namespace", namespace, _DNS_LABEL, name),
+        allowed_kinds=_each(
+            "--allow-kind", allow_kind, _KIND, "a kind such as Service or Job.batch"
+        )
+        or DEFAULT_ALLOWED_KINDS,
+        resync=_interval(resync),
+        http_address=_address(http_address) if http_address else None,
+    )
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(message)s")
+
+    from poolkeeper.worker import process  # Slow to import, and only this command needs it.
+
+    try:
+        asyncio.run(process.run(settings))
+    except StartupError as error:
+        fail(error)
+
+
+def _checked(flag: str, value: str, pattern: str, expected: str) -> str:
+    if not re.fullmatch(pattern, value):
+        fail(f"{flag} takes {expected}, not {value!r}")
+    return value
+
+
+def _each(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
+    parts = {part.strip() for value in values or () for part in value.split(",")} - {""}
+    if values and not parts:
+        fail(f"{flag} takes {expected}, and cannot be empty")
+    return tuple(_checked(flag, part, pattern, expected) for part in sorted(parts))
+
+
+def _interval(text: str) -> timedelta:
+    try:
+        interval = durationpy.from_str(text)
+    except ValueError:
+        interval = timedelta()
+    if interval <= timedelta():
+        fail(f"--resync takes a positive duration such as 60s or 5m, not {text!r}")
+    return interval
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        fail(f"--http-address takes HOST:PORT, such as 0.0.0.0:8080, not {text!r}")
+    return host.strip("[]"), int(port)

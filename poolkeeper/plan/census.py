@@ -1,0 +1,111 @@
+"""Pods joined with their records, and grouped by cluster and version."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from poolkeeper.api.kinds import DEPLOYMENT
+from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.view import Deployment, Pod, Record, ReplicaSet, Unknown, View
+
+
+@dataclass(frozen=True)
+class Member:
+    """A pod that is alive, and its record if it has one."""
+
+    pod: Pod
+    record: Record | None
+
+    @property
+    def state(self) -> WorkerState | None:
+        return self.record.state if self.record else None
+
+    @property
+    def busy(self) -> bool:
+        return self.record is not None and self.record.busy
+
+    @property
+    def retired(self) -> bool:
+        return self.record is not None and self.record.state.retired
+
+    @property
+    def leaving(self) -> bool:
+        return self.pod.drain_started is not None or self.retired
+
+    @property
+    def active(self) -> bool:
+        return self.pod.ready and self.state is WorkerState.ACTIVE and not self.leaving
+
+
+@dataclass
+class Group:
+    """All that there is of one version in one cluster."""
+
+    members: list[Member] = field(default_factory=list)
+    dead: list[Pod] = field(default_factory=list)
+    """Pods that are terminating or finished."""
+    deployment: Deployment | None = None
+    replica_sets: list[ReplicaSet] = field(default_factory=list)
+
+    @property
+    def serving(self) -> list[Member]:
+        return [member for member in self.members if not member.leaving]
+
+    @property
+    def footprint(self) -> int:
+        """The pods that it has, or has asked for."""
+        detached = sum(not member.pod.attached for member in self.members)
+        return max(
+            len(self.members), detached + (self.deployment.replicas if self.deployment else 0)
+        )
+
+
+@dataclass(frozen=True)
+class Census:
+    groups: dict[tuple[str, str], Group]
+    """By cluster and version."""
+
+    @property
+    def versions(self) -> list[str]:
+        return sorted({version for _, version in self.groups})
+
+    def group(self, cluster: str, version: str) -> Group:
+        return self.groups.get((cluster, version), Group())
+
+    def of_version(self, version: str) -> Iterator[Group]:
+        return (group for (_, name), group in self.groups.items() if name == version)
+
+    def members(self, version: str) -> list[Member]:
+        return [member for group in self.of_version(version) for member in group.members]
+
+    def serving(self, version: str) -> list[Member]:
+        return [member for group in self.of_version(version) for member in group.serving]
+
+    def footprint(self, version: str) -> int:
+        return sum(group.footprint for group in self.of_version(version))
+
+
+def take_census(view: View) -> Census | Unknown:
+    if isinstance(view.records, Unknown):
+        return view.records
+    groups: dict[tuple[str, str], Group] = defaultdict(Group)
+    for name, cluster in sorted(view.clusters.items()):
+        deployments = cluster.all_of(DEPLOYMENT)
+        if isinstance(cluster.pods, Unknown):
+            return cluster.pods
+        if isinstance(cluster.replica_sets, Unknown):
+            return cluster.replica_sets
+        if isinstance(deployments, Unknown):
+            return deployments
+
+        for _, pod in sorted(cluster.pods.items()):
+            if pod.alive:
+                groups[name, pod.version].members.append(Member(pod, view.records.get(pod.uid)))
+            else:
+                groups[name, pod.version].dead.append(pod)
+        for _, replica_set in sorted(cluster.replica_sets.items()):
+            groups[name, replica_set.version].replica_sets.append(replica_set)
+        for found in deployments.values():
+            if isinstance(found, Deployment) and found.name == view.ref.object_name(found.version):
+                groups[name, found.version].deployment = found
+    return Census(dict(groups))

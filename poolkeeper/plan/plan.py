@@ -1,0 +1,96 @@
+"""The planner's output."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+from poolkeeper.api.names import PoolRef, digest
+from poolkeeper.plan.steps import Action, Step
+from poolkeeper.plan.view import Unknown
+
+S = TypeVar("S", bound=Step)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something that a person has to mend. It becomes the Degraded condition."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Steps of one action in one lane, without their content. This is what history holds."""
+
+    lane: str
+    action: str
+    summary: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """A plan as the workflow sees it. Its size does not grow with the pool."""
+
+    batches: list[Batch] = field(default_factory=list)
+    wake_at: datetime | None = None
+    finished: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """An activity's input. The activity picks its own steps, from a fresher plan."""
+
+    pool: PoolRef
+    lane: str
+
+
+@dataclass
+class Plan:
+    """Filled in by the stages. A step is listed only if it may be done now, in any order."""
+
+    now: datetime
+    steps: list[Step] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    wake_at: datetime | None = None
+    finished: bool = False
+    """The pool is gone, and nothing is owed."""
+    loading: bool = False
+    """An input has not been read yet, so there is no status worth writing."""
+
+    def add(self, *steps: Step) -> None:
+        self.steps.extend(steps)
+
+    def of(self, kind: type[S]) -> list[S]:
+        return [step for step in self.steps if isinstance(step, kind)]
+
+    def fault(self, reason: str, message: str) -> None:
+        if (fault := Fault(reason, message)) not in self.faults:
+            self.faults.append(fault)
+
+    def cannot_see(self, unknown: Unknown) -> None:
+        if unknown.cause:
+            self.fault("ReadFailed", unknown.cause)
+        else:
+            self.loading = True
+
+    def has_passed(self, moment: datetime | None) -> bool:
+        """Whether `moment` has come. If it is still to come, the plan is made again then."""
+        if moment is not None and moment > self.now:
+            self.wake_at = min(moment, self.wake_at or moment)
+        return moment is not None and moment <= self.now
+
+    def agenda(self) -> Agenda:
+        grouped: dict[tuple[int, str], list[Step]] = defaultdict(list)
+        urgency = {action: rank for rank, action in enumerate(Action)}
+        for step in self.steps:
+            grouped[urgency[step.action], step.lane].append(step)
+        return Agenda([_batch(grouped[k]) for k in sorted(grouped)], self.wake_at, self.finished)
+
+
+def _batch(steps: list[Step]) -> Batch:
+    first = steps[0]
+    summary = first.phrase.format(n=len(steps), s="" if len(steps) == 1 else "s")
+    return Batch(first.lane, first.action.value, summary, digest(sorted(s.key for s in steps)))

@@ -1,0 +1,70 @@
+"""Keeping the registry true to the pods."""
+
+from datetime import timedelta
+
+from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.steps import Choose, Deregister, Drain, Register, ReportLost, Step
+from poolkeeper.plan.view import Listing, Pod, Record, Unknown, View
+
+LOST_FOR = timedelta(minutes=10)
+
+
+def keep_records(plan: Plan, view: View, capacity: int | None) -> None:
+    if isinstance(view.records, Unknown):
+        return
+    surplus = {step.pod.uid for step in plan.of(Choose)}
+    for name, cluster in sorted(view.clusters.items()):
+        if isinstance(cluster.pods, Unknown):
+            continue
+        pods = {pod.uid: pod for pod in cluster.pods.values()}
+        records = {uid: r for uid, r in view.records.items() if r.listing.cluster == name}
+        for uid in sorted(pods.keys() | records.keys()):
+            pod, record = pods.get(uid), records.get(uid)
+            if record is not None:
+                step = judge(plan, pod, record, capacity)
+            else:
+                step = None if uid in surplus else _first_record(pods[uid], name, capacity)
+            if step is not None:
+                plan.add(step)
+
+
+def judge(plan: Plan, pod: Pod | None, record: Record, capacity: int | None) -> Step | None:
+    """What an existing record needs. The first case that fits decides."""
+    if record.state is WorkerState.LOST and record.lost_at is not None:
+        # While its pod lives, the record is what keeps the pod from being registered anew.
+        if pod is not None and pod.alive:
+            return None
+        done = not record.busy or plan.has_passed(record.lost_at + LOST_FOR)
+        return Deregister(record) if done else None
+    if pod is None or pod.finished:
+        return ReportLost(record) if record.busy else Deregister(record)
+    if _restarted_under_claim(pod, record):
+        return ReportLost(record)
+    if record.state.retired:
+        return None
+    if pod.gone_by or pod.drain_started:
+        return Drain(record, dying=pod.gone_by is not None)
+    state = WorkerState.ACTIVE if pod.ready else WorkerState.UNREADY
+    listing = _listing(pod, record.listing.cluster, capacity, state)
+    return None if listing == record.listing else Register(pod.uid, listing, record)
+
+
+def _first_record(pod: Pod, cluster: str, capacity: int | None) -> Step | None:
+    if not pod.alive or not pod.ready or pod.released:
+        return None
+    state = WorkerState.DRAINING if pod.drain_started else WorkerState.ACTIVE
+    return Register(pod.uid, _listing(pod, cluster, capacity, state), None)
+
+
+def _restarted_under_claim(pod: Pod, record: Record) -> bool:
+    if not record.busy or pod.exits <= record.listing.exits:
+        return False
+    # We may have missed a restart while it was idle. Then the claim is the new process's.
+    return not (record.claimed_at and pod.running_since and record.claimed_at > pod.running_since)
+
+
+def _listing(pod: Pod, cluster: str, capacity: int | None, state: WorkerState) -> Listing:
+    return Listing(
+        pod.version, cluster, pod.name, pod.node, pod.address, capacity, state, pod.exits
+    )

@@ -1,0 +1,137 @@
+"""Rendering the entries of `spec.resources`."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from poolkeeper.api.kinds import WORKER_POOL, Json, Kind, qualified_kind
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.pool import Resource
+from poolkeeper.plan.render import marked
+from poolkeeper.plan.steps import Manifest
+from poolkeeper.plan.template import SpecError, check_marks, expect
+from poolkeeper.plan.view import Catalog, Unknown
+
+_TOKEN = re.compile(r"\$\(poolkeeper\.([^()\s]{0,64})\)")
+_NAME = re.compile(r"[^/%\s]{1,253}")
+_API_VERSION = re.compile(r"([a-z0-9.-]+/)?[a-z0-9]+")
+_METADATA = {"name", "namespace", "labels", "annotations"}
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an entry is rendered. Under scope Pool, the version is the newest that runs."""
+
+    ref: PoolRef
+    cluster: str
+    version: str
+
+    def tokens(self) -> dict[str, str]:
+        return {
+            "pool": self.ref.name,
+            "namespace": self.ref.namespace,
+            "version": self.version,
+            "deployment": self.ref.object_name(self.version),
+            "cluster": self.cluster,
+        }
+
+
+def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest | Unknown:
+    field = f"spec.resources[{entry.name}].template"
+    kind = _kind(entry.template, catalog, field)
+    if isinstance(kind, Unknown):
+        return kind
+    version = site.version if entry.scope == "Version" else None
+    body = _substitute(entry.template, site.tokens(), field)
+    name = _name(entry, body, site, field)
+    if spec := expect(body.get("spec"), dict, f"{field}.spec"):
+        _fill_selector(spec, kind, site.ref.labels(version))
+        _fill_scale_target(spec, entry, site.ref, field)
+    return Manifest(site.cluster, kind, marked(site.ref, kind, name, version, body))
+
+
+def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
+    api_version, name = template.get("apiVersion"), template.get("kind")
+    if not (isinstance(api_version, str) and _API_VERSION.fullmatch(api_version)):
+        raise SpecError(f"{field} needs an apiVersion, such as v1 or policy/v1")
+    if not (isinstance(name, str) and name):
+        raise SpecError(f"{field} needs a kind")
+    qualified = qualified_kind(api_version, name)
+    if qualified not in catalog.allowed:
+        raise SpecError(
+            f"{field}: {qualified} is not an allowed kind; the operator allows"
+            f" {', '.join(sorted(catalog.allowed))}, and --allow-kind changes that",
+            "KindNotAllowed",
+        )
+    if isinstance(catalog.served, Unknown):
+        return catalog.served
+    if qualified not in catalog.served:
+        raise SpecError(
+            f"{field}: the cluster has no namespaced kind {qualified}; install its CRD",
+            "UnknownKind",
+        )
+    return replace(catalog.served[qualified], api_version=api_version)
+
+
+def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
+    """A deep copy with the tokens replaced. Being done after parsing, it cannot add structure."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1] not in tokens:
+            raise SpecError(f"{field}: {match[0]} is unknown; use one of {', '.join(tokens)}")
+        return tokens[match[1]]
+
+    match value:
+        case str():
+            return _TOKEN.sub(lookup, value)
+        case list():
+            return [_substitute(item, tokens, field) for item in value]
+        case dict():
+            return {key: _substitute(item, tokens, field) for key, item in value.items()}
+    return value
+
+
+def _name(entry: Resource, body: Json, site: Site, field: str) -> str:
+    field = f"{field}.metadata"
+    metadata = expect(body.get("metadata"), dict, field)
+    check_marks(metadata, field)
+    if extra := sorted(key for key in metadata.keys() - _METADATA if metadata[key] is not None):
+        raise SpecError(f"{field}.{extra[0]} cannot be set; remove it")
+    if metadata.get("namespace") not in (None, "", site.ref.namespace):
+        raise SpecError(f"{field}.namespace: objects go in the pool's namespace; remove it")
+
+    per_version = entry.scope == "Version"
+    if not (name := metadata.get("name")):
+        return site.ref.object_name(entry.name, *([site.version] if per_version else []))
+    if not (isinstance(name, str) and _NAME.fullmatch(name)) or name in (".", ".."):
+        raise SpecError(f"{field}.name is not a valid name")
+    written = entry.template["metadata"]["name"]
+    if per_version and not {"version", "deployment"} & set(_TOKEN.findall(written)):
+        raise SpecError(f"{field}.name must hold $(poolkeeper.deployment) under scope Version")
+    return name
+
+
+def _fill_selector(spec: Json, kind: Kind, labels: dict[str, str]) -> None:
+    selector = spec.get("selector")
+    if kind.qualified == "Service":
+        if selector in ({}, {"matchLabels": {}}):
+            spec["selector"] = labels
+    elif isinstance(selector, dict) and selector.get("matchLabels") == {}:
+        selector["matchLabels"] = labels
+
+
+def _fill_scale_target(spec: Json, entry: Resource, ref: PoolRef, field: str) -> None:
+    if spec.get("scaleTargetRef") == {}:
+        if entry.scope == "Version":
+            raise SpecError(
+                f"{field}: a scaler on one version's Deployment would remove busy pods;"
+                " give it scope Pool"
+            )
+        spec["scaleTargetRef"] = {
+            "apiVersion": WORKER_POOL.api_version,
+            "kind": WORKER_POOL.name,
+            "name": ref.name,
+        }
+    for child in spec.values():
+        if isinstance(child, dict):
+            _fill_scale_target(child, entry, ref, field)

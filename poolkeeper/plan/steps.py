@@ -1,0 +1,230 @@
+"""What the planner asks for. Each step is one change to one thing; an activity does a batch."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+from poolkeeper.api.kinds import Json, Kind
+from poolkeeper.api.names import LOCAL, digest
+from poolkeeper.api.pool import PoolStatus, Receipt
+from poolkeeper.plan.view import Deployment, Listing, Pod, Record, Rendered
+
+REGISTRY_LANE = "registry"
+STATUS_LANE = "status"
+
+
+class Action(StrEnum):
+    """The activities' names, most urgent first."""
+
+    DRAIN_WORKERS = "drain_workers"
+    REPORT_LOST_WORKERS = "report_lost_workers"
+    ADD_FINALIZER = "add_finalizer"
+    KEEP_ORPHANS = "keep_orphans"
+    APPLY_RESOURCES = "apply_resources"
+    CHOOSE_PODS = "choose_pods"
+    DETACH_PODS = "detach_pods"
+    RELEASE_PODS = "release_pods"
+    SCALE_DEPLOYMENTS = "scale_deployments"
+    DELETE_PODS = "delete_pods"
+    REGISTER_WORKERS = "register_workers"
+    DEREGISTER_WORKERS = "deregister_workers"
+    PRUNE_RESOURCES = "prune_resources"
+    REMOVE_FINALIZER = "remove_finalizer"
+    WRITE_STATUS = "write_status"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    cluster: str
+    kind: Kind
+    body: Json
+    """The object, less its owners and, for a Deployment, its replicas."""
+    first_replicas: int | None = None
+    """For a Deployment, its size when created. An apply never changes the size afterwards."""
+    precheck: "Manifest | None" = None
+    """What must pass a dry run first."""
+
+    @property
+    def name(self) -> str:
+        return str(self.body["metadata"]["name"])
+
+    @property
+    def key(self) -> str:
+        return object_key(self.cluster, self.kind, self.name)
+
+
+def object_key(cluster: str, kind: Kind, name: str) -> str:
+    return f"{cluster}/{kind.qualified}/{name}"
+
+
+@dataclass(frozen=True)
+class Step:
+    action: ClassVar[Action]
+    phrase: ClassVar[str]
+    """For people. `{n}` is the batch's size, and `{s}` its plural ending."""
+
+    @property
+    def lane(self) -> str:
+        """Lanes run side by side, each one batch at a time."""
+        return f"cluster/{LOCAL}"
+
+    @property
+    def key(self) -> str:
+        """Equal for two steps that would do the same."""
+        return ""
+
+
+class AddFinalizer(Step):
+    action, phrase = Action.ADD_FINALIZER, "add the finalizer"
+
+
+class RemoveFinalizer(Step):
+    action, phrase = Action.REMOVE_FINALIZER, "let the pool go"
+
+
+@dataclass(frozen=True)
+class WriteStatus(Step):
+    action, phrase = Action.WRITE_STATUS, "write the status"
+    status: PoolStatus
+
+    @property
+    def lane(self) -> str:
+        return STATUS_LANE
+
+    @property
+    def key(self) -> str:
+        timeless = {"conditions": {"__all__": {"last_transition_time"}}}
+        return digest(self.status.model_dump(mode="json", exclude=timeless))
+
+
+@dataclass(frozen=True)
+class ClusterStep(Step):
+    cluster: str
+
+    @property
+    def lane(self) -> str:
+        return f"cluster/{self.cluster}"
+
+
+@dataclass(frozen=True)
+class KeepOrphans(ClusterStep):
+    action, phrase = Action.KEEP_ORPHANS, "leave the pods running"
+    anchor: Rendered
+
+
+@dataclass(frozen=True)
+class Apply(ClusterStep):
+    action, phrase = Action.APPLY_RESOURCES, "apply {n} object{s}"
+    manifest: Manifest
+    owners: tuple[Json, ...]
+    render: str
+    previous: Receipt | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.manifest.key}@{self.render}@{self.previous and self.previous.at}"
+
+
+@dataclass(frozen=True)
+class Prune(ClusterStep):
+    action, phrase = Action.PRUNE_RESOURCES, "delete {n} object{s}"
+    kind: Kind
+    target: Rendered
+
+    @property
+    def key(self) -> str:
+        return self.target.uid
+
+
+@dataclass(frozen=True)
+class Scale(ClusterStep):
+    action, phrase = Action.SCALE_DEPLOYMENTS, "scale {n} Deployment{s}"
+    deployment: Deployment
+    replicas: int
+    paused: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.deployment.uid}@{self.deployment.generation}={self.replicas},{self.paused}"
+
+
+@dataclass(frozen=True)
+class PodStep(ClusterStep):
+    pod: Pod
+
+    @property
+    def key(self) -> str:
+        return self.pod.uid
+
+
+class Choose(PodStep):
+    """Record on a pod that it is to go. That starts its drain and the drain's deadline."""
+
+    action, phrase = Action.CHOOSE_PODS, "choose {n} pod{s} for removal"
+
+
+@dataclass(frozen=True)
+class Detach(PodStep):
+    """Put a busy pod out of its ReplicaSet's reach."""
+
+    action, phrase = Action.DETACH_PODS, "shield {n} busy pod{s}"
+    deployment: Deployment
+
+
+@dataclass(frozen=True)
+class Release(PodStep):
+    """Allow a chosen pod to be deleted."""
+
+    action, phrase = Action.RELEASE_PODS, "release {n} drained pod{s}"
+    forced: bool
+
+
+class DeletePod(PodStep):
+    action, phrase = Action.DELETE_PODS, "delete {n} pod{s}"
+
+
+@dataclass(frozen=True)
+class RegistryStep(Step):
+    @property
+    def lane(self) -> str:
+        return REGISTRY_LANE
+
+
+@dataclass(frozen=True)
+class Register(RegistryStep):
+    action, phrase = Action.REGISTER_WORKERS, "register {n} worker{s}"
+    worker: str
+    listing: Listing
+    existing: Record | None
+
+    @property
+    def key(self) -> str:
+        return f"{self.worker}={self.listing}"
+
+
+@dataclass(frozen=True)
+class RecordStep(RegistryStep):
+    record: Record
+
+    @property
+    def key(self) -> str:
+        return self.record.name
+
+
+@dataclass(frozen=True)
+class Drain(RecordStep):
+    action, phrase = Action.DRAIN_WORKERS, "drain {n} worker{s}"
+    dying: bool = False
+    """Its pod is terminating already, so this cannot wait for Temporal."""
+
+
+class ReportLost(RecordStep):
+    action, phrase = Action.REPORT_LOST_WORKERS, "report {n} worker{s} lost"
+
+
+class Deregister(RecordStep):
+    action, phrase = Action.DEREGISTER_WORKERS, "deregister {n} worker{s}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'' if n == 1 else 's'}"

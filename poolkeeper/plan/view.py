@@ -1,0 +1,189 @@
+"""What is known about one pool: the planner's only input besides the time.
+
+An input is present, absent (`None`, or missing from its collection) or `Unknown`. Nothing is
+destroyed on Unknown.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, Json, Kind
+from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.api.pool import PoolSpec, PoolStatus
+from poolkeeper.api.worker import WorkerState
+
+
+@dataclass(frozen=True)
+class Unknown:
+    cause: str = ""
+    """Why reading fails. Empty while it is merely not done yet."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen:
+    name: str
+    uid: str
+    # Left out of comparisons, so that a write which changes nothing we read wakes nobody.
+    resource_version: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool(Seen):
+    generation: int
+    spec: PoolSpec
+    status: PoolStatus
+    finalizers: tuple[str, ...] = ()
+    deleted_at: datetime | None = None
+
+
+class Stage(IntEnum):
+    """How far a pod has come. A shrinking ReplicaSet deletes the least advanced first."""
+
+    UNSCHEDULED = 0
+    PENDING = 1
+    UNREADY = 2
+    READY = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pod(Seen):
+    version: str
+    created_at: datetime
+    stage: Stage = Stage.READY
+    address: str = ""
+    node: str = ""
+    owner: str = ""
+    attached: bool = True
+    released: bool = False
+    drain_started: datetime | None = None
+    gone_by: datetime | None = None
+    """Set once it is terminating: the end of its grace period."""
+    finished: bool = False
+    exits: int = 0
+    """How often its main container has ended."""
+    running_since: datetime | None = None
+    obstacle: str = ""
+    """Why it is not running, in Kubernetes' word: Unschedulable, ImagePullBackOff."""
+
+    @property
+    def alive(self) -> bool:
+        return self.gone_by is None and not self.finished
+
+    @property
+    def ready(self) -> bool:
+        return self.stage is Stage.READY and bool(self.address)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a registry tells schedulers about a worker."""
+
+    version: str
+    cluster: str
+    pod_name: str
+    node: str
+    address: str
+    capacity: int | None
+    state: WorkerState
+    exits: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Seen):
+    """A worker in its registry. Its name is its pod's UID."""
+
+    listing: Listing
+    busy: bool = False
+    claimed_at: datetime | None = None
+    """When its oldest claim was made, if the registry can tell."""
+    lost_at: datetime | None = None
+
+    @property
+    def state(self) -> WorkerState:
+        return self.listing.state
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplicaSet(Seen):
+    version: str
+    owner: str
+    wanted: int
+    up_to_date: bool
+    counted: int
+    fully_labelled: int
+    failure: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rendered(Seen):
+    """An object that carries our marks."""
+
+    version: str = ""
+    fields: str = ""
+    terminating: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Anchor(Rendered):
+    orphaned: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision(Rendered):
+    template: Json
+    owned: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deployment(Rendered):
+    replicas: int
+    paused: bool
+    generation: int
+    up_to_date: bool
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The kinds that `resources` may hold, by qualified name."""
+
+    allowed: frozenset[str]
+    served: Mapping[str, Kind] | Unknown
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    catalog: Catalog
+    pods: Mapping[str, Pod] | Unknown
+    replica_sets: Mapping[str, ReplicaSet] | Unknown
+    objects: Mapping[Kind, Mapping[str, Rendered] | Unknown]
+
+    def all_of(self, kind: Kind) -> Mapping[str, Rendered] | Unknown:
+        """Those of a kind, whichever of its API versions is watched."""
+        watched = (found for k, found in self.objects.items() if k.qualified == kind.qualified)
+        return next(watched, Unknown())
+
+    def find(self, kind: Kind, name: str) -> Rendered | Unknown | None:
+        found = self.all_of(kind)
+        return found if isinstance(found, Unknown) else found.get(name)
+
+
+@dataclass(frozen=True)
+class View:
+    ref: PoolRef
+    pool: Pool | Unknown | None
+    clusters: Mapping[str, ClusterView]
+    records: Mapping[str, Record] | Unknown
+
+    @property
+    def revisions(self) -> Mapping[str, Revision] | Unknown:
+        """Each version's stored template, by version."""
+        found = self.clusters[LOCAL].all_of(CONTROLLER_REVISION)
+        if isinstance(found, Unknown):
+            return found
+        return {r.version: r for r in found.values() if isinstance(r, Revision)}
+
+    def anchor(self, cluster: str) -> Anchor | Unknown | None:
+        found = self.clusters[cluster].find(CONFIG_MAP, self.ref.anchor)
+        return found if isinstance(found, Anchor | Unknown) else None

@@ -1,0 +1,86 @@
+"""The seam between deciding which workers stay and making Kubernetes run exactly those."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.census import Group, Member
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.steps import Choose, DeletePod, Manifest, Release
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one version should have in one cluster."""
+
+    cluster: str
+    version: str
+    size: int
+    """Workers that are not Draining."""
+    group: Group
+
+
+@dataclass(frozen=True)
+class Patience:
+    timeout: timedelta | None
+    pool_deleted_at: datetime | None
+
+    def deadline(self, drain_started: datetime) -> datetime | None:
+        start = min(drain_started, self.pool_deleted_at or drain_started)
+        return None if self.timeout is None else start + self.timeout
+
+
+class Workload(Protocol):
+    def render(self, ref: PoolRef, order: Order, template: Json) -> Manifest:
+        """The object that keeps the order's pods running."""
+
+    def steer(self, plan: Plan, order: Order, removable: set[str]) -> None:
+        """Move towards the order's size, removing no pod whose UID is not in `removable`."""
+
+
+def take_out_of_service(plan: Plan, order: Order, patience: Patience, replaced: bool) -> set[str]:
+    """Choose the surplus, and release the chosen that have drained. Returns the removable pods."""
+    serving = sorted(order.group.serving, key=_least_useful if replaced else _idlest)
+    for member in serving[: max(len(serving) - order.size, 0)]:
+        plan.add(Choose(order.cluster, member.pod))
+
+    removable = set()
+    for member in order.group.members:
+        pod = member.pod
+        if member.state is WorkerState.LOST:
+            plan.add(DeletePod(order.cluster, pod))
+        elif pod.drain_started is None:
+            if member.retired:  # By someone else, who wants it replaced.
+                plan.add(Choose(order.cluster, pod))
+        elif _idle_for_good(member) or (
+            member.retired and plan.has_passed(patience.deadline(pod.drain_started))
+        ):
+            removable.add(pod.uid)
+            if not pod.released:
+                plan.add(Release(order.cluster, pod, forced=member.busy))
+
+    finished = (pod for pod in order.group.dead if pod.gone_by is None)
+    plan.add(*(DeletePod(order.cluster, pod) for pod in finished))
+    return removable
+
+
+def _idle_for_good(member: Member) -> bool:
+    if member.record is None:
+        # A ready pod's registration may be on its way. It first gets a Draining record, which a
+        # late one cannot overwrite.
+        return member.pod.released or not member.pod.ready
+    return member.retired and not member.busy
+
+
+def _idlest(member: Member) -> tuple[object, ...]:
+    pod = member.pod
+    newest = -pod.created_at.timestamp()
+    return member.busy, pod.stage, member.record is not None, pod.attached, newest, pod.name
+
+
+def _least_useful(member: Member) -> tuple[object, ...]:
+    """An old version is kept for its Active workers alone."""
+    return member.active, *_idlest(member)

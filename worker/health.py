@@ -1,0 +1,40 @@
+"""The endpoints that Kubernetes probes."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from poolkeeper.worker.settings import StartupError
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def serve_health(
+    address: tuple[str, int], unwatched: Callable[[], list[str]]
+) -> AsyncIterator[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        # No dependency counts here: a restart would not mend it.
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        if kinds := unwatched():
+            return web.Response(status=503, text=f"not watching {', '.join(kinds)}\n")
+        return web.Response(text="ok\n")
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *address).start()
+        except OSError as error:
+            host, port = address
+            raise StartupError(f"cannot listen on {host}:{port}: {error.strerror}") from None
+        log.info("Serving /healthz and /readyz on %s:%s", *runner.addresses[0][:2])
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,91 @@
+"""The operator process: `poolkeeper run`."""
+
+import asyncio
+import logging
+import signal
+from contextlib import AsyncExitStack, suppress
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.discovery import discover
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.definitions import activities
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import task_queue
+from poolkeeper.worker import startup
+from poolkeeper.worker.health import serve_health
+from poolkeeper.worker.settings import Settings, StartupError
+from poolkeeper.worker.signaller import Signaller
+from poolkeeper.worker.watchers import Watchers
+from poolkeeper.workflows.pool import WorkerPoolWorkflow
+
+log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 5
+
+
+async def run(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT. Raises `StartupError` if it cannot begin."""
+    operating = asyncio.create_task(_operate(settings))
+
+    def stop() -> None:
+        if not operating.cancelling():
+            log.info("Stopping")
+            operating.cancel()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    with suppress(asyncio.CancelledError):
+        await operating
+
+
+async def _operate(settings: Settings) -> None:
+    async with AsyncExitStack() as stack:
+        try:
+            client = await stack.enter_async_context(await KubeClient.connect())
+            await startup.require_crds(client)
+            temporal = await startup.connect_temporal()
+            installation = await startup.installation_name(client, settings)
+            catalog = await discover(client, settings.allowed_kinds)
+        except KubeError as error:
+            raise StartupError(f"cannot use the Kubernetes cluster: {error}") from None
+        world = World(client, installation, settings.namespaces, catalog)
+        if settings.http_address:
+            await stack.enter_async_context(serve_health(settings.http_address, world.unwatched))
+        await startup.warn_without_guard(client)
+
+        scope = ", ".join(settings.namespaces) or "all namespaces"
+        log.info("Installation %s keeps the pools in %s", installation, scope)
+        watchers = Watchers(world, settings.allowed_kinds)
+        signaller = Signaller(world, temporal, settings.resync, watchers.want_kinds)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(signaller.run())
+            group.create_task(watchers.run())
+            group.create_task(_work(temporal, world))
+
+
+async def _work(temporal: Client, world: World) -> None:
+    """Run the Temporal worker. It rides out an outage, but not, say, a missing namespace."""
+    while True:
+        worker = Worker(
+            temporal,
+            task_queue=task_queue(world.installation),
+            workflows=[WorkerPoolWorkflow],
+            activities=activities(world),
+            workflow_runner=SandboxedWorkflowRunner(
+                # The workflow's modules hold no state, so each run need not import them anew.
+                restrictions=SandboxRestrictions.default.with_passthrough_modules("poolkeeper")
+            ),
+            # How long a dead replica's workflows wait before another replica takes them.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            graceful_shutdown_timeout=timedelta(seconds=5),
+        )
+        try:
+            await worker.run()
+        except Exception as error:
+            log.error("The Temporal worker stopped, and will restart: %s", error.__cause__ or error)
+            await asyncio.sleep(_RESTART_SECONDS)

@@ -1,0 +1,19 @@
+"""How an operator process is set up."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+
+class StartupError(Exception):
+    """The operator cannot start. The message is one line that names the cause and the mend."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    installation: str | None
+    operator_namespace: str | None
+    namespaces: tuple[str, ...]
+    """None means all."""
+    allowed_kinds: tuple[str, ...]
+    resync: timedelta
+    http_address: tuple[str, int] | None

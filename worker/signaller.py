@@ -1,0 +1,175 @@
+"""Telling a pool's workflow to look again, when and only when there is something to do."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from poolkeeper.activities.clusters.store import Key
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import PoolRef, task_queue
+from poolkeeper.plan.plan import Agenda
+from poolkeeper.plan.planner import plan
+from poolkeeper.worker.stand_in import stand_in_for_workflow
+from poolkeeper.workflows.pool import WorkerPoolWorkflow
+
+log = logging.getLogger(__name__)
+
+_SIGNAL_TIMEOUT = 2.0
+_SIGNALS_AT_ONCE = 32
+_STALLED_AFTER = 3.0
+_FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
+# The first change is looked at at once. The gap between looks widens while a burst lasts.
+_FIRST_GAP, _LAST_GAP = 0.005, 0.1
+
+
+class Signaller:
+    """Runs the planner on the cache. A pool has a task here only while it is not settled."""
+
+    def __init__(
+        self, world: World, temporal: Client, resync: timedelta, want_kinds: Callable[[], None]
+    ) -> None:
+        self._world, self._temporal, self._resync = world, temporal, resync
+        self._want_kinds = want_kinds
+        self._group = asyncio.TaskGroup()
+        self._changed: dict[PoolRef, asyncio.Event] = {}
+        self._sweep_due = asyncio.Event()
+        self._slots = asyncio.Semaphore(_SIGNALS_AT_ONCE)
+
+    async def run(self) -> NoReturn:
+        listeners = self._world.listeners
+        async with self._group:
+            listeners.pool_changed, listeners.all_changed = self._on_change, self._sweep_due.set
+            try:
+                while True:
+                    await self._sweep()
+            finally:
+                listeners.pool_changed = lambda _: None
+
+    async def _sweep(self) -> None:
+        """Look at every pool, and at whatever is ours and has none."""
+        self._sweep_due.clear()
+        for ref in self._world.refs():
+            self._look_at(ref)
+            await asyncio.sleep(0)
+        await _wait(self._sweep_due, self._resync.total_seconds())
+
+    def _on_change(self, key: Key) -> None:
+        self._look_at(PoolRef(self._world.installation, *key))
+
+    def _look_at(self, ref: PoolRef) -> None:
+        if ref not in self._changed:
+            self._changed[ref] = asyncio.Event()
+            self._group.create_task(self._attend(ref))
+        self._changed[ref].set()
+
+    async def _attend(self, ref: PoolRef) -> None:
+        try:
+            await self._until_settled(ref, self._changed[ref])
+        except Exception:
+            log.exception("%s: cannot plan; trying again at the next change or resync", ref)
+        finally:
+            del self._changed[ref]
+
+    async def _until_settled(self, ref: PoolRef, changed: asyncio.Event) -> None:
+        reminder, gap = _Reminder(), _FIRST_GAP
+        while True:
+            changed.clear()
+            started = time.monotonic()
+            agenda = self._plan(ref)
+            planning = time.monotonic() - started
+            news = self._is_news(ref, agenda)
+            if news or reminder.is_due(agenda):
+                reminder.note(news, await self._signal(ref, agenda))
+                if reminder.failing_for() >= _STALLED_AFTER:
+                    await stand_in_for_workflow(self._world, ref, reminder.error)
+
+            await asyncio.sleep(max(gap, 2 * planning))
+            gap = min(gap * 2, _LAST_GAP) if changed.is_set() else _FIRST_GAP
+            if (timeout := reminder.seconds_left(agenda)) is None and not changed.is_set():
+                return
+            await _wait(changed, timeout)
+
+    def _plan(self, ref: PoolRef) -> Agenda:
+        result = plan(self._world.cached(ref), datetime.now(UTC))
+        if any(fault.reason in ("UnknownKind", "KindNotAllowed") for fault in result.faults):
+            self._want_kinds()
+        return result.agenda()
+
+    def _is_news(self, ref: PoolRef, agenda: Agenda) -> bool:
+        """Whether the workflow may not know of this. Either way it counts as known afterwards."""
+        known = self._world.known_to_workflow.pop(ref, None)
+        if agenda.finished:
+            return known is not None and not known.finished
+        self._world.known_to_workflow[ref] = agenda
+        known = known or Agenda()
+        # The workflow observes after each batch, so a lane that is at work needs no telling.
+        return any(
+            batch not in known.batches and (ref, batch.lane) not in self._world.working
+            for batch in agenda.batches
+        ) or agenda.wake_at not in (None, known.wake_at)
+
+    async def _signal(self, ref: PoolRef, agenda: Agenda) -> str | None:
+        """Returns the error, if any."""
+        reason = ", ".join(batch.summary for batch in agenda.batches)
+        reason = reason or ("the pool is gone" if agenda.finished else "a deadline has changed")
+        try:
+            async with self._slots, asyncio.timeout(_SIGNAL_TIMEOUT):
+                await self._temporal.start_workflow(
+                    WorkerPoolWorkflow.run,
+                    ref,
+                    id=ref.workflow_id,
+                    task_queue=task_queue(ref.installation),
+                    start_signal="reconcile",
+                    start_signal_args=[reason],
+                    rpc_timeout=timedelta(seconds=_SIGNAL_TIMEOUT),
+                )
+        except (RPCError, TimeoutError) as error:
+            return str(error) or "no answer"
+        return None
+
+
+class _Reminder:
+    """When to signal again although nothing has changed: the workflow may have been terminated,
+    or have looked through a replica that lags."""
+
+    def __init__(self) -> None:
+        self._delay = _FIRST_REMINDER
+        self._due = time.monotonic() + self._delay
+        self._failing_since: float | None = None
+        self.error = ""
+
+    def is_due(self, agenda: Agenda) -> bool:
+        return bool(agenda.batches) and time.monotonic() >= self._due
+
+    def note(self, news: bool, error: str | None) -> None:
+        now = time.monotonic()
+        self._delay = _FIRST_REMINDER if news else min(self._delay * 2, _LAST_REMINDER)
+        if error is None:
+            self._failing_since = None
+        else:
+            self._failing_since, self.error = self._failing_since or now, error
+            self._delay = min(0.5 + self.failing_for() / 4, _LAST_RETRY)
+        self._due = now + self._delay
+
+    def failing_for(self) -> float:
+        return 0 if self._failing_since is None else time.monotonic() - self._failing_since
+
+    def seconds_left(self, agenda: Agenda) -> float | None:
+        """None if the pool is settled."""
+        waits = [self._due - time.monotonic()] if agenda.batches else []
+        if agenda.wake_at is not None:
+            waits.append((agenda.wake_at - datetime.now(UTC)).total_seconds())
+        return min(waits, default=None)
+
+
+async def _wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -1,0 +1,28 @@
+"""The two things that the watchers do themselves while Temporal is down. All else waits."""
+
+from datetime import UTC, datetime
+
+from poolkeeper.activities.pool import set_status
+from poolkeeper.activities.turn import Turn
+from poolkeeper.activities.workers import drain
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.plan import Job
+from poolkeeper.plan.status import with_condition
+from poolkeeper.plan.steps import REGISTRY_LANE, Drain, WriteStatus
+
+
+async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
+    """Take dying pods out of service, and say that the pool is stalled."""
+    turn = Turn(world, Job(ref, REGISTRY_LANE))
+    await drain(turn, [step for step in turn.planned(Drain) if step.dying])
+
+    if (pool := turn.pool) is None:
+        return
+    stalled = pool.status.condition("Stalled")
+    if stalled is None or stalled.status != "True":
+        message = f"cannot signal the pool's workflow: {error}"
+        status = with_condition(
+            pool.status, "Stalled", True, "TemporalUnreachable", message, datetime.now(UTC)
+        )
+        await set_status(turn, pool, [WriteStatus(status)])

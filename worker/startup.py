@@ -1,0 +1,99 @@
+"""What must be in place before the operator starts. Afterwards it outlives any outage."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER, WORKER_POOL, Kind
+from poolkeeper.api.manifests import guard
+from poolkeeper.worker.settings import Settings, StartupError
+
+log = logging.getLogger(__name__)
+
+_INSTALLATION = "poolkeeper-installation"
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_TEMPORAL_TIMEOUT = 10
+
+
+async def require_crds(client: KubeClient) -> None:
+    try:
+        served = (await client.request("GET", f"/apis/{API_VERSION}"))["resources"]
+    except KubeError as error:
+        if error.status != 404:
+            raise
+        served = []
+    missing = {WORKER_POOL.name, WORKER.name} - {resource["kind"] for resource in served}
+    if missing:
+        raise StartupError(
+            f"the cluster at {client.server} has no CRD for {' or '.join(sorted(missing))};"
+            " install them with `poolkeeper crds --with-guard | kubectl apply -f -`"
+        )
+
+
+async def warn_without_guard(client: KubeClient) -> None:
+    binding = guard()[-1]
+    kind = Kind(binding["apiVersion"], binding["kind"], "validatingadmissionpolicybindings")
+    with suppress(KubeError):  # The operator needs no right to read it.
+        if await client.get(kind, None, binding["metadata"]["name"]) is None:
+            log.warning(
+                "The admission guard is not installed, so a ReplicaSet can still delete a busy"
+                " pod; install it with `poolkeeper crds --with-guard | kubectl apply -f -`"
+            )
+
+
+async def installation_name(client: KubeClient, settings: Settings) -> str:
+    """The given name, or one that the first replica to start generates for all."""
+    if settings.installation:
+        return settings.installation
+    namespace = settings.operator_namespace or (
+        _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+    )
+    stored = await client.get(CONFIG_MAP, namespace, _INSTALLATION)
+    if stored is None:
+        body = {"metadata": {"name": _INSTALLATION}, "data": {"name": f"pk-{secrets.token_hex(4)}"}}
+        try:
+            stored = await client.create(CONFIG_MAP, namespace, body)
+        except KubeError as error:
+            if error.status != 409:
+                raise StartupError(
+                    f"cannot store an installation name in namespace {namespace}: {error};"
+                    " give one with --installation"
+                ) from None
+            return await installation_name(client, settings)
+    if not (name := (stored.get("data") or {}).get("name")):
+        raise StartupError(f"ConfigMap {namespace}/{_INSTALLATION} has no `name`; restore it")
+    return str(name)
+
+
+async def connect_temporal() -> Client:
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StartupError(f"the TEMPORAL_* settings are unusable: {error}") from None
+    address = config.setdefault("target_host", "localhost:7233")
+    namespace = config.setdefault("namespace", "default")
+    try:
+        async with asyncio.timeout(_TEMPORAL_TIMEOUT):
+            client = await Client.connect(**config, data_converter=pydantic_data_converter)
+            request = DescribeNamespaceRequest(namespace=namespace)
+            await client.workflow_service.describe_namespace(request)
+    except RPCError as error:
+        missing = error.status == RPCStatusCode.NOT_FOUND
+        cause = f"has no namespace {namespace}; check TEMPORAL_NAMESPACE" if missing else error
+        raise StartupError(f"Temporal at {address} {'' if missing else 'says: '}{cause}") from None
+    except (RuntimeError, TimeoutError, ValueError) as error:
+        cause = "connection refused" if "ConnectionRefused" in str(error) else str(error)
+        raise StartupError(
+            f"cannot reach Temporal at {address}: {cause or 'timed out'}; check TEMPORAL_ADDRESS"
+        ) from None
+    return client

@@ -1,0 +1,67 @@
+"""Keeping a watch open for every collection, as kinds come and go."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from poolkeeper.activities.clusters.discovery import discover
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.store import Store
+from poolkeeper.activities.world import World
+from poolkeeper.api.kinds import WORKER_POOL, Kind
+from poolkeeper.worker.watch import Watch
+
+log = logging.getLogger(__name__)
+
+_DISCOVERY_SECONDS = 3
+
+
+class Watchers:
+    def __init__(self, world: World, allowed_kinds: Sequence[str]) -> None:
+        self._world = world
+        self._allowed_kinds = allowed_kinds
+        self._tasks: dict[Store[Any], asyncio.Task[NoReturn]] = {}
+        self._kind_wanted = asyncio.Event()
+        world.listeners.reconnected = self._reconnected
+
+    def want_kinds(self) -> None:
+        """A pool names a kind that is not served. Its CRD may have been installed since."""
+        self._kind_wanted.set()
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._match_stores(group)
+                await asyncio.sleep(_DISCOVERY_SECONDS)
+                errors = (store.last_error for store in self._world.stores())
+                if self._kind_wanted.is_set() or any(e and e.status == 404 for e in errors):
+                    await self._rediscover()
+
+    def _match_stores(self, group: asyncio.TaskGroup) -> None:
+        for store in self._tasks.keys() - set(self._world.stores()):
+            self._tasks.pop(store).cancel()
+        for collection in self._world.collections():
+            for namespace, store in collection.stores.items():
+                if store not in self._tasks:
+                    labels = collection.source.labels
+                    watch = Watch(collection.client, collection.kind, namespace, store, labels)
+                    self._tasks[store] = group.create_task(watch.run())
+
+    async def _rediscover(self) -> None:
+        cluster = self._world.local
+        try:
+            catalog = await discover(cluster.client, self._allowed_kinds)
+        except KubeError as error:
+            log.info("Discovering kinds: %s", error)
+            return
+        if catalog != cluster.catalog:
+            self._kind_wanted.clear()
+            cluster.adopt(catalog)
+            self._world.listeners.all_changed()
+
+    def _reconnected(self, kind: Kind) -> None:
+        # After an outage the watches return one by one. The late ones have not failed.
+        if kind == WORKER_POOL:
+            for store in self._world.stores():
+                store.forgive()

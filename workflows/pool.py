@@ -1,0 +1,132 @@
+"""The workflow that keeps one pool, from its creation to the end of its cleanup.
+
+It holds nothing that Kubernetes does not: every run begins by observing. So continuing as new, a
+termination and a wiped Temporal all lose only history.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
+
+with workflow.unsafe.imports_passed_through():
+    from poolkeeper.api.names import PoolRef
+    from poolkeeper.plan.plan import Agenda, Batch, Job
+    from poolkeeper.workflows.lanes import Lanes
+
+# Old runs are retired, so that old code paths can be.
+_LONGEST_RUN = timedelta(days=1)
+# Past this, no batch starts until the lanes are empty and the run has continued as new.
+_LONGEST_HISTORY = 8000
+_SHORTEST_TIMER = timedelta(milliseconds=50)
+_AFTER_FAILED_OBSERVATION = timedelta(seconds=30)
+
+# A few tries, and then the pool is planned again: the batch may no longer be wanted.
+_RETRIES = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_attempts=3)
+
+
+@dataclass(frozen=True)
+class State:
+    """The answer to the query `state`."""
+
+    passes: int
+    last_reason: str
+    running: list[Batch]
+    planned: list[Batch]
+    wake_at: datetime | None
+
+
+@workflow.defn
+class WorkerPoolWorkflow:
+    @workflow.init
+    def __init__(self, pool: PoolRef) -> None:
+        self._pool = pool
+        self._lanes = Lanes()
+        self._agenda = Agenda()
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._stale = True
+        self._passes = 0
+        self._last_reason = ""
+
+    @workflow.run
+    async def run(self, pool: PoolRef) -> None:
+        while True:
+            await self._observe()
+            idle = not self._lanes.running
+            if idle and self._agenda.finished and not self._stale:
+                return
+            if idle and self._passes > 1 and self._is_worn():
+                workflow.continue_as_new(pool)
+            if workflow.info().get_current_history_length() < _LONGEST_HISTORY:
+                self._start_batches()
+            await self._wait()
+
+    @workflow.signal
+    def reconcile(self, reason: str = "") -> None:
+        """Look again. The reason is for people reading the history."""
+        self._stale = True
+        self._last_reason = reason[:200]
+
+    @workflow.query
+    def state(self) -> State:
+        running = list(self._lanes.running.values())
+        agenda = self._agenda
+        return State(self._passes, self._last_reason, running, agenda.batches, agenda.wake_at)
+
+    async def _observe(self) -> None:
+        self._stale = False
+        self._passes += 1
+        try:
+            self._agenda = await workflow.execute_local_activity(
+                "observe",
+                self._pool,
+                result_type=Agenda,
+                start_to_close_timeout=timedelta(seconds=30),
+                retry_policy=RetryPolicy(maximum_attempts=1),
+                summary="observe",
+            )
+        except (ActivityError, ApplicationError) as error:
+            if is_cancelled_exception(error):
+                raise
+            self._agenda = Agenda(wake_at=workflow.now() + _AFTER_FAILED_OBSERVATION)
+
+    def _start_batches(self) -> None:
+        for batch in self._lanes.admit(self._agenda.batches, workflow.now()):
+            self._tasks[batch.lane] = asyncio.create_task(self._perform(batch))
+
+    async def _perform(self, batch: Batch) -> None:
+        # What a failed batch left undone is in the next plan, and its error in the pool's status.
+        with suppress(ActivityError):
+            await workflow.execute_activity(
+                batch.action,
+                Job(self._pool, batch.lane),
+                start_to_close_timeout=timedelta(minutes=2),
+                heartbeat_timeout=timedelta(seconds=10),
+                retry_policy=_RETRIES,
+                summary=batch.summary,
+            )
+        self._lanes.release(batch, workflow.now())
+        self._stale = True
+
+    async def _wait(self) -> None:
+        """Until a signal, a finished batch or a deadline. At rest there is no timer."""
+        alarms = [(self._agenda.wake_at, "next deadline"), (self._lanes.next_retry(), "back off")]
+        at, summary = min(((at, why) for at, why in alarms if at), default=(None, None))
+        timeout = None if at is None else max(at - workflow.now(), _SHORTEST_TIMER)
+        if not self._stale:
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    lambda: self._stale, timeout=timeout, timeout_summary=summary
+                )
+
+    def _is_worn(self) -> bool:
+        info = workflow.info()
+        return (
+            info.is_continue_as_new_suggested()
+            or info.get_current_history_length() >= _LONGEST_HISTORY
+            or workflow.now() - info.start_time >= _LONGEST_RUN
+        )
