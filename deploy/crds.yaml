@@ -163,8 +163,8 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: maxSurge and maxUnavailable cannot both be zero
-                  rule: '!(string(self.maxSurge) in [''0'', ''0%''] && string(self.maxUnavailable) in
-                    [''0'', ''0%''])'
+                  rule: '!(has(self.maxSurge) && string(self.maxSurge) in [''0'', ''0%''] && string(self.maxUnavailable)
+                    in [''0'', ''0%''])'
                 default: {}
             required:
             - template

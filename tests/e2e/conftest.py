@@ -1,0 +1,22 @@
+import pytest
+
+from poolkeeper.api import manifests
+from poolkeeper.sandbox.stack import Sandbox
+from support.site import Site
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    # So low that runs continue as new all through the tests, as they would in a year's use.
+    config = {"limit.historyCount.suggestContinueAsNew": 300}
+    installed = manifests.crds() + manifests.guard()
+    directory = tmp_path_factory.mktemp("stack")
+    with Sandbox.start(directory, temporal_config=config, manifests=installed) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+async def site(stack, tmp_path):
+    async with Site(stack, tmp_path) as site:
+        yield site
+        site.check_promises()

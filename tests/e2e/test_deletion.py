@@ -1,0 +1,160 @@
+"""However a pool goes, its work finishes and its workers leave the registry."""
+
+import pytest
+from temporalio.client import WorkflowExecutionStatus
+
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import (
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    NAMESPACE,
+    POD,
+    REPLICA_SET,
+    WORKER,
+)
+from support.pools import entry, names, uid
+from support.waiting import eventually
+
+EVERYTHING = (WORKER, POD, REPLICA_SET, DEPLOYMENT, CONTROLLER_REVISION, CONFIG_MAP)
+
+
+async def workflow_completes(pool):
+    async def check():
+        return (await pool.workflow.describe()).status == WorkflowExecutionStatus.COMPLETED
+
+    await eventually(check)
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
+async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, propagation):
+    pool = await site.settled_pool(replicas=3, resources=[entry()])
+    busy = (await pool.pods())[:2]
+    await pool.claim(*busy)
+
+    await pool.delete(propagation)
+
+    await pool.has_exactly(busy)
+    await pool.draining(2)
+    assert "2 busy workers" in await pool.condition("Progressing", reason="Deleting")
+    settings = await site.get(CONFIG_MAP, "crew-settings")
+    await site.delete(CONFIG_MAP, settings)
+    await site.replaced(CONFIG_MAP, settings)
+
+    await pool.finish(*busy)
+    await pool.gone()
+    assert [await pool.owned(kind) for kind in (WORKER, DEPLOYMENT, CONFIG_MAP)] == [[], [], []]
+    for kind in EVERYTHING:
+        await pool.count(kind, 0)
+    await workflow_completes(pool)
+
+
+async def test_deletion_waits_no_longer_than_the_drain_timeout(site):
+    pool = await site.settled_pool(drain={"timeout": "1s"})
+    pods = await pool.pods()
+    await pool.claim(*pods)
+    site.may_die_busy |= names(pods)
+
+    await pool.delete()
+
+    await pool.gone()
+    assert await pool.owned(WORKER) == []
+
+
+@pytest.mark.parametrize("operator_is_up", [True, False], ids=["seen", "finalizer stripped"])
+async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(site, operator_is_up):
+    pool = await site.settled_pool(replicas=3, resources=[entry()])
+    pods = await pool.pods()
+    await pool.make_unready(pods[0])
+    await pool.claim(pods[1])
+
+    if not operator_is_up:
+        await site.operator.stop()
+        await pool.strip_finalizers()
+    await pool.delete("Orphan")
+    await pool.gone()
+    if not operator_is_up:
+        await site.operator.start()
+
+    await pool.count(WORKER, 0)
+    await workflow_completes(pool)
+    await pool.has_exactly(pods)
+
+    await pool.create(replicas=3, resources=[entry()])
+    await pool.in_state(pods[1], "Active")
+    await pool.condition("Ready", "False", "WaitingForPods")
+    await pool.has_exactly(pods)
+
+    # The earlier orphaning is forgotten.
+    await pool.delete()
+    await pool.gone()
+    await pool.count(POD, 0)
+
+
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
+async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(site, busy):
+    pool = await site.settled_pool(replicas=3)
+    pods = await pool.pods()
+    await pool.make_unready(pods[0])
+    if busy:
+        await pool.claim(pods[1])
+    await site.operator.kill()
+    await pool.strip_finalizers()
+    await pool.delete()
+    await pool.gone()
+
+    await site.operator.start()
+
+    await pool.count(WORKER, 0)
+    await workflow_completes(pool)
+    if busy:
+        await pool.has_exactly(pods)
+        anchor = await site.get(CONFIG_MAP, pool.ref.anchor)
+        assert anchor["data"] == {marks.ORPHANED: "true"}
+        await site.delete(CONFIG_MAP, anchor)
+        site.may_die_busy |= names(pods)
+    for kind in EVERYTHING:
+        await pool.count(kind, 0)
+
+
+async def test_a_namesake_is_untouched_by_a_late_signal_and_by_a_stale_view_of_the_old_pool(site):
+    pool = await site.settled_pool(replicas=2, resources=[entry()])
+    await pool.delete()
+    await pool.gone()
+    await workflow_completes(pool)
+
+    # One replica goes on believing that the pool is gone. The other brings up its namesake.
+    site.proxy.silence_watches("workerpools")
+    site.operator.service.pause()
+    fresh = site.new_operator()
+    await fresh.start()
+    await (await pool.create(replicas=2, resources=[entry()])).settled()
+    before = [{uid(obj) for obj in await pool.owned(kind)} for kind in EVERYTHING]
+    await fresh.stop()
+    writes, calls = len(site.proxy.writes()), len(site.proxy.calls)
+
+    site.operator.service.resume()
+    await pool.workflow.signal("reconcile", "the pool is gone")
+
+    def live_checks():
+        return [c for c in site.proxy.calls[calls:] if (c.verb, c.plural) == ("list", "workers")]
+
+    await eventually(lambda: len(live_checks()) >= 3)
+    assert site.proxy.writes()[writes:] == []
+    assert [{uid(obj) for obj in await pool.owned(kind)} for kind in EVERYTHING] == before
+
+
+async def test_deleting_the_namespace_is_not_held_up(site):
+    pool = await site.settled_pool(replicas=2, resources=[entry()])
+    pods = await pool.pods()
+    await pool.claim(*pods)
+    site.may_die_busy |= names(pods)
+
+    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+
+    await pool.gone()
+
+    async def is_gone():
+        return await site.kube.get(NAMESPACE, None, site.namespace) is None
+
+    await eventually(is_gone)

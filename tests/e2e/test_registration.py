@@ -1,0 +1,244 @@
+"""No ghosts: the registry follows the pods."""
+
+import os
+import signal
+
+import pytest
+
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import EVENT, POD, WORKER
+from poolkeeper.sandbox.node.names import IGNORE, READY
+from support.pools import SLEEPER, names, template, uid
+from support.waiting import eventually
+
+HELD = {"metadata": {"finalizers": ["example.com/hold"]}}
+LET_GO = {"metadata": {"finalizers": []}}
+
+
+def kill_container(pod):
+    container = pod["status"]["containerStatuses"][0]["containerID"]
+    os.kill(int(container.removeprefix("process://")), signal.SIGKILL)
+
+
+async def test_ready_pods_are_registered_and_follow_readiness(site):
+    pool = await site.settled_pool(replicas=2, capacity=3)
+    pod, _ = await pool.pods()
+    version = (await pool.status())["currentVersion"]
+
+    worker = await pool.worker(pod)
+    assert worker["metadata"]["labels"] == pool.ref.labels(version)
+    assert worker["spec"] == {
+        "pool": "crew",
+        "version": version,
+        "cluster": "local",
+        "podName": pod["metadata"]["name"],
+        "nodeName": pod["spec"]["nodeName"],
+        "address": pod["status"]["podIP"],
+        "capacity": 3,
+        "state": "Active",
+        "claims": [],
+    }
+
+    await pool.claim(pod)
+    await pool.make_unready(pod)
+    await pool.condition("Ready", "False", "WaitingForPods")
+    await pool.annotate(pod, READY, None)
+    assert (await pool.in_state(pod, "Active"))["spec"]["claims"] == ["job"]
+
+    await site.patch(WORKER, worker, {"spec": {"address": "wrong"}})
+    await pool.edit(capacity=None)
+    await pool.settled()
+    corrected = (await pool.worker(pod))["spec"]
+    assert corrected["address"] == pod["status"]["podIP"] and "capacity" not in corrected
+
+
+async def test_a_deleted_or_unlabelled_record_comes_back(site):
+    pool = await site.settled_pool(replicas=2)
+    first, second = await pool.pods()
+    await pool.claim(second)
+
+    await site.delete(WORKER, await pool.worker(first))
+    await site.patch(WORKER, await pool.worker(second), {"metadata": {"labels": None}})
+
+    await pool.count(WORKER, 2)
+    assert (await pool.worker(second))["spec"]["claims"] == ["job"]
+
+
+async def test_a_terminating_pod_without_an_ip_is_draining_and_cannot_be_claimed(site):
+    pool = await site.settled_pool()
+    (pod,) = await pool.pods()
+    await site.operator.stop()
+    await pool.annotate(pod, IGNORE, "true")
+    await site.patch(POD, pod, HELD)
+    await site.delete(POD, pod)
+    await site.patch(POD, pod, {"status": {"podIP": None, "podIPs": None}}, "status")
+    await site.operator.start()
+
+    await pool.in_state(pod, "Draining")
+    with pytest.raises(KubeError, match="only an Active worker can be claimed"):
+        await pool.claim(pod)
+
+    await site.patch(POD, pod, LET_GO)
+    await pool.annotate(pod, IGNORE, None)
+    await pool.in_state(pod, None)
+
+
+async def test_a_terminating_pod_that_never_had_a_record_gets_none(site):
+    pool = await site.settled_pool()
+    await site.operator.stop()
+    await site.delete(POD, (await pool.pods())[0])
+
+    async def ready_successor():
+        return [p for p in await pool.pods() if p["status"].get("podIP")]
+
+    (unseen,) = await eventually(ready_successor)
+    await pool.annotate(unseen, IGNORE, "true")
+    await site.delete(POD, unseen)
+    await site.operator.start()
+
+    await pool.in_state((await eventually(ready_successor))[0], "Active")
+    await pool.settled()
+    assert uid(unseen) not in site.worker_history.states
+    assert "WARNING" not in site.operator.log and "ERROR" not in site.operator.log
+
+
+async def test_no_worker_is_deregistered_while_pools_are_still_being_listed(site):
+    pool = await site.settled_pool(replicas=3)
+    await site.operator.stop()
+    writes = len(site.proxy.writes())
+
+    slow = site.proxy.hold("list", "workerpools")
+    await site.operator.start("--resync=50ms", ready=False)
+
+    async def only_pools_are_missing():
+        return await site.operator.probe("/readyz") == (503, "not watching workerpools\n")
+
+    await eventually(only_pools_are_missing)
+    passes = (await pool.workflow.query("state"))["passes"]
+    await pool.workflow.signal("reconcile", "a late signal")
+
+    async def has_looked():
+        return (await pool.workflow.query("state"))["passes"] != passes
+
+    await eventually(has_looked)
+    slow.lift()
+    await eventually(site.operator.is_ready)
+    await pool.settled()
+    assert site.proxy.writes()[writes:] == []
+
+
+async def test_a_failing_deregistration_shows_and_completes_after_a_restart(site):
+    pool = await site.settled_pool(replicas=2)
+    first, second = await pool.pods()
+    refusal = site.proxy.fail("delete", "workers")
+    await site.delete(POD, first)
+    message = await pool.condition("Degraded", reason="ActivityFailing")
+    assert "deregister_workers" in message and "injected fault" in message
+
+    # It holds up nothing else in its lane.
+    await pool.make_unready(second)
+    await pool.annotate(second, READY, None)
+
+    await site.operator.kill()
+    refusal.lift()
+    assert await pool.worker(first)
+    await site.operator.start()
+    await pool.in_state(first, None)
+    await pool.settled()
+
+
+async def test_a_pod_that_vanished_during_downtime_is_deregistered_despite_a_failed_page(site):
+    pool = await site.settled_pool(replicas=2)
+    vanished, kept = await pool.pods()
+    await site.operator.stop()
+    await site.delete(POD, vanished)
+    # Another pool's records, which sort first and push ours onto the second page.
+    filler = await pool.worker(kept)
+    labels = {marks.INSTALLATION: site.installation}
+    for number in range(500):
+        await site.create(WORKER, f"0-{number}", metadata={"labels": labels}, spec=filler["spec"])
+
+    page = site.proxy.fail("list", "workers", times=1, when=lambda call: "continue" in call.query)
+    await site.operator.start()
+
+    await pool.in_state(vanished, None)
+    assert page.fired == 1
+    assert uid(await pool.worker(kept)) == uid(filler)
+
+
+async def test_a_restart_under_a_claim_is_reported_lost_and_the_pod_replaced(site):
+    pool = await site.settled_pool(template=template(command=SLEEPER))
+    (pod,) = await pool.pods()
+    await pool.claim(pod)
+
+    kill_container(pod)
+
+    assert (await pool.in_state(pod, "Lost"))["spec"]["claims"] == ["job"]
+    await eventually(lambda: uid(pod) not in site.pod_history.current)
+    await pool.ready()
+    assert names(await pool.pods()).isdisjoint(names([pod]))
+    events = await site.kube.items(EVENT, site.namespace, fields="reason=ClaimsLost")
+    assert pod["metadata"]["name"] in events[0]["message"]
+
+    await pool.in_state(pod, "Lost")
+    await pool.finish(pod)
+    await pool.in_state(pod, None)
+
+
+async def test_a_restart_while_idle_costs_nothing_even_if_it_was_missed(site):
+    pool = await site.settled_pool(template=template(command=SLEEPER))
+    (pod,) = await pool.pods()
+    await site.operator.stop()
+    kill_container(pod)
+
+    async def claim_is_later_than_restart():
+        (container,) = (await pool.pods())[0]["status"]["containerStatuses"]
+        assert container["restartCount"] == 1 and container["ready"]
+        await pool.finish(pod)
+        await pool.claim(pod)
+        written = max(f["time"] for f in (await pool.worker(pod))["metadata"]["managedFields"])
+        return written > container["state"]["running"]["startedAt"]
+
+    await eventually(claim_is_later_than_restart)
+    await site.operator.start()
+
+    async def has_caught_up():
+        return (await pool.worker(pod))["metadata"]["annotations"][marks.EXITS] == "1"
+
+    await eventually(has_caught_up)
+    assert (await pool.worker(pod))["spec"]["state"] == "Active"
+
+
+async def test_a_stale_cache_cannot_get_a_live_worker_deregistered(site):
+    pool = await site.settled_pool()
+    await site.operator.stop()
+    await site.operator.start()
+    site.proxy.silence_watches("pods")
+    await pool.edit(replicas=2)
+    pods = await pool.count(POD, 2)
+    (unseen,) = [pod for pod in pods if not await pool.worker(pod)]
+
+    # As a replica with a fresher cache would register it.
+    (known,) = await pool.owned(WORKER)
+    spec = known["spec"] | {"podName": unseen["metadata"]["name"]}
+    labels = known["metadata"]["labels"]
+    await site.create(WORKER, uid(unseen), metadata={"labels": labels}, spec=spec)
+
+    def checks():
+        return [c for c in site.proxy.calls if c.verb == "get" and c.name == spec["podName"]]
+
+    await eventually(lambda: len(checks()) >= 2)
+    assert [call for call in site.proxy.writes("workers") if call.verb == "delete"] == []
+
+
+async def test_a_pod_that_only_borrows_the_labels_is_left_alone(site):
+    pool = await site.settled_pool()
+    labels = pool.ref.labels((await pool.status())["currentVersion"])
+    bystander = await site.create(POD, "bystander", metadata={"labels": labels}, **template())
+
+    await pool.delete()
+    await pool.gone()
+
+    assert names(await pool.pods()) == {"bystander"}
+    assert uid(bystander) not in site.worker_history.states

@@ -1,0 +1,87 @@
+"""A changed template is a new version, which replaces the old without killing work."""
+
+import pytest
+
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
+from support.pools import entry, names, template, uid
+from support.witness import is_ending
+
+
+def version_of(pod):
+    return pod["metadata"]["labels"][marks.VERSION]
+
+
+def running_totals(history, counts):
+    current = {}
+    for state in history.timeline():
+        current[uid(state)] = counts(state)
+        yield sum(current.values())
+
+
+@pytest.mark.parametrize(("surge", "unavailable"), [(2, 0), (0, 2)])
+async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site, surge, unavailable):
+    rollout = {"maxSurge": surge, "maxUnavailable": unavailable}
+    pool = await site.settled_pool(
+        replicas=6, rollout=rollout, resources=[entry(scope="Version")], version="one"
+    )
+    busy = (await pool.pods())[2]
+    await pool.claim(busy)
+
+    await pool.edit(template=template("v2"), version="two")
+
+    await pool.condition("Progressing", reason="WaitingForBusyWorkers" if surge else None)
+    await pool.in_state(busy, "Draining")
+    assert names(p for p in await pool.pods() if version_of(p) == "one") >= names([busy])
+    assert await site.get(CONFIG_MAP, "crew-settings-one")
+    await pool.finish(busy)
+    await pool.settled()
+
+    status = await pool.status()
+    assert [(v["name"], v["state"]) for v in status["versions"]] == [("two", "Current")]
+    assert names(await pool.count(DEPLOYMENT, 1)) == {"crew-two"}
+    assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-two"}
+    assert names(await pool.count(CONFIG_MAP, 2)) == {pool.ref.anchor, "crew-settings-two"}
+
+    assert max(running_totals(site.pod_history, lambda pod: not is_ending(pod))) == 6 + surge
+    active = list(running_totals(site.worker_history, lambda w: w["spec"]["state"] == "Active"))
+    assert min(active[active.index(6) :]) == 6 - unavailable
+    drained = [w for w in site.worker_history.timeline() if w["spec"]["state"] == "Draining"]
+    first_drained = list(dict.fromkeys(w["metadata"]["name"] for w in drained))
+    assert uid(busy) in first_drained[-2:]
+
+
+async def test_a_version_that_never_gets_ready_leaves_the_old_one_scaled_and_repaired(site):
+    pool = await site.settled_pool(replicas=2, version="good")
+    good = await pool.pods()
+    await pool.edit(template=template("v2", ready=False), version="bad")
+    await pool.condition("Ready", "False", "RollingOut")
+    await pool.count(POD, 3)
+    assert names(await pool.pods()) > names(good)
+
+    old = await site.get(DEPLOYMENT, "crew-good")
+    await site.delete(DEPLOYMENT, old)
+    rebuilt = await site.replaced(DEPLOYMENT, old)
+    assert rebuilt["spec"]["template"] == old["spec"]["template"]
+    await pool.in_state(good[0], None)
+
+    await pool.edit(replicas=3, template=template("v1"), version="good")
+    await pool.settled()
+    assert [version_of(pod) for pod in await pool.count(POD, 3)] == ["good"] * 3
+
+
+async def test_an_edited_template_under_the_same_version_changes_nothing(site):
+    pool = await site.settled_pool(replicas=2, version="1.0")
+    pods = await pool.pods()
+
+    await pool.edit(template=template("v2"))
+    assert "spec.version is still 1.0" in await pool.condition("Degraded", reason="VersionReused")
+    await pool.has_exactly(pods)
+
+    await pool.edit(replicas=3)
+    images = {pod["spec"]["containers"][0]["image"] for pod in await pool.count(POD, 3)}
+    assert images == {"worker:v1"}
+
+    await pool.edit(version="1.1")
+    await pool.settled()
+    assert {version_of(pod) for pod in await pool.pods()} == {"1.1"}

@@ -1,0 +1,51 @@
+"""The operator as a real process, whose Kubernetes traffic goes through the test's proxy."""
+
+import asyncio
+import re
+import sys
+
+import aiohttp
+
+from support.waiting import eventually
+
+POOLKEEPER = [sys.executable, "-m", "poolkeeper"]
+
+
+class Operator:
+    def __init__(self, stack, name, kubeconfig, flags):
+        self._stack, self._name, self._kubeconfig = stack, name, kubeconfig
+        # No resync within a test, so that a sweep cannot make one pass by accident.
+        self._flags = ["--resync=1h", "--http-address=127.0.0.1:0", *flags]
+        self._earlier_logs = 0
+        self.service = None
+
+    async def start(self, *flags, ready=True):
+        self._earlier_logs = len(self.log)
+        argv = [*POOLKEEPER, "run", *self._flags, *flags]
+        self.service = self._stack.spawn(self._name, argv, {"KUBECONFIG": str(self._kubeconfig)})
+        self.address = await eventually(self._address)
+        if ready:
+            await eventually(self.is_ready)
+
+    async def stop(self):
+        return await asyncio.to_thread(self.service.stop)
+
+    async def kill(self):
+        await asyncio.to_thread(self.service.kill)
+
+    @property
+    def log(self):
+        return self.service.log.read_text() if self.service else ""
+
+    async def probe(self, path):
+        async with aiohttp.request("GET", f"http://{self.address}{path}") as response:
+            return response.status, await response.text()
+
+    async def is_ready(self):
+        return (await self.probe("/readyz"))[0] == 200
+
+    def _address(self):
+        if not self.service.running:
+            raise RuntimeError(f"the operator has exited:\n{self.log}")
+        found = re.search(r"/readyz on (\S+)", self.log[self._earlier_logs :])
+        return found and found[1]

@@ -1,0 +1,126 @@
+"""What one test has to itself: a namespace, an installation, an operator, and a witness."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+
+from temporalio.client import Client
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.api.kinds import NAMESPACE, POD, WORKER
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
+from poolkeeper.worker.watch import Watch
+from support.operator import POOLKEEPER, Operator
+from support.pools import Pool, uid
+from support.proxy import Proxy
+from support.waiting import eventually
+from support.witness import History, killed_while_busy
+
+
+class Site:
+    def __init__(self, stack, folder):
+        self.stack, self.cluster, self.folder = stack, stack.clusters[0], folder
+        self.pod_history, self.worker_history = History(), History()
+        self.may_die_busy = set()
+        self._operators = []
+
+    async def __aenter__(self):
+        held = self._held = AsyncExitStack()
+        client = await KubeClient.connect(self.cluster.kubeconfig, agent="test")
+        self.kube = await held.enter_async_context(client)
+        self.temporal = await Client.connect(self.stack.temporal_address)
+        self.proxy = await held.enter_async_context(Proxy(self.cluster))
+        self.namespace = self.installation = await self.new_namespace()
+        for kind, history in ((POD, self.pod_history), (WORKER, self.worker_history)):
+            held.callback(
+                asyncio.create_task(Watch(client, kind, self.namespace, history).run()).cancel
+            )
+        await eventually(lambda: self.pod_history.is_connected and self.worker_history.is_connected)
+        self.operator = self.new_operator()
+        return self
+
+    async def __aexit__(self, *_):
+        for operator in self._operators:
+            if operator.service:
+                await operator.kill()
+                print(operator.log)
+        await self._held.aclose()
+
+    def check_promises(self):
+        """What must hold at the end of every test."""
+        assert killed_while_busy(self.pod_history, self.worker_history) <= self.may_die_busy
+        for call in self.proxy.calls:
+            if call.verb == "delete":
+                assert call.body["preconditions"]["uid"] and call.body["propagationPolicy"]
+        for operator in self._operators:
+            assert "Traceback" not in operator.log
+
+    async def new_namespace(self):
+        made = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
+        name = made["metadata"]["name"]
+        self._held.push_async_callback(self.kube.delete, NAMESPACE, None, name, uid=uid(made))
+        await eventually(lambda: self.kube.get(SERVICE_ACCOUNT, name, "default"))
+        return name
+
+    def new_operator(self, installation=None, user=None):
+        name = f"{self.namespace}-operator-{len(self._operators)}"
+        flags = [f"--namespace={self.namespace}", f"--operator-namespace={self.namespace}"]
+        if installation != "":
+            flags.append(f"--installation={installation or self.installation}")
+        kubeconfig = self.proxy.kubeconfig(self.folder / f"{name}.kubeconfig", user)
+        self._operators.append(Operator(self.stack, name, kubeconfig, flags))
+        return self._operators[-1]
+
+    async def pool(self, name="crew", **spec):
+        """A new pool. The operator is started, unless the test has seen to that."""
+        if not any(operator.service for operator in self._operators):
+            await self.operator.start()
+        return await Pool(self, name).create(**spec)
+
+    async def settled_pool(self, name="crew", **spec):
+        return await (await self.pool(name, **spec)).settled()
+
+    async def get(self, kind, name):
+        return await self.kube.get(kind, self.namespace, name)
+
+    async def create(self, kind, name, **body):
+        metadata = {"name": name, **body.pop("metadata", {})}
+        return await self.kube.create(kind, self.namespace, {"metadata": metadata, **body})
+
+    async def patch(self, kind, obj, patch, subresource=""):
+        name = obj["metadata"]["name"]
+        return await self.kube.patch(kind, self.namespace, name, patch, subresource)
+
+    async def delete(self, kind, obj, **options):
+        name = obj["metadata"]["name"]
+        self.may_die_busy.add(name)
+        await self.kube.delete(kind, self.namespace, name, uid=uid(obj), **options)
+
+    async def replaced(self, kind, obj):
+        """Wait for a namesake with another UID, and return it."""
+
+        async def check():
+            found = await self.get(kind, obj["metadata"]["name"])
+            return found if found and uid(found) != uid(obj) else None
+
+        return await eventually(check)
+
+    async def kubectl(self, *arguments, **options):
+        kubectl = self.stack.bin / "kubectl"
+        return await self.command(kubectl, f"--namespace={self.namespace}", *arguments, **options)
+
+    async def poolkeeper(self, *arguments, **options):
+        return await self.command(*POOLKEEPER, *arguments, **options)
+
+    async def command(self, *argv, code=0, stdin="", env=None):
+        """Run to the end, and return what it printed."""
+        process = await asyncio.create_subprocess_exec(
+            *argv,
+            env=os.environ | self.stack.env() | {"COLUMNS": "160"} | (env or {}),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output = (await process.communicate(stdin.encode()))[0].decode()
+        assert process.returncode == code, output
+        return output
