@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 from contextlib import suppress
-from pathlib import Path
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -13,6 +12,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.credentials import pod_namespace
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER, WORKER_POOL, Kind
 from poolkeeper.api.manifests import guard
@@ -21,7 +21,6 @@ from poolkeeper.worker.settings import Settings, StartupError
 log = logging.getLogger(__name__)
 
 _INSTALLATION = "poolkeeper-installation"
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TEMPORAL_TIMEOUT = 10
 
 
@@ -55,9 +54,7 @@ async def installation_name(client: KubeClient, settings: Settings) -> str:
     """The given name, or one that the first replica to start generates for all."""
     if settings.installation:
         return settings.installation
-    namespace = settings.operator_namespace or (
-        _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
-    )
+    namespace = settings.operator_namespace or pod_namespace()
     stored = await client.get(CONFIG_MAP, namespace, _INSTALLATION)
     if stored is None:
         body = {"metadata": {"name": _INSTALLATION}, "data": {"name": f"pk-{secrets.token_hex(4)}"}}

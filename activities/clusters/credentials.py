@@ -6,11 +6,12 @@ from pathlib import Path
 
 from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.config.incluster_config import load_incluster_config
-from kubernetes.aio.config.kube_config import load_kube_config
+from kubernetes.aio.config.kube_config import list_kube_config_contexts, load_kube_config
 
 from poolkeeper.activities.clusters.errors import KubeError
 
 _PLUGIN_TIMEOUT = 30
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 async def load_configuration(kubeconfig: Path | None) -> Configuration:
@@ -35,3 +36,16 @@ async def load_configuration(kubeconfig: Path | None) -> Configuration:
         )
         raise KubeError(0, f"cannot load credentials from {source}: {cause}") from None
     return configuration
+
+
+def context_namespace() -> str:
+    """The namespace that kubectl would use."""
+    try:
+        _, current = list_kube_config_contexts(os.environ.get("KUBECONFIG") or "~/.kube/config")
+        return str(current["context"].get("namespace") or "default")
+    except Exception:  # Connecting will say what is wrong with the file.
+        return pod_namespace()
+
+
+def pod_namespace() -> str:
+    return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"

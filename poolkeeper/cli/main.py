@@ -2,7 +2,7 @@
 
 import typer
 
-from poolkeeper.cli import crds, run, sandbox
+from poolkeeper.cli import crds, demo, run, sandbox, status
 
 app = typer.Typer(
     help="A Kubernetes operator for pools of workers, driven by Temporal.",
@@ -11,5 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(run.run)
+app.command()(status.status)
 app.command()(crds.crds)
+app.command()(demo.demo)
 app.add_typer(sandbox.app, name="sandbox")

@@ -9,6 +9,7 @@ from typing import Annotated
 import platformdirs
 import typer
 
+from poolkeeper.cli.errors import fail
 from poolkeeper.sandbox.errors import SandboxError
 
 app = typer.Typer(
@@ -61,8 +62,7 @@ def env(directory: Directory = DEFAULT_DIRECTORY) -> None:
 
     with _errors_as_one_line():
         access = background.access(directory)
-    for name, value in access.env().items():
-        typer.echo(f"export {name}={shlex.quote(value)}")
+    typer.echo(access.exports())
     if len(access.kubeconfigs) > 1:
         for cluster, kubeconfig in access.kubeconfigs.items():
             typer.echo(f"# kubeconfig of {cluster}: {shlex.quote(kubeconfig)}")
@@ -88,5 +88,4 @@ def _errors_as_one_line() -> Iterator[None]:
     try:
         yield
     except SandboxError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(1) from None
+        fail(error)

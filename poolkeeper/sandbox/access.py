@@ -1,6 +1,7 @@
 """What a client needs in order to use a sandbox."""
 
 import os
+import shlex
 from dataclasses import dataclass
 
 from poolkeeper.sandbox.loopback import HOST
@@ -28,6 +29,10 @@ class Access:
             "PATH": os.pathsep.join(dict.fromkeys([self.bin, *path])),
             **_proxy_exemptions(),
         }
+
+    def exports(self) -> str:
+        """The same, for a shell."""
+        return "\n".join(f"export {k}={shlex.quote(value)}" for k, value in self.env().items())
 
 
 def _proxy_exemptions() -> dict[str, str]:

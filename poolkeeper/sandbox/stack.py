@@ -13,7 +13,7 @@ from poolkeeper.sandbox.access import Access
 from poolkeeper.sandbox.cluster import Cluster
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.loopback import HOST, reserve_port
-from poolkeeper.sandbox.processes import Argv, Launcher
+from poolkeeper.sandbox.processes import Argv, Launcher, python_module
 from poolkeeper.sandbox.programs import find_programs
 from poolkeeper.sandbox.service import Service
 from poolkeeper.sandbox.temporal import TemporalPorts, temporal_service
@@ -93,13 +93,18 @@ class Sandbox:
 
     def spawn(self, name: str, argv: Argv, env: Mapping[str, str] = {}) -> Service:
         """Run a process until the sandbox stops, with `env` over `self.env()` over our own."""
-        # The user's API key and certificates are meant for some other Temporal.
-        own = {key: value for key, value in os.environ.items() if not key.startswith("TEMPORAL_")}
+        # The user's own settings and credentials are meant for some other installation.
+        theirs = ("TEMPORAL_", "POOLKEEPER_")
+        own = {key: value for key, value in os.environ.items() if not key.startswith(theirs)}
+        own["TEMPORAL_CONFIG_FILE"] = str(self.directory / "temporal.toml")
         log = self.directory / f"{name}.log"
         service = Service(name, self._launcher, argv, log, {**own, **self.env(), **env})
         service.start()
         self._held.callback(service.stop)
         return service
+
+    def spawn_operator(self, *flags: str) -> Service:
+        return self.spawn("operator", python_module("poolkeeper", "run", *flags))
 
     def stop(self) -> None:
         """Stop what was spawned, latest first, and then kill the rest. The logs stay."""

@@ -4,8 +4,8 @@ import pytest
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
+from poolkeeper.sandbox.witness import is_ending
 from support.pools import entry, names, template, uid
-from support.witness import is_ending
 
 
 def version_of(pod):

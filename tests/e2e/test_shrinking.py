@@ -11,9 +11,9 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import manifests, marks
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Kind
 from poolkeeper.sandbox.node.names import READY
+from poolkeeper.sandbox.witness import is_ending
 from support.pools import entry, names, template, uid
 from support.waiting import eventually
-from support.witness import is_ending
 
 BINDING = Kind(
     "admissionregistration.k8s.io/v1",

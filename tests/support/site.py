@@ -9,18 +9,16 @@ from temporalio.client import Client
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import NAMESPACE, POD, WORKER
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
-from poolkeeper.worker.watch import Watch
+from poolkeeper.sandbox.witness import killed_while_busy, witness
 from support.operator import POOLKEEPER, Operator
 from support.pools import Pool, uid
 from support.proxy import Proxy
 from support.waiting import eventually
-from support.witness import History, killed_while_busy
 
 
 class Site:
     def __init__(self, stack, folder):
         self.stack, self.cluster, self.folder = stack, stack.clusters[0], folder
-        self.pod_history, self.worker_history = History(), History()
         self.may_die_busy = set()
         self._operators = []
 
@@ -31,11 +29,10 @@ class Site:
         self.temporal = await Client.connect(self.stack.temporal_address)
         self.proxy = await held.enter_async_context(Proxy(self.cluster))
         self.namespace = self.installation = await self.new_namespace()
-        for kind, history in ((POD, self.pod_history), (WORKER, self.worker_history)):
-            held.callback(
-                asyncio.create_task(Watch(client, kind, self.namespace, history).run()).cancel
-            )
-        await eventually(lambda: self.pod_history.is_connected and self.worker_history.is_connected)
+        self.pod_history = await held.enter_async_context(witness(client, POD, self.namespace))
+        self.worker_history = await held.enter_async_context(
+            witness(client, WORKER, self.namespace)
+        )
         self.operator = self.new_operator()
         return self
 

@@ -1,0 +1,33 @@
+"""What the benchmarks share: a sandbox with the operator running, and a way to state results."""
+
+import os
+import platform
+import statistics
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from poolkeeper.api import manifests
+from poolkeeper.sandbox.stack import Sandbox
+
+NAMESPACE = "default"
+
+
+@contextmanager
+def running_operator() -> Iterator[Sandbox]:
+    installed = manifests.crds() + manifests.guard()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Sandbox.start(Path(folder), manifests=installed) as sandbox,
+    ):
+        sandbox.spawn_operator("--installation=bench")
+        yield sandbox
+
+
+def summarise(what: str, seconds: list[float]) -> None:
+    ms = sorted(1000 * value for value in seconds)
+    p90 = statistics.quantiles(ms, n=10)[-1]
+    print(f"{what}, {len(ms)} samples")
+    print(f"  median {statistics.median(ms):.0f} ms, p90 {p90:.0f} ms, worst {ms[-1]:.0f} ms")
+    print(f"  {platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

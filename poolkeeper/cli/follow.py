@@ -1,0 +1,49 @@
+"""Noticing that something shown has changed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import Json, Kind
+from poolkeeper.worker.watch import Watch
+
+_SHORTEST_GAP = 0.25
+
+
+class _Bell(asyncio.Event):
+    """A watch's sink that keeps nothing."""
+
+    async def replace(self, pages: AsyncIterator[Json]) -> None:
+        async for _ in pages:
+            self.set()
+
+    def put(self, obj: Json) -> None:
+        self.set()
+
+    def remove(self, obj: Json) -> None:
+        self.set()
+
+    def connected(self) -> None:
+        self.set()
+
+    def disconnected(self, error: KubeError) -> None:
+        self.set()
+
+
+async def changes(
+    client: KubeClient, namespace: str | None, watched: Sequence[tuple[Kind, str]]
+) -> AsyncIterator[None]:
+    """Yields at once, and then whenever an object of a kind and label selector has changed."""
+    bell = _Bell()
+    watches = [Watch(client, kind, namespace, bell, labels) for kind, labels in watched]
+    tasks = [asyncio.create_task(watch.run()) for watch in watches]
+    try:
+        while True:
+            bell.clear()
+            yield
+            await asyncio.sleep(_SHORTEST_GAP)
+            await bell.wait()
+    finally:
+        for task in tasks:
+            task.cancel()

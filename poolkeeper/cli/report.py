@@ -1,0 +1,73 @@
+"""What `poolkeeper status` shows, as plain data. It is also the command's JSON output."""
+
+from poolkeeper.activities.clusters.readers import read_pod, read_pool
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.model import timestamp
+from poolkeeper.plan.view import Pod, Pool
+from poolkeeper.plan.workload import Patience
+
+
+def pool_report(obj: Json) -> Json:
+    pool = read_pool(obj)
+    status = pool.status
+    ready = status.condition("Ready")
+    is_fresh = status.observed_generation == pool.generation
+    return {
+        "namespace": obj["metadata"]["namespace"],
+        "name": pool.name,
+        "ready": is_fresh and ready is not None and ready.status == "True",
+        "desired": pool.spec.replicas,
+        "active": status.ready_replicas,
+        "draining": status.draining_replicas,
+        "currentVersion": status.current_version,
+        "targetVersion": status.target_version,
+        "waitingFor": (
+            _message(pool, "Progressing")
+            if is_fresh
+            else "waiting for the operator to see this spec; is `poolkeeper run` running?"
+        ),
+        "problems": [text for kind in ("Stalled", "Degraded") if (text := _message(pool, kind))],
+        "versions": [version.to_json() for version in status.versions],
+        "workflowId": status.workflow_id,
+    }
+
+
+def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> list[Json]:
+    """One for each pod, and for each record whose pod has gone."""
+    pool = read_pool(pool_obj)
+    by_uid = {pod.uid: pod for pod in map(read_pod, pods) if pod is not None}
+    records = {worker["metadata"]["name"]: worker["spec"] for worker in workers}
+    rows = [
+        _worker(pool, uid, by_uid.get(uid), records.get(uid, {}))
+        for uid in by_uid.keys() | records.keys()
+    ]
+    return sorted(rows, key=lambda row: (row["version"], row["pod"]))
+
+
+def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
+    started = pod.drain_started if pod else None
+    deadline = started and Patience(pool.spec.drain.patience, pool.deleted_at).deadline(started)
+    return {
+        "id": uid,
+        "pod": pod.name if pod else record["podName"],
+        "version": pod.version if pod else record["version"],
+        "node": pod.node if pod else record.get("nodeName", ""),
+        "state": record.get("state", "Unregistered"),
+        "claims": record.get("claims", []),
+        "podState": _pod_state(pod),
+        "drainStarted": timestamp(started) if started else None,
+        "drainDeadline": timestamp(deadline) if deadline else None,
+    }
+
+
+def _pod_state(pod: Pod | None) -> str:
+    if pod is None:
+        return "Gone"
+    if not pod.alive:
+        return "Finished" if pod.finished else "Terminating"
+    return pod.obstacle or pod.stage.name.capitalize()
+
+
+def _message(pool: Pool, type_: str) -> str | None:
+    condition = pool.status.condition(type_)
+    return condition.message if condition and condition.status == "True" else None

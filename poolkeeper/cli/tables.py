@@ -1,0 +1,78 @@
+"""A status report, laid out for people."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from poolkeeper.api.kinds import Json
+
+_COLOURS = {"yes": "green", "Active": "green", "no": "red", "Lost": "red", "Draining": "yellow"}
+_CLAIMS_SHOWN = 3
+
+
+def pools_table(pools: list[Json]) -> RenderableType:
+    return _table(
+        ("Namespace", "Pool", "Ready", "Active", "Draining", "Version", "Note"),
+        (
+            (
+                pool["namespace"],
+                pool["name"],
+                "yes" if pool["ready"] else "no",
+                f"{pool['active']}/{pool['desired']}",
+                pool["draining"],
+                pool["currentVersion"],
+                next(iter(pool["problems"]), pool["waitingFor"]),
+            )
+            for pool in pools
+        ),
+    )
+
+
+def pool_details(pool: Json) -> RenderableType:
+    facts = [
+        ("Pool", f"{pool['namespace']}/{pool['name']}"),
+        ("Ready", "yes" if pool["ready"] else "no"),
+        ("Workers", f"{pool['active']} of {pool['desired']} Active, {pool['draining']} draining"),
+        ("Now", pool["waitingFor"] or "nothing to wait for"),
+        *(("Problem", problem) for problem in pool["problems"]),
+        ("Workflow", pool["workflowId"]),
+    ]
+    versions = (
+        (v["name"], v["state"], f"{v['readyReplicas']}/{v['replicas']}", v["drainingReplicas"])
+        for v in pool["versions"]
+    )
+    workers = (
+        (w["pod"], w["state"], w["podState"], w["version"], _claims(w), w["drainDeadline"])
+        for w in pool["workers"]
+    )
+    return Group(
+        _table((), facts),
+        "",
+        _table(("Version", "State", "Active", "Draining"), versions),
+        "",
+        _table(("Pod", "Worker", "Pod state", "Version", "Claims", "Deadline"), workers),
+    )
+
+
+def _claims(worker: Json) -> str:
+    more = len(worker["claims"]) - _CLAIMS_SHOWN
+    return ", ".join(worker["claims"][:_CLAIMS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    cells = [[_text(cell) for cell in row] for row in rows]
+    table = Table(box=None, pad_edge=False, show_header=bool(headers))
+    for header in headers or ("", ""):
+        # Names are for copying, so they stay whole. Prose gives way.
+        table.add_column(header.upper(), overflow="fold", no_wrap=header in ("Pod", "Pool"))
+    for row in cells:
+        table.add_row(*row)
+    return table
+
+
+def _text(cell: object) -> Text:
+    """Claims and messages are other people's text: neither markup nor terminal controls."""
+    plain = "".join(c if c.isprintable() else "?" for c in ("" if cell is None else str(cell)))
+    return Text(plain, _COLOURS.get(plain, ""))

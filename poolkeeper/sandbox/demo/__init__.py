@@ -1,0 +1,1 @@
+"""`poolkeeper demo`: a pool of real worker processes, put through its life."""
