@@ -59,16 +59,12 @@ def _define(world: World, action: Action) -> Callable[..., Any]:
     @activity.defn(name=action.value)
     async def perform(job: Job) -> int:
         """Returns how many steps had an effect. Fails only if none had, and one failed."""
-        lane = job.pool, job.lane
-        world.working[lane] += 1
         heartbeat = asyncio.create_task(_beat())
         try:
-            return await _take_turn(Turn(world, job), action, job.lane)
+            with world.at_work(job.pool, job.lane):
+                return await _take_turn(Turn(world, job), action, job.lane)
         finally:
             heartbeat.cancel()
-            world.working[lane] -= 1
-            if not world.working[lane]:
-                del world.working[lane]
 
     return perform
 

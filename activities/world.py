@@ -1,7 +1,7 @@
 """All that one operator process can see and reach."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from poolkeeper.activities.clusters.client import KubeClient
@@ -30,7 +30,17 @@ class World:
 
         # These two only spare the watchers needless signals. Nothing is lost with them.
         self.known_to_workflow: dict[PoolRef, Agenda] = {}
-        self.working: Counter[tuple[PoolRef, str]] = Counter()
+        self.working: dict[PoolRef, list[str]] = {}
+
+    @contextmanager
+    def at_work(self, ref: PoolRef, lane: str) -> Iterator[None]:
+        self.working.setdefault(ref, []).append(lane)
+        try:
+            yield
+        finally:
+            self.working[ref].remove(lane)
+            if not self.working[ref]:
+                del self.working[ref]
 
     @property
     def registry(self) -> Registry:

@@ -9,7 +9,7 @@ from rig import NAMESPACE, running_operator, summarise
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json
 from poolkeeper.sandbox.node.names import IGNORE
-from poolkeeper.sandbox.stack import Sandbox
+from poolkeeper.sandbox.stack import Sandbox, Service
 from poolkeeper.sandbox.witness import History, witness
 
 REPLICAS = 10
@@ -17,7 +17,7 @@ REPLICAS = 10
 REST_SECONDS = 1.0
 
 
-async def measure(sandbox: Sandbox, samples: int) -> list[float]:
+async def measure(sandbox: Sandbox, samples: int) -> None:
     async with (
         await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench") as client,
         witness(client, WORKER, NAMESPACE) as workers,
@@ -25,10 +25,18 @@ async def measure(sandbox: Sandbox, samples: int) -> list[float]:
         template = {"spec": {"containers": [{"name": "worker", "image": "worker:v1"}]}}
         pool = {"metadata": {"name": "bench"}, "spec": {"replicas": REPLICAS, "template": template}}
         await client.create(WORKER_POOL, NAMESPACE, pool)
-        return [await sample(client, workers) for _ in range(samples)]
+        # The ReplicaSet's replacement is created, scheduled and started on the same cores in the
+        # same moment. With the controller manager paused, what is left is the operator's own path.
+        controllers = sandbox.clusters[0].controller_manager
+        pairs = [
+            (await sample(client, workers, None), await sample(client, workers, controllers))
+            for _ in range(samples)
+        ]
+    summarise("Pod deleted to Worker Draining", [pair[0] for pair in pairs])
+    summarise("The same, with the pod's replacement held back", [pair[1] for pair in pairs])
 
 
-async def sample(client: KubeClient, workers: History) -> float:
+async def sample(client: KubeClient, workers: History, paused: Service | None) -> float:
     def states() -> list[str]:
         return [worker["spec"]["state"] for worker in workers.current.values()]
 
@@ -42,9 +50,13 @@ async def sample(client: KubeClient, workers: History) -> float:
     def draining() -> Json | None:
         return next((w for w in workers.states[uid] if w["spec"]["state"] == "Draining"), None)
 
+    if paused:
+        paused.pause()
     started = time.monotonic()
     await client.delete(POD, NAMESPACE, pod, uid=uid)
     elapsed = (await workers.until(draining))["seen"] - started
+    if paused:
+        paused.resume()
     await client.delete(POD, NAMESPACE, pod, uid=uid, grace_seconds=0)
     return float(elapsed)
 
@@ -54,4 +66,4 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, default=100)
     count = parser.parse_args().samples
     with running_operator() as stack:
-        summarise("Pod deleted to Worker Draining", asyncio.run(measure(stack, count)))
+        asyncio.run(measure(stack, count))

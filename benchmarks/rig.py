@@ -16,6 +16,8 @@ NAMESPACE = "default"
 
 @contextmanager
 def running_operator() -> Iterator[Sandbox]:
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}")
     installed = manifests.crds() + manifests.guard()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -30,4 +32,3 @@ def summarise(what: str, seconds: list[float]) -> None:
     p90 = statistics.quantiles(ms, n=10)[-1]
     print(f"{what}, {len(ms)} samples")
     print(f"  median {statistics.median(ms):.0f} ms, p90 {p90:.0f} ms, worst {ms[-1]:.0f} ms")
-    print(f"  {platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")

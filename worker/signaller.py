@@ -16,6 +16,7 @@ from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef, task_queue
 from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.planner import plan
+from poolkeeper.plan.steps import STATUS_LANE, count
 from poolkeeper.worker.stand_in import stand_in_for_workflow
 from poolkeeper.workflows.pool import WorkerPoolWorkflow
 
@@ -25,8 +26,8 @@ _SIGNAL_TIMEOUT = 2.0
 _SIGNALS_AT_ONCE = 32
 _STALLED_AFTER = 3.0
 _FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
-# The first change is looked at at once. The gap between looks widens while a burst lasts.
-_FIRST_GAP, _LAST_GAP = 0.005, 0.1
+# The first change is signalled at once. What follows it within this time is looked at as one.
+_COALESCE_SECONDS = 0.1
 
 
 class Signaller:
@@ -55,9 +56,11 @@ class Signaller:
     async def _sweep(self) -> None:
         """Look at every pool, and at whatever is ours and has none."""
         self._sweep_due.clear()
-        for ref in self._world.refs():
+        refs = self._world.refs()
+        for ref in refs:
             self._look_at(ref)
             await asyncio.sleep(0)
+        log.debug("Looked at %s", count(len(refs), "pool"))
         await _wait(self._sweep_due, self._resync.total_seconds())
 
     def _on_change(self, key: Key) -> None:
@@ -78,7 +81,7 @@ class Signaller:
             del self._changed[ref]
 
     async def _until_settled(self, ref: PoolRef, changed: asyncio.Event) -> None:
-        reminder, gap = _Reminder(), _FIRST_GAP
+        reminder = _Reminder()
         while True:
             changed.clear()
             started = time.monotonic()
@@ -90,8 +93,8 @@ class Signaller:
                 if reminder.failing_for() >= _STALLED_AFTER:
                     await stand_in_for_workflow(self._world, ref, reminder.error)
 
-            await asyncio.sleep(max(gap, 2 * planning))
-            gap = min(gap * 2, _LAST_GAP) if changed.is_set() else _FIRST_GAP
+            # However large the pool, planning it takes no more than a third of the time.
+            await asyncio.sleep(max(_COALESCE_SECONDS if news else 0, 2 * planning))
             if (timeout := reminder.seconds_left(agenda)) is None and not changed.is_set():
                 return
             await _wait(changed, timeout)
@@ -110,10 +113,11 @@ class Signaller:
         self._world.known_to_workflow[ref] = agenda
         known = known or Agenda()
         # The workflow observes after each batch, so a lane that is at work needs no telling.
-        return any(
-            batch not in known.batches and (ref, batch.lane) not in self._world.working
-            for batch in agenda.batches
-        ) or agenda.wake_at not in (None, known.wake_at)
+        # The status waits for all of them.
+        covered = set(self._world.working.get(ref, ()))
+        covered |= {STATUS_LANE} if covered else set()
+        unknown = (b for b in agenda.batches if b not in known.batches and b.lane not in covered)
+        return any(unknown) or agenda.wake_at not in (None, known.wake_at)
 
     async def _signal(self, ref: PoolRef, agenda: Agenda) -> str | None:
         """Returns the error, if any."""

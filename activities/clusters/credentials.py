@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from kubernetes.aio.client.configuration import Configuration
@@ -17,35 +18,40 @@ _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 async def load_configuration(kubeconfig: Path | None) -> Configuration:
     """Read `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
     configuration = Configuration()
-    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
-    in_cluster = not named and "KUBERNETES_SERVICE_HOST" in os.environ
-    source = "the pod's service account" if in_cluster else named or "~/.kube/config"
+    files = _kubeconfig_files(kubeconfig)
     try:
-        if in_cluster:
+        if files is None:
             load_incluster_config(configuration)
         else:
             async with asyncio.timeout(_PLUGIN_TIMEOUT):
                 await load_kube_config(
-                    source, client_configuration=configuration, persist_config=False
+                    files, client_configuration=configuration, persist_config=False
                 )
     except Exception as error:
         # The loader raises whatever its parsers do, and their messages can quote a token.
-        exists = any(Path(file).expanduser().exists() for file in source.split(os.pathsep))
-        cause = (
-            f"it is unusable ({type(error).__name__})" if exists or in_cluster else "no such file"
-        )
-        raise KubeError(0, f"cannot load credentials from {source}: {cause}") from None
+        source = files or "the pod's service account"
+        raise KubeError(0, f"{source}: it is unusable ({type(error).__name__})") from None
     return configuration
 
 
 def context_namespace() -> str:
     """The namespace that kubectl would use."""
-    try:
-        _, current = list_kube_config_contexts(os.environ.get("KUBECONFIG") or "~/.kube/config")
-        return str(current["context"].get("namespace") or "default")
-    except Exception:  # Connecting will say what is wrong with the file.
-        return pod_namespace()
+    with suppress(Exception):  # Connecting will say what is wrong with the file.
+        if files := _kubeconfig_files(None):
+            return str(list_kube_config_contexts(files)[1]["context"].get("namespace") or "default")
+    return pod_namespace()
 
 
 def pod_namespace() -> str:
     return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else "default"
+
+
+def _kubeconfig_files(kubeconfig: Path | None) -> str | None:
+    """None inside a pod that names no kubeconfig."""
+    named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
+    if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return None
+    files = named or "~/.kube/config"
+    if not any(file and Path(file).expanduser().exists() for file in files.split(os.pathsep)):
+        raise KubeError(0, f"{files}: no such file; set KUBECONFIG")
+    return files

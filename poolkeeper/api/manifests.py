@@ -1,6 +1,8 @@
 """What an administrator installs: the CRDs, and the admission policy that guards busy pods."""
 
 import json
+import sys
+from pathlib import Path
 
 import yaml
 
@@ -121,3 +123,8 @@ def _crd(kind: Kind, model: type[Model], columns: list[Json], names: Json, extra
 
 def _column(name: str, type_: str, path: str, *, wide: bool = False) -> Json:
     return {"name": name, "type": type_, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+if __name__ == "__main__":
+    for generate in (crds, guard):
+        Path(sys.argv[1], f"{generate.__name__}.yaml").write_text(to_yaml(generate()))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 import durationpy
 import typer
@@ -60,6 +60,10 @@ def run(
             help="Where to serve /healthz and /readyz. By default, nowhere.",
         ),
     ] = None,
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        typer.Option(envvar="POOLKEEPER_LOG_LEVEL", help="The least that is logged."),
+    ] = "info",
 ) -> None:
     """Run the operator.
 
@@ -79,7 +83,8 @@ def run(
         resync=_interval(resync),
         http_address=_address(http_address) if http_address else None,
     )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)-7s %(message)s")
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s")
+    logging.getLogger("poolkeeper").setLevel(log_level.upper())
 
     from poolkeeper.worker import process  # Slow to import, and only this command needs it.
 

@@ -14,7 +14,7 @@ from poolkeeper.plan.view import Catalog, Unknown
 
 _TOKEN = re.compile(r"\$\(poolkeeper\.([^()\s]{0,64})\)")
 _NAME = re.compile(r"[^/%\s]{1,253}")
-_API_VERSION = re.compile(r"([a-z0-9.-]+/)?[a-z0-9]+")
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 _METADATA = {"name", "namespace", "labels", "annotations"}
 
 

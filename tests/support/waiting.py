@@ -15,7 +15,7 @@ async def eventually(check, timeout=45):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        await asyncio.sleep(0.03)
+        await asyncio.sleep(0.05)
 
 
 def _source(check):

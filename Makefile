@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
+
+.PHONY: install demo test quick lint format manifests bench test-install
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@
+
+demo: $(INSTALLED)
+	@$(BIN)/poolkeeper demo
+
+# Each test process starts a sandbox of its own, of about 1 GB.
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+quick: $(INSTALLED)
+	$(BIN)/pytest tests/plan tests/units $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+manifests: $(INSTALLED)
+	$(BIN)/python -m poolkeeper.api.manifests deploy
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/drain_latency.py
+
+# Installs the last commit as a user would, from a wheel and from a git URL, and runs the demo.
+test-install:
+	PYTHON=$(PYTHON) sh tests/install.sh

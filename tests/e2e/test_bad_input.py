@@ -1,0 +1,128 @@
+"""Bad input is refused or named, disturbs nothing that runs, and clears when mended."""
+
+import pytest
+
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, WORKER, Kind
+from support.pools import SETTINGS, Pool, entry, template
+from support.waiting import eventually
+
+QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "cause"),
+    [
+        ("x" * 64, {}, "at most 63 characters"),
+        ("crew", {"replicas": -1}, "spec.replicas"),
+        ("crew", {"capacity": 0}, "spec.capacity"),
+        ("crew", {"version": "no spaces"}, "spec.version"),
+        ("crew", {"drain": {"timeout": "1 day"}}, "such as 90s"),
+        ("crew", {"drain": {"timeout": "-5s"}}, "such as 90s"),
+        ("crew", {"rollout": {"maxSurge": "half"}}, "such as 25%"),
+        ("crew", {"rollout": {"maxSurge": "0%"}}, "cannot both be zero"),
+        ("crew", {"resources": [entry(), entry()]}, "Duplicate value"),
+        ("crew", {"replica": 2}, "unknown field"),
+    ],
+)
+async def test_the_api_server_refuses_what_it_can(site, name, spec, cause):
+    with pytest.raises(KubeError, match=cause):
+        await Pool(site, name).create(**spec)
+
+
+async def test_a_claim_needs_an_active_worker_with_room(site):
+    spec = {"pool": "p", "version": "v", "cluster": "local", "podName": "p", "capacity": 2}
+    worker = await site.create(WORKER, "w", spec=spec | {"state": "Active"})
+
+    async def claim(job):
+        await site.patch(WORKER, worker, [{"op": "add", "path": "/spec/claims/-", "value": job}])
+
+    await claim("a")
+    await claim("b")
+    with pytest.raises(KubeError, match="no capacity"):
+        await claim("c")
+    await site.patch(WORKER, worker, {"spec": {"state": "Draining", "capacity": 1}})
+    await site.patch(WORKER, worker, {"spec": {"claims": []}})
+    with pytest.raises(KubeError, match="only an Active"):
+        await claim("c")
+    with pytest.raises(KubeError, match="never returns"):
+        await site.patch(WORKER, worker, {"spec": {"state": "Active"}})
+
+
+async def test_the_longest_name_and_the_fullest_worker_work(site):
+    pool = await site.settled_pool("a." + "x" * 61, version="V" * 63, resources=[entry("y" * 63)])
+    (pod,) = await pool.pods()
+    claims = [f"{n:0253}" for n in range(256)]
+    await site.patch(WORKER, await pool.worker(pod), {"spec": {"claims": claims}})
+    await pool.edit(replicas=0)
+    await pool.in_state(pod, "Draining")
+
+
+async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_mended(site):
+    good = {"template": template(), "resources": [entry()]}
+    pool = await site.settled_pool(replicas=2, rollout={"maxUnavailable": 2}, **good)
+    neighbour = await site.settled_pool("neighbour")
+    pods = await pool.pods()
+    secret = {"name": "TOKEN", "value": 271828}
+
+    def resource(**body):
+        return {"resources": [entry(body=SETTINGS | body)]}
+
+    for bad, reason, cause in [
+        ({"template": {"spec": {}}}, "InvalidSpec", "at least one container"),
+        ({"template": template(imagee="x")}, "InvalidSpec", "imagee"),
+        ({"template": template(name="Not Valid")}, "InvalidSpec", "containers[0].name"),
+        ({"template": template(env=[secret])}, "InvalidSpec", "expected string"),
+        (resource(kind="Secret"), "KindNotAllowed", "--allow-kind"),
+        (resource(apiVersion="keda.sh/v1alpha1", kind="ScaledObject"), "UnknownKind", "its CRD"),
+        (resource(apiVersion="v9"), "UnknownKind", "ConfigMap crew-settings"),
+        (resource(data={"not a key": ""}), "InvalidSpec", "not a key"),
+    ]:
+        await pool.edit(**bad)
+        message = await pool.condition("Degraded", reason=reason)
+        assert cause in message and "271828" not in message
+        await pool.condition("Ready", "False", reason)
+        await pool.has_exactly(pods)
+        assert (await pool.status())["readyReplicas"] == 2
+        assert await site.get(CONFIG_MAP, "crew-settings")
+        await pool.edit(**good)
+        await pool.ready()
+
+    assert await site.kube.items(EVENT, site.namespace, fields="type=Warning,reason=InvalidSpec")
+    await neighbour.settled()
+    assert len(site.pod_history.states) == 3
+
+
+async def test_a_pool_with_a_refused_template_still_scales_and_can_reuse_the_version_name(site):
+    pool = await site.settled_pool(version="one")
+    await pool.edit(template=template(imagee="x"), version="two", replicas=3)
+    await pool.condition("Degraded", reason="InvalidSpec")
+    await pool.count(WORKER, 3)
+
+    await pool.edit(template=template("v2"))
+    await pool.settled()
+    assert (await pool.status())["currentVersion"] == "two"
+
+
+async def test_a_quota_refusal_is_named_backs_off_and_clears(site):
+    pool = await site.settled_pool()
+    quota = await site.create(QUOTA, "tight", spec={"hard": {"pods": "1", "configmaps": "0"}})
+
+    async def is_enforced():
+        return (await site.get(QUOTA, "tight"))["status"].get("used")
+
+    await eventually(is_enforced)
+    await pool.edit(replicas=2, resources=[entry()])
+
+    async def has_retried():
+        receipt = (await pool.status())["applied"].get("local/ConfigMap/crew-settings")
+        return receipt and receipt["repeats"] >= 1
+
+    await eventually(has_retried)
+    message = await pool.condition("Degraded", reason="QuotaExceeded")
+    assert "ConfigMap crew-settings" in message and "limited: pods=1" in message
+    assert len([c for c in site.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 3
+
+    await site.delete(QUOTA, quota)
+    await pool.settled()
+    await pool.count(POD, 2)

@@ -1,0 +1,105 @@
+"""Once started, the operator outlives the outages of all that it depends on."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
+from poolkeeper.sandbox.node.names import IGNORE
+from poolkeeper.sandbox.witness import History
+from poolkeeper.worker.watch import Watch
+from support.pools import entry, names
+from support.waiting import eventually
+
+
+@asynccontextmanager
+async def down(service, how="kill"):
+    await asyncio.to_thread(getattr(service, how))
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(service.resume if how == "pause" else service.start)
+
+
+@pytest.mark.parametrize("how", ["kill", "pause"])
+async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalled(site, how):
+    pool = await site.settled_pool(replicas=2, resources=[entry()])
+    dying, _ = await pool.pods()
+    await pool.annotate(dying, IGNORE, "true")
+    settings = await site.get(CONFIG_MAP, "crew-settings")
+
+    async with down(site.stack.temporal, how):
+        await site.delete(CONFIG_MAP, settings)
+        await site.delete(POD, dying)
+        await pool.in_state(dying, "Draining")
+        await pool.condition("Stalled", reason="TemporalUnreachable")
+        assert await site.get(CONFIG_MAP, "crew-settings") is None
+        assert len(await pool.owned(WORKER)) == 2
+        await pool.annotate(dying, IGNORE, None)
+
+    await pool.condition("Stalled", "False")
+    await pool.in_state(dying, None)
+    await site.replaced(CONFIG_MAP, settings)
+    await pool.settled()
+
+
+async def test_an_outage_of_the_api_server_shows_in_readiness_and_costs_no_write(site):
+    pool = await site.settled_pool(replicas=2, resources=[entry()])
+    writes = len(site.proxy.writes())
+
+    async with down(site.cluster.api_server):
+
+        async def is_unready():
+            return not await site.operator.is_ready()
+
+        await eventually(is_unready)
+        assert await site.operator.probe("/healthz") == (200, "ok\n")
+
+    await eventually(site.operator.is_ready)
+    await pool.settled()
+    assert site.proxy.writes()[writes:] == []
+    await pool.edit(replicas=1)
+    await pool.count(WORKER, 1)
+
+
+async def test_a_deletion_missed_during_a_gap_is_found_by_the_relist_after_410(site):
+    pool = await site.settled_pool(replicas=2)
+    missed, _ = await pool.pods()
+    site.proxy.silence_watches("pods")
+    await site.delete(POD, missed, grace_seconds=0)
+
+    gone = site.proxy.fail("watch", "pods", 410, times=1)
+    site.proxy.cut_watches("pods")
+
+    await pool.in_state(missed, None)
+    assert gone.fired
+
+
+async def test_a_silent_watch_is_reopened_where_it_left_off(site):
+    history = History()
+    async with await KubeClient.connect(site.proxy.kubeconfig(site.folder / "config")) as client:
+        watch = Watch(client, CONFIG_MAP, site.namespace, history, idle_seconds=0.5)
+        watching = asyncio.create_task(watch.run())
+        await site.create(CONFIG_MAP, "before")
+        await history.until(lambda: "before" in history.states)
+        await eventually(lambda: any(c.verb == "watch" and c.status for c in site.proxy.calls))
+
+        site.proxy.silence_watches("configmaps")
+        await site.create(CONFIG_MAP, "during")
+        await history.until(lambda: "during" in history.states)
+        watching.cancel()
+
+    assert [call.verb for call in site.proxy.calls].count("list") == 1
+    assert site.proxy.calls[-1].query["allowWatchBookmarks"] == "true"
+
+
+async def test_an_expired_token_is_replaced_without_a_restart(site):
+    token = site.folder / "token"
+    token.write_text("expired")
+    kubeconfig = site.proxy.kubeconfig(site.folder / "config", {"tokenFile": str(token)})
+    async with await KubeClient.connect(kubeconfig) as client:
+        token.write_text(site.cluster.token)
+        assert names(await client.items(POD, site.namespace)) == set()
+    assert [call.status for call in site.proxy.calls] == [401, 200]

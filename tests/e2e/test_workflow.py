@@ -1,0 +1,133 @@
+"""The workflow: quiet at rest, renewed without loss, and safe to read."""
+
+import asyncio
+import json
+
+from temporalio.client import WorkflowExecutionStatus
+
+from poolkeeper.api.kinds import CONFIG_MAP, POD
+from support.pools import SETTINGS, entry, template, uid
+from support.waiting import eventually
+
+
+async def resyncs(site, n):
+    """Wait for `n` sweeps. A sweep is the only thing that logs while all is at rest."""
+    before = site.operator.log.count("Looked at")
+    await eventually(lambda: site.operator.log.count("Looked at") >= before + n)
+
+
+async def test_a_settled_pool_costs_no_write_and_no_history(site):
+    await site.operator.start("--resync=100ms", "--log-level=debug")
+    pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
+
+    async def cost():
+        return len(site.proxy.writes()), await pool.history_length()
+
+    async def has_come_to_rest():
+        before = await cost()
+        await resyncs(site, 3)
+        return before == await cost() and before
+
+    at_rest = await eventually(has_come_to_rest, timeout=10)
+    for pod in await pool.pods():
+        await pool.claim(pod)
+        await pool.annotate(pod, "example.com/note", "changes no decision")
+        await pool.finish(pod)
+    await resyncs(site, 30)
+    assert await cost() == at_rest
+
+    await site.operator.stop()
+    await site.operator.start("--resync=100ms", "--log-level=debug")
+    await resyncs(site, 5)
+    assert await cost() == at_rest
+
+
+async def test_nothing_is_lost_across_continue_as_new(site):
+    pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
+    pods = await pool.pods()
+    await pool.claim(*pods)
+    await pool.edit(replicas=2)
+    (draining,) = await pool.draining(1)
+    await pool.condition("Progressing", reason="WaitingForBusyWorkers")
+    deadline = (await pool.workflow.query("state"))["wake_at"]
+    runs = [(await pool.workflow.describe()).run_id]
+
+    # Changes keep arriving, so that some fall into the moment of the changeover.
+    while len(runs) < 3:
+        settings = await site.get(CONFIG_MAP, "crew-settings")
+        await site.delete(CONFIG_MAP, settings)
+        await asyncio.gather(*(pool.workflow.signal("reconcile", "noise") for _ in range(10)))
+        await site.replaced(CONFIG_MAP, settings)
+        runs = list(dict.fromkeys([*runs, (await pool.workflow.describe()).run_id]))
+
+    for run in runs[:-1]:
+        handle = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=run)
+        assert (await handle.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
+
+    async def has_its_timer_again():
+        return deadline and (await pool.workflow.query("state"))["wake_at"] == deadline
+
+    await eventually(has_its_timer_again)
+    await pool.has_exactly(pods)
+    await pool.finish(draining)
+    await pool.has_exactly([pod for pod in pods if uid(pod) != uid(draining)])
+
+
+async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):
+    pool = await site.settled_pool()
+    await pool.workflow.cancel()
+
+    async def has_ended():
+        return (await pool.workflow.describe()).status == WorkflowExecutionStatus.CANCELED
+
+    await eventually(has_ended)
+    await pool.edit(replicas=2)
+    await pool.settled()
+
+
+async def test_a_stuck_lane_delays_no_other(site):
+    pool = await site.settled_pool(replicas=2)
+    stuck = site.proxy.hold("patch", "configmaps")
+    await pool.edit(resources=[entry()])
+    await eventually(lambda: stuck.fired)
+
+    await pool.make_unready((await pool.pods())[0])
+
+    async def status_follows():
+        return (await pool.status())["readyReplicas"] == 1
+
+    await eventually(status_follows)
+    assert stuck.fired == 1
+
+
+async def test_history_logs_and_status_hold_no_value_from_a_template(site):
+    pod = template(env=[{"name": "TOKEN", "value": "canary-1"}])
+    pool = await site.settled_pool(
+        template=pod, resources=[entry(body=SETTINGS | {"data": {"key": "canary-2"}})]
+    )
+    first = (await pool.workflow.describe()).run_id
+    await site.delete(POD, (await pool.pods())[0])
+    await pool.edit(replicas=2)
+    await pool.settled()
+
+    history = await site.temporal.get_workflow_handle(
+        pool.ref.workflow_id, run_id=first
+    ).fetch_history()
+    written = b"".join(event.SerializeToString() for event in history.events)
+    assert b"register 1 worker" in written and b"canary" not in written
+    assert "canary" not in site.operator.log + json.dumps(await pool.status())
+
+
+async def test_two_replicas_share_the_work_and_one_can_die(site):
+    second = site.new_operator()
+    await asyncio.gather(site.operator.start(), second.start())
+    pool = await site.settled_pool(replicas=4, resources=[entry()])
+    busy = (await pool.pods())[:2]
+    await pool.claim(*busy)
+
+    await pool.edit(replicas=2)
+    await site.operator.kill()
+
+    await pool.has_exactly(busy)
+    await pool.settled()
+    assert len(site.pod_history.states) == 4
