@@ -8,15 +8,17 @@ from poolkeeper.activities.clusters.collection import Echo
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.clusters.fields import digest_of_our_fields
 from poolkeeper.activities.clusters.readers import has_our_stamp, label
-from poolkeeper.api.kinds import Json
+from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.names import PoolRef
-from poolkeeper.api.pool import Receipt, Refusal
-from poolkeeper.plan.inventory import INVALID
+from poolkeeper.api.status import Receipt, Refusal
+from poolkeeper.plan.inventory import INSTANT_REPAIRS, INVALID, NAMESPACE_TERMINATING
 from poolkeeper.plan.steps import Apply, Manifest
+from poolkeeper.plan.template import as_the_user_wrote_it
 
 # No object has this version, and creation ignores it. So an apply with it can only create.
 _CREATE_ONLY = {"resourceVersion": "1"}
-_QUIET_SPELL = timedelta(minutes=2)
+_IN_THE_WAY = "it exists and is not this pool's; delete it or use another name"
+_AT_ONCE, _QUIET_SPELL = timedelta(seconds=1), timedelta(minutes=2)
 
 
 class Application:
@@ -30,7 +32,7 @@ class Application:
         self._manifest = step.manifest
         self._collection = cluster.collection_of(step.manifest.kind)
         self._uid = step.previous.uid if step.previous else ""
-        self._edited = False
+        self._blind = False
 
     @property
     def is_repair(self) -> bool:
@@ -47,14 +49,11 @@ class Application:
 
         if live is not None and not self._is_ours(live):
             self._uid = ""
-            self._refuse(
-                "Conflict", "it exists and is not this pool's; delete it or use another name"
-            )
+            self._refuse("Conflict", _IN_THE_WAY)
             return None
         if live is not None and ("deletionTimestamp" in live["metadata"] or self._matches(live)):
             return None
         self._uid = live["metadata"]["uid"] if live else ""
-        self._edited = live is not None
         return await self._send(self._update(live) if live else self._create())
 
     async def _read(self) -> Json | None:
@@ -63,9 +62,7 @@ class Application:
         )
 
     def _is_ours(self, live: Json) -> bool:
-        labelled = all(label(live, key) == value for key, value in self._ref.labels().items())
-        stamped = labelled and has_our_stamp(self._manifest.kind, live)
-        return stamped or live["metadata"]["uid"] == self._uid
+        return _is_marked(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
 
     def _matches(self, live: Json) -> bool:
         previous = self.step.previous
@@ -91,7 +88,7 @@ class Application:
 
     async def _blind_apply(self) -> Json:
         """The check failed, which is no proof that the object exists."""
-        self._edited = True
+        self._blind = True
         try:
             return await self._create()
         except KubeError as error:
@@ -124,15 +121,18 @@ class Application:
         return self._collection.echo_of(written)
 
     def _refuse(self, reason: str, cause: str) -> None:
-        subject = self._manifest.precheck and reason == INVALID
-        what = "spec.template" if subject else f"{self._manifest.kind.name} {self._manifest.name}"
+        what = f"{self._manifest.kind.name} {self._manifest.name}"
+        if self._manifest.precheck and reason == INVALID:
+            what, cause = "spec.template", as_the_user_wrote_it(cause)
         self._record(refusal=Refusal(reason=reason, message=f"{what}: {cause}"))
 
     def _record(self, fields: str = "", refusal: Refusal | None = None) -> None:
         now, previous = datetime.now(UTC), self.step.previous
         repeats = 0
         if previous is not None and previous.render == self.step.render:
-            contested = self._edited and self.is_repair and now - previous.at < _QUIET_SPELL
+            # Only a program answers within a second, and once one has, it is assumed to be there.
+            spell = _AT_ONCE if previous.repeats < INSTANT_REPAIRS else _QUIET_SPELL
+            contested = self.is_repair and (self._blind or now - previous.at < spell)
             if contested or (refusal and previous.refusal):
                 repeats = previous.repeats + 1
         self.receipt = Receipt(
@@ -145,10 +145,35 @@ class Application:
         )
 
 
+async def rehearse(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> str | None:
+    """Why an apply would be refused, if a dry run can tell."""
+    if manifest.first_replicas is not None:
+        return None  # Its stored template's precheck stands for it.
+    manifest = manifest.precheck or manifest
+    try:
+        live = await cluster.client.get(manifest.kind, ref.namespace, manifest.name)
+        if live is not None and not _is_marked(ref, manifest, live):
+            return f"{manifest.kind.name} {manifest.name}: {_IN_THE_WAY}"
+        await cluster.client.apply(manifest.kind, ref.namespace, manifest.body, dry_run=True)
+    except KubeError as error:
+        # A pool's author need not have the operator's rights, so a 403 says nothing of the apply.
+        if _reason(error) in (INVALID, "QuotaExceeded", "UnknownKind"):
+            cause = as_the_user_wrote_it(str(error)) if manifest.kind == DEPLOYMENT else error
+            return f"{manifest.kind.name} {manifest.name}: {cause}"
+    return None
+
+
+def _is_marked(ref: PoolRef, manifest: Manifest, live: Json) -> bool:
+    labelled = all(label(live, key) == value for key, value in ref.labels().items())
+    return labelled and has_our_stamp(manifest.kind, live)
+
+
 def _reason(error: KubeError) -> str | None:
     """Why the server will not have this object, or None if the same call may yet succeed."""
     if error.invalid:
         return INVALID
+    if error.status == 403 and "being terminated" in str(error):
+        return NAMESPACE_TERMINATING
     if error.status == 403:
         return "QuotaExceeded" if "quota" in str(error) else "Forbidden"
     return "UnknownKind" if error.status == 404 else None

@@ -3,15 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from poolkeeper.activities import pods, pool, resources, workers
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities import pods, pool, resources, routing, workers
+from poolkeeper.activities.errors import CallError
 from poolkeeper.activities.turn import Turn
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef
@@ -28,6 +27,11 @@ EFFECTS: dict[Action, Effect] = {
     Action.REPORT_LOST_WORKERS: workers.report_lost_workers,
     Action.REGISTER_WORKERS: workers.register_workers,
     Action.DEREGISTER_WORKERS: workers.deregister_workers,
+    Action.SET_ROUTING: routing.set_routing,
+    Action.START_GATES: routing.start_gates,
+    Action.PROBE_VERSION: routing.probe_version,
+    Action.DELETE_VERSIONS: routing.delete_versions,
+    Action.LEAVE_ROUTER: routing.leave_router,
     Action.APPLY_RESOURCES: resources.apply_resources,
     Action.PRUNE_RESOURCES: resources.prune_resources,
     Action.KEEP_ORPHANS: resources.keep_orphans,
@@ -36,6 +40,8 @@ EFFECTS: dict[Action, Effect] = {
     Action.RELEASE_PODS: pods.release_pods,
     Action.SCALE_DEPLOYMENTS: pods.scale_deployments,
     Action.DELETE_PODS: pods.delete_pods,
+    Action.GUARD_PODS: pods.guard_pods,
+    Action.HOLD_REGISTRY: pool.hold_registry,
     Action.ADD_FINALIZER: pool.add_finalizer,
     Action.REMOVE_FINALIZER: pool.remove_finalizer,
     Action.WRITE_STATUS: pool.write_status,
@@ -72,25 +78,18 @@ def _define(world: World, action: Action) -> Callable[..., Any]:
 async def _take_turn(turn: Turn, action: Action, lane: str) -> int:
     try:
         await EFFECTS[action](turn)
-    except KubeError as error:
+    except CallError as error:
         turn.errors.append(error)
     if turn.errors:
-        await _show_failure(turn, f"{lane}/{action}", min(map(str, turn.errors)))
+        shown = min(turn.errors, key=str)
+        log.warning("%s: %s failed: %s", turn.ref, action, shown)
+        await turn.show_failure(f"{lane}/{action}", shown)
     await turn.await_echoes()
     if turn.errors and not turn.done:
         raise ApplicationError(
-            str(turn.errors[0]), type="KubeError", category=ApplicationErrorCategory.BENIGN
+            str(shown), type=shown.reason, category=ApplicationErrorCategory.BENIGN
         )
     return turn.done
-
-
-async def _show_failure(turn: Turn, key: str, message: str) -> None:
-    """Put the error in the pool's status, where every replica's planner can see it."""
-    log.warning("%s: %s failed: %s", turn.ref, key, message)
-    if turn.pool and turn.pool.status.failures.get(key) != message:
-        with suppress(KubeError):
-            patch = {"status": {"failures": {key: message}}}
-            turn.expect(await turn.world.pools.merge(turn.ref, turn.pool, patch, part="status"))
 
 
 async def _beat() -> None:

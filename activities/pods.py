@@ -8,10 +8,18 @@ from poolkeeper.activities.turn import Turn
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.model import timestamp
-from poolkeeper.plan.steps import Choose, DeletePod, Detach, PodStep, Release, Scale
+from poolkeeper.plan.steps import Choose, DeletePod, Detach, Guard, PodStep, Release, Scale
 from poolkeeper.plan.view import Pod
 
 _LOWEST_COST = str(-(2**31) + 1)
+
+
+async def guard_pods(turn: Turn) -> None:
+    def guard(step: Guard) -> Awaitable[Echo]:
+        patch = {"metadata": {"labels": {marks.KEEP: "true"}}}
+        return _pods(turn, step).merge(turn.ref, step.pod, patch, if_unchanged=True)
+
+    await turn.each(turn.planned(Guard), guard)
 
 
 async def choose_pods(turn: Turn) -> None:

@@ -1,25 +1,45 @@
-"""Effects on the pool itself."""
+"""Effects on the pool itself, and on what it holds."""
 
-from poolkeeper.activities.clusters.collection import Echo
+from typing import Any
+
+from poolkeeper.activities.clusters.collection import Collection, Echo
 from poolkeeper.activities.turn import Turn
-from poolkeeper.api.kinds import Json
+from poolkeeper.api.kinds import SECRET, Json
 from poolkeeper.api.marks import FINALIZER
-from poolkeeper.api.pool import PoolStatus
-from poolkeeper.plan.steps import AddFinalizer, RemoveFinalizer, WriteStatus
+from poolkeeper.api.status import PoolStatus
+from poolkeeper.plan.steps import AddFinalizer, Hold, RemoveFinalizer, WriteStatus
 from poolkeeper.plan.view import Pool
 
 
 async def add_finalizer(turn: Turn) -> None:
     steps = turn.planned(AddFinalizer)
     if pool := turn.pool:
-        await turn.each(steps, lambda _: _set_finalizers(turn, pool, [*pool.finalizers, FINALIZER]))
+        await turn.each(
+            steps,
+            lambda _: turn.world.pools.set_finalizers(
+                turn.ref, pool, [*pool.finalizers, FINALIZER]
+            ),
+        )
 
 
 async def remove_finalizer(turn: Turn) -> None:
     steps = await turn.confirmed(RemoveFinalizer)
     if pool := turn.pool:
         others = [name for name in pool.finalizers if name != FINALIZER]
-        await turn.each(steps, lambda _: _set_finalizers(turn, pool, others))
+        await turn.each(steps, lambda _: turn.world.pools.set_finalizers(turn.ref, pool, others))
+
+
+async def hold_registry(turn: Turn) -> None:
+    async def hold(step: Hold) -> Echo:
+        others = [name for name in step.target.finalizers if name != turn.ref.hold]
+        collection: Collection[Any] = turn.world.registries
+        if step.kind == SECRET:
+            collection = turn.world.secrets.collection(turn.ref.namespace, step.target.name)
+        ours = [turn.ref.hold] if step.held else []
+        return await collection.set_finalizers(turn.ref, step.target, others + ours)
+
+    steps = turn.planned(Hold)
+    await turn.each(steps if all(s.held for s in steps) else await turn.confirmed(Hold), hold)
 
 
 async def write_status(turn: Turn) -> None:
@@ -39,13 +59,6 @@ async def set_status(turn: Turn, pool: Pool, steps: list[WriteStatus]) -> None:
 
     for step in await turn.each(steps, write):
         await _announce(turn, pool.status, step.status)
-
-
-async def _set_finalizers(turn: Turn, pool: Pool, finalizers: list[str]) -> Echo:
-    patch = {"metadata": {"finalizers": finalizers}}
-    echo = await turn.world.pools.merge(turn.ref, pool, patch, if_unchanged=True)
-    # The write that lets a pool go is answered with its old resource version.
-    return lambda: echo() and turn.world.pools.cached(turn.ref) != {pool.name: pool}
 
 
 async def _announce(turn: Turn, before: PoolStatus, after: PoolStatus) -> None:

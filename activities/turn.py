@@ -5,12 +5,14 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from poolkeeper.activities.clusters.collection import Echo
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.errors import CallError
 from poolkeeper.activities.events import record_event
 from poolkeeper.activities.world import World
+from poolkeeper.api.status import Refusal
 from poolkeeper.plan.plan import Job, S
 from poolkeeper.plan.planner import plan
 from poolkeeper.plan.view import Pool, View
@@ -28,7 +30,7 @@ class Turn:
         self.world, self.ref, self._lane = world, job.pool, job.lane
         self.view = world.cached(self.ref)
         self.done = 0
-        self.errors: list[KubeError] = []
+        self.errors: list[CallError] = []
         self._echoes: list[Echo] = []
 
     @property
@@ -60,7 +62,7 @@ class Turn:
                     if echo := await effect(step):
                         self.expect(echo)
                         done.append(step)
-                except KubeError as error:
+                except CallError as error:
                     if not error.overtaken:
                         self.errors.append(error)
 
@@ -69,6 +71,14 @@ class Turn:
                 group.create_task(work())
         self.done += len(done)
         return done
+
+    async def show_failure(self, key: str, error: CallError) -> None:
+        """Put an error in the pool's status, where every replica's planner can see it."""
+        failure = Refusal(reason=error.reason, message=str(error))
+        if self.pool and self.pool.status.failures.get(key) != failure:
+            with suppress(CallError):
+                patch = {"status": {"failures": {key: failure.to_json()}}}
+                self.expect(await self.world.pools.merge(self.ref, self.pool, patch, part="status"))
 
     def expect(self, echo: Echo) -> None:
         self._echoes.append(echo)

@@ -23,12 +23,22 @@ async def register_workers(turn: Turn) -> None:
 async def drain_workers(turn: Turn) -> None:
     # A pod that is terminating or chosen stays so, and then even a stale cache is right.
     steps = turn.planned(Drain)
-    await drain(turn, steps if turn.pool else await turn.confirmed(Drain))
-
-
-async def drain(turn: Turn, steps: list[Drain]) -> None:
-    done = await turn.each(steps, lambda step: turn.world.registry.retire(turn.ref, step.record))
+    done = await turn.each(steps if turn.pool else await turn.confirmed(Drain), _retire(turn))
     await turn.tell("Draining", "Draining", _pods(done))
+
+
+async def drain_the_dying(turn: Turn) -> None:
+    """Only take workers out of service, and only those whose process is ending or has ended."""
+    steps = [step for step in turn.planned(RecordStep) if not step.record.state.retired]
+    dying: list[RecordStep] = [s for s in steps if isinstance(s, Drain) and s.dying]
+    dead = [step for step in steps if not isinstance(step, Drain)]
+    done = await turn.each(dying, _retire(turn))
+    done += await turn.each(dead, _if_still_called_for(turn, _retire(turn)))
+    await turn.tell("Draining", "Draining", _pods(done))
+
+
+def _retire(turn: Turn) -> Callable[[RecordStep], Awaitable[Echo]]:
+    return lambda step: turn.world.registry.retire(turn.ref, step.record)
 
 
 async def report_lost_workers(turn: Turn) -> None:

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.cluster import Cluster
 from poolkeeper.activities.clusters.collection import Collection
-from poolkeeper.activities.clusters.readers import read_pool
-from poolkeeper.activities.clusters.store import Listeners, Source, Store
+from poolkeeper.activities.clusters.readers import read_pool, read_registry
+from poolkeeper.activities.clusters.secrets import Secrets
+from poolkeeper.activities.clusters.store import EVERY_POOL, Listeners, Source, Store
 from poolkeeper.activities.registries.registry import Registry
 from poolkeeper.activities.registries.worker_objects import WorkerObjects
-from poolkeeper.api.kinds import WORKER_POOL
+from poolkeeper.activities.routers.routings import Routings
+from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.plan.holds import secrets_in_view
 from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.view import Catalog, Pool, Unknown, View
 
@@ -24,6 +28,10 @@ class World:
         self.installation = installation
         self.listeners = Listeners()
         self.pools = Collection(client, Source(WORKER_POOL, read_pool), namespaces, self.listeners)
+        registries = Source(WORKER_REGISTRY, read_registry, shared=True)
+        self.registries = Collection(client, registries, namespaces, self.listeners)
+        self.secrets = Secrets(client, self.listeners)
+        self.routings = Routings(self.listeners)
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.clusters = {LOCAL: self.local}
         self._workers = WorkerObjects(client, installation, namespaces, self.listeners)
@@ -48,10 +56,24 @@ class World:
 
     def cached(self, ref: PoolRef) -> View:
         clusters = {name: cluster.cached(ref) for name, cluster in self.clusters.items()}
-        return View(ref, _only(self.pools.cached(ref)), clusters, self.registry.cached(ref))
+        view = View(ref, _only(self.pools.cached(ref)), clusters, self.registry.cached(ref))
+        view = replace(view, registries=self.registries.cached(ref))
+        secrets = {name: self.secrets.cached(ref, name) for name in secrets_in_view(view)}
+        view = replace(view, secrets=secrets)
+        return replace(view, routing=self.routings.cached(view))
 
     async def live(self, ref: PoolRef, *, every_kind: bool = False) -> View:
         """From the servers. Each read is at least as new as the one before it."""
+        view = await self.live_cluster(ref, every_kind=every_kind)
+        if isinstance(view.pool, Pool) and not view.pool.is_routed:
+            return view
+        view = replace(view, registries=await self.registries.live(ref))
+        secrets = {name: await self.secrets.live(ref, name) for name in secrets_in_view(view)}
+        view = replace(view, secrets=secrets)
+        return replace(view, routing=await self.routings.live(view))
+
+    async def live_cluster(self, ref: PoolRef, *, every_kind: bool = True) -> View:
+        """The part of that which needs neither a WorkerRegistry nor its credentials."""
         pool = _only(await self.pools.live(ref))
         clusters = {
             name: await cluster.live(ref, every_kind=every_kind)
@@ -60,23 +82,40 @@ class World:
         return View(ref, pool, clusters, await self.registry.live(ref))
 
     def collections(self) -> list[Collection[Any]]:
-        return [self.pools, self._workers.collection, *self.local.collections()]
+        return [*self._own(), *self.local.collections(), *self.secrets.watched.values()]
 
     def stores(self) -> Iterator[Store[Any]]:
         return (store for collection in self.collections() for store in collection.stores.values())
 
     def unwatched(self) -> list[str]:
         """The essential kinds whose watch is not open."""
-        essential: list[Collection[Any]] = [self.pools, self._workers.collection]
-        essential += self.local.essential()
+        essential = self._own() + self.local.essential()
         return [c.kind.plural for c in essential if any(s.blind for s in c.stores.values())]
 
-    def refs(self) -> list[PoolRef]:
+    def refs(self, namespace: str | None = None) -> list[PoolRef]:
         """Every pool that exists, or that anything of ours says it belongs to."""
         keys = {key for store in self.stores() for key in store.pools()}
-        return sorted(
-            {PoolRef(self.installation, *key) for key in keys} | {*self.known_to_workflow}
-        )
+        refs = {PoolRef(self.installation, *key) for key in keys} | {*self.known_to_workflow}
+        for shared in [ref for ref in refs if ref.name == EVERY_POOL]:
+            refs = refs - {shared} | self._holders(shared)
+        return sorted(ref for ref in refs if namespace in (None, ref.namespace))
+
+    def forget_unused_secrets(self) -> None:
+        if self.secrets.watched and not self.unwatched():
+            namespaces = {namespace for namespace, _ in self.secrets.watched}
+            views = [self.cached(ref) for ref in self.refs() if ref.namespace in namespaces]
+            self.secrets.keep_only((v.ref.namespace, name) for v in views for name in v.secrets)
+
+    def _holders(self, shared: PoolRef) -> set[PoolRef]:
+        """The pools whose finalizer is on a registry in that namespace."""
+        found = self.registries.cached(shared)
+        registries = () if isinstance(found, Unknown) else found.values()
+        holds = {finalizer for registry in registries for finalizer in registry.finalizers}
+        refs = (replace(shared, name=hold.partition("/")[2]) for hold in holds)
+        return {ref for ref in refs if ref.hold in holds}
+
+    def _own(self) -> list[Collection[Any]]:
+        return [self.pools, self.registries, self._workers.collection]
 
 
 def _only(pools: Mapping[str, Pool] | Unknown) -> Pool | Unknown | None:

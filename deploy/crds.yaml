@@ -74,10 +74,24 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 1
-                description: The number of workers that are not Draining.
+                description: The number of workers that are not Draining. Under Temporal, for each running
+                  version; and where a version has a scaler of its own, only the first version's starting
+                  size.
                 maximum: 100000
                 minimum: 0
                 type: integer
+              registryRef:
+                description: The WorkerRegistry from which the workers get their work. By default they
+                  are registered as Worker objects. It cannot change.
+                properties:
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
               version:
                 maxLength: 63
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
@@ -113,8 +127,8 @@ spec:
                     template:
                       description: The object, of a kind that the operator allows. An empty selector.matchLabels
                         or scaleTargetRef is filled in, and $(poolkeeper.pool), $(poolkeeper.namespace),
-                        $(poolkeeper.version), $(poolkeeper.deployment) and $(poolkeeper.cluster) are
-                        replaced.
+                        $(poolkeeper.version), $(poolkeeper.deployment), $(poolkeeper.cluster), $(poolkeeper.temporalNamespace)
+                        and $(poolkeeper.temporalDeployment) are replaced.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   required:
@@ -135,40 +149,164 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 15m or 1h30m
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
-                    description: How long a removal, or the pool's deletion, waits for a busy worker,
-                      such as 90s or 1h30m. Without it, the wait has no end.
+                    description: How long a removal, or the pool's deletion, waits for a busy worker or
+                      for pinned workflows, such as 90s or 1h30m. Without it, the wait has no end.
                 type: object
                 default: {}
               rollout:
                 description: How a new version replaces the old.
                 properties:
+                  strategy:
+                    default: AllAtOnce
+                    description: Progressive goes through steps. Manual waits for `poolkeeper promote`.
+                    enum:
+                    - AllAtOnce
+                    - Progressive
+                    - Manual
+                    type: string
+                  steps:
+                    items:
+                      description: One step of a Progressive rollout.
+                      properties:
+                        percent:
+                          description: Under Temporal, the share of new workflows. Otherwise, the share
+                            of replicas, rounded up.
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        pause:
+                          default: 0s
+                          description: How long to stay at this step once it is reached.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s, 15m or 1h30m
+                            rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                        gate:
+                          description: Run once this step is reached. It must pass before the next.
+                          properties:
+                            workflowType:
+                              description: The workflow's type. It is run once on each of the version's
+                                workflow task queues.
+                              maxLength: 255
+                              minLength: 1
+                              type: string
+                            input:
+                              description: Its one argument, as any JSON.
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - workflowType
+                          type: object
+                      required:
+                      - percent
+                      type: object
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: a step's percent cannot fall
+                      rule: self.map(s, s.percent).isSorted()
+                    description: The steps of a Progressive rollout. After the last, the new version gets
+                      everything.
+                  gate:
+                    description: Must pass before the new version gets any work. Temporal only.
+                    properties:
+                      workflowType:
+                        description: The workflow's type. It is run once on each of the version's workflow
+                          task queues.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      input:
+                        description: Its one argument, as any JSON.
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - workflowType
+                    type: object
+                  deadline:
+                    default: 10m
+                    description: The time allowed without progress, and for each gate. Pauses do not count.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 15m or 1h30m
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                  onFailure:
+                    default: Hold
+                    description: 'What a failed gate or a missed deadline does: stay at the step, or give
+                      everything back to the current version.'
+                    enum:
+                    - Hold
+                    - Rollback
+                    type: string
                   maxSurge:
-                    default: 25%
+                    maxLength: 6
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of workers, or a percentage such as 25%
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
                     description: Pods allowed above replicas during a rollout, draining ones included.
-                      A percentage is rounded up.
-                    maxLength: 6
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: must be a number of workers, or a percentage such as 25%
-                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
+                      A percentage is rounded up. By default 25%. Not under Temporal.
                   maxUnavailable:
-                    default: 0
-                    description: How far the Active workers may fall below replicas during a rollout.
-                      A percentage is rounded down.
                     maxLength: 6
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
+                    description: How far the Active workers may fall below replicas during a rollout.
+                      A percentage is rounded down. By default 0. Not under Temporal.
                 type: object
                 x-kubernetes-validations:
                 - message: maxSurge and maxUnavailable cannot both be zero
-                  rule: '!(has(self.maxSurge) && string(self.maxSurge) in [''0'', ''0%''] && string(self.maxUnavailable)
-                    in [''0'', ''0%''])'
+                  rule: '!(has(self.maxSurge) && string(self.maxSurge) in [''0'', ''0%''] && (!has(self.maxUnavailable)
+                    || string(self.maxUnavailable) in [''0'', ''0%'']))'
+                - message: the Progressive strategy needs steps, and no other takes them
+                  rule: (has(self.strategy) && self.strategy == 'Progressive') == has(self.steps)
                 default: {}
+              sunset:
+                description: When a version that no workflow needs any more is removed. Temporal only.
+                properties:
+                  scaleDownAfter:
+                    default: 1h
+                    description: From the time drained to stopping its pods. Until then, they answer queries
+                      on its closed workflows, and going back to it is instant.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 15m or 1h30m
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                  deleteAfter:
+                    default: 24h
+                    description: From the time drained to deleting it, here and in Temporal.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 15m or 1h30m
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                type: object
+              temporal:
+                description: The pool's Worker Deployment in Temporal.
+                properties:
+                  deploymentName:
+                    maxLength: 127
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9_/]*$
+                    type: string
+                    description: Its name. By default, <namespace>/<pool>.
+                  takeOverFrom:
+                    maxLength: 1000
+                    type: string
+                    description: A manager identity that Poolkeeper may replace with its own.
+                type: object
             required:
             - template
             type: object
+            x-kubernetes-validations:
+            - message: registryRef cannot change; make a new pool
+              rule: has(self.registryRef) == has(oldSelf.registryRef) && (!has(self.registryRef) || self.registryRef
+                == oldSelf.registryRef)
+            - message: gates, sunset and temporal need a registryRef to a Temporal registry
+              rule: has(self.registryRef) || !(has(self.sunset) || has(self.temporal) || has(self.rollout.gate)
+                || (has(self.rollout.steps) && self.rollout.steps.exists(s, has(s.gate))))
           status:
             description: What Poolkeeper last observed.
             properties:
@@ -202,8 +340,18 @@ spec:
                       description: The version's name.
                       type: string
                     state:
-                      description: Current, Ramping (being rolled out) or Draining (being replaced).
+                      description: Current, Ramping (being rolled out), Inactive (given no work) or Draining
+                        (being replaced). Under Temporal also NotRegistered (never polled), Drained, Stopped
+                        and Deleting.
                       type: string
+                    hasServed:
+                      description: Whether it has ever been current, or under Temporal, given any share
+                        of the work.
+                      type: boolean
+                    drainedAt:
+                      format: date-time
+                      type: string
+                      description: Under Temporal, since when no workflow has needed it.
                     replicas:
                       description: Its workers that are not Draining.
                       type: integer
@@ -221,6 +369,119 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              rollout:
+                description: The rollout that is under way.
+                properties:
+                  version:
+                    description: The version being rolled out.
+                    type: string
+                  startedAt:
+                    description: When it began, or was last retried.
+                    format: date-time
+                    type: string
+                  step:
+                    description: 0 before the first step, then the step's number, and one more for the
+                      last move to 100%.
+                    type: integer
+                  percent:
+                    description: The share that the version is meant to have now.
+                    type: integer
+                  reachedAt:
+                    format: date-time
+                    type: string
+                    description: When this step's share was reached. Its pause counts from here.
+                  gatePassed:
+                    description: Whether this step's gate has passed.
+                    type: boolean
+                  waitingSince:
+                    format: date-time
+                    type: string
+                    description: Since when it has waited without progress. The deadline counts from here.
+                  mostReady:
+                    description: The most workers that the version has had ready. One more is progress.
+                    type: integer
+                  failure:
+                    description: Why it has stopped.
+                    properties:
+                      reason:
+                        description: The cause, as one word for programs.
+                        type: string
+                      message:
+                        description: The cause, for people.
+                        type: string
+                    required:
+                    - reason
+                    - message
+                    type: object
+                  retry:
+                    type: string
+                    description: The last value of the retry annotation that was acted on.
+                required:
+                - version
+                - startedAt
+                type: object
+              connection:
+                description: How the pool's pods reach Temporal.
+                properties:
+                  address:
+                    description: The frontend's HOST:PORT.
+                    type: string
+                  namespace:
+                    description: The Temporal namespace.
+                    type: string
+                  deploymentName:
+                    description: The Worker Deployment's name.
+                    type: string
+                  tls:
+                    description: Whether it uses TLS.
+                    type: boolean
+                  serverName:
+                    type: string
+                    description: The name expected in the server's certificate.
+                  secretName:
+                    type: string
+                    description: The Secret with the credentials.
+                  secretKeys:
+                    description: The keys of that Secret that are in use.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - address
+                - namespace
+                - deploymentName
+                type: object
+              managerIdentity:
+                type: string
+                description: Who alone may change the routing in Temporal.
+              pendingDeletions:
+                description: The oldest deletions elsewhere that are owed.
+                items:
+                  description: A deletion elsewhere that is owed, and is being retried.
+                  properties:
+                    target:
+                      description: What is to be deleted.
+                      type: string
+                    since:
+                      description: Since when.
+                      format: date-time
+                      type: string
+                    lastError:
+                      description: Why the last try failed.
+                      type: string
+                  required:
+                  - target
+                  - since
+                  type: object
+                type: array
+              pendingDeletionsTotal:
+                description: How many are owed in all.
+                type: integer
+              heldSecrets:
+                description: The Secrets that may have this pool's finalizer.
+                items:
+                  type: string
+                type: array
               workflowId:
                 type: string
                 description: The Temporal workflow that keeps this pool.
@@ -304,7 +565,18 @@ spec:
                 type: object
               failures:
                 additionalProperties:
-                  type: string
+                  description: Why something could not be done.
+                  properties:
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                  required:
+                  - reason
+                  - message
+                  type: object
                 description: The last error of each activity that is being retried.
                 type: object
             type: object
@@ -436,6 +708,94 @@ spec:
                 in oldSelf.claims)'
             - message: a Draining or Lost worker never returns to service
               rule: oldSelf.state in ['Active', 'Unready'] || self.state in [oldSelf.state, 'Lost']
+        required:
+        - spec
+        type: object
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workerregistries.poolkeeper.dev
+spec:
+  group: poolkeeper.dev
+  scope: Namespaced
+  names:
+    kind: WorkerRegistry
+    plural: workerregistries
+    singular: workerregistry
+    categories:
+    - poolkeeper
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Address
+      type: string
+      jsonPath: .spec.temporal.address
+    - name: Temporal namespace
+      type: string
+      jsonPath: .spec.temporal.namespace
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Where the workers of the pools that name it get their work.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Where workers get their work.
+            properties:
+              temporal:
+                description: A Temporal namespace, whose Worker Versioning routes work to a pool's versions.
+                properties:
+                  address:
+                    description: The frontend's HOST:PORT, which both the operator and the pods must reach.
+                    maxLength: 260
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be HOST:PORT, without a scheme
+                      rule: self.matches('^([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\]):[0-9]{1,5}$')
+                  namespace:
+                    default: default
+                    description: The Temporal namespace.
+                    maxLength: 255
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9._]*$
+                    type: string
+                  secretRef:
+                    description: A Secret with any of ca.crt, tls.crt with tls.key, and api-key. It is
+                      reread when it changes.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  tls:
+                    description: TLS settings. With these, or with a Secret, the connection uses TLS.
+                    properties:
+                      serverName:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9._-]+$
+                        type: string
+                        description: The name to expect in the server's certificate, if not the address's
+                          host.
+                    type: object
+                required:
+                - address
+                type: object
+            required:
+            - temporal
+            type: object
         required:
         - spec
         type: object

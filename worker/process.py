@@ -18,6 +18,7 @@ from poolkeeper.activities.world import World
 from poolkeeper.api.names import task_queue
 from poolkeeper.worker import startup
 from poolkeeper.worker.health import serve_health
+from poolkeeper.worker.pollers import Pollers
 from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signaller import Signaller
 from poolkeeper.worker.watchers import Watchers
@@ -61,8 +62,10 @@ async def _operate(settings: Settings) -> None:
         scope = ", ".join(settings.namespaces) or "all namespaces"
         log.info("Installation %s keeps the pools in %s", installation, scope)
         watchers = Watchers(world, settings.allowed_kinds)
-        signaller = Signaller(world, temporal, settings.resync, watchers.want_kinds)
+        pollers = Pollers(world)
+        signaller = Signaller(world, temporal, settings.resync, watchers, pollers)
         async with asyncio.TaskGroup() as group:
+            group.create_task(pollers.run())
             group.create_task(signaller.run())
             group.create_task(watchers.run())
             group.create_task(_work(temporal, world))

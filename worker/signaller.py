@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
@@ -11,13 +10,16 @@ from typing import NoReturn
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from poolkeeper.activities.clusters.store import Key
+from poolkeeper.activities.clusters.store import EVERY_POOL, Key
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef, task_queue
 from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.planner import plan
 from poolkeeper.plan.steps import STATUS_LANE, count
+from poolkeeper.plan.view import Pool
+from poolkeeper.worker.pollers import Pollers
 from poolkeeper.worker.stand_in import stand_in_for_workflow
+from poolkeeper.worker.watchers import Watchers
 from poolkeeper.workflows.pool import WorkerPoolWorkflow
 
 log = logging.getLogger(__name__)
@@ -34,10 +36,15 @@ class Signaller:
     """Runs the planner on the cache. A pool has a task here only while it is not settled."""
 
     def __init__(
-        self, world: World, temporal: Client, resync: timedelta, want_kinds: Callable[[], None]
+        self,
+        world: World,
+        temporal: Client,
+        resync: timedelta,
+        watchers: Watchers,
+        pollers: Pollers,
     ) -> None:
         self._world, self._temporal, self._resync = world, temporal, resync
-        self._want_kinds = want_kinds
+        self._watchers, self._pollers = watchers, pollers
         self._group = asyncio.TaskGroup()
         self._changed: dict[PoolRef, asyncio.Event] = {}
         self._sweep_due = asyncio.Event()
@@ -64,7 +71,10 @@ class Signaller:
         await _wait(self._sweep_due, self._resync.total_seconds())
 
     def _on_change(self, key: Key) -> None:
-        self._look_at(PoolRef(self._world.installation, *key))
+        namespace, name = key
+        one = [PoolRef(self._world.installation, namespace, name)]
+        for ref in self._world.refs(namespace) if name == EVERY_POOL else one:
+            self._look_at(ref)
 
     def _look_at(self, ref: PoolRef) -> None:
         if ref not in self._changed:
@@ -100,9 +110,12 @@ class Signaller:
             await _wait(changed, timeout)
 
     def _plan(self, ref: PoolRef) -> Agenda:
-        result = plan(self._world.cached(ref), datetime.now(UTC))
+        view = self._world.cached(ref)
+        result = plan(view, datetime.now(UTC))
+        if (isinstance(view.pool, Pool) and view.pool.is_routed) or self._pollers.is_polling(ref):
+            self._pollers.attend(ref, result.poll_every)
         if any(fault.reason in ("UnknownKind", "KindNotAllowed") for fault in result.faults):
-            self._want_kinds()
+            self._watchers.want_kinds()
         return result.agenda()
 
     def _is_news(self, ref: PoolRef, agenda: Agenda) -> bool:

@@ -4,18 +4,18 @@ from datetime import UTC, datetime
 
 from poolkeeper.activities.pool import set_status
 from poolkeeper.activities.turn import Turn
-from poolkeeper.activities.workers import drain
+from poolkeeper.activities.workers import drain_the_dying
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.plan import Job
 from poolkeeper.plan.status import with_condition
-from poolkeeper.plan.steps import REGISTRY_LANE, Drain, WriteStatus
+from poolkeeper.plan.steps import REGISTRY_LANE, WriteStatus
 
 
 async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
     """Take dying pods out of service, and say that the pool is stalled."""
     turn = Turn(world, Job(ref, REGISTRY_LANE))
-    await drain(turn, [step for step in turn.planned(Drain) if step.dying])
+    await drain_the_dying(turn)
 
     if (pool := turn.pool) is None:
         return

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-from contextlib import suppress
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
@@ -14,7 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import pod_namespace
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER, WORKER_POOL, Kind
+from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER, WORKER_POOL, WORKER_REGISTRY, Kind
 from poolkeeper.api.manifests import guard
 from poolkeeper.worker.settings import Settings, StartupError
 
@@ -31,7 +30,9 @@ async def require_crds(client: KubeClient) -> None:
         if error.status != 404:
             raise
         served = []
-    missing = {WORKER_POOL.name, WORKER.name} - {resource["kind"] for resource in served}
+    missing = {WORKER_POOL.name, WORKER.name, WORKER_REGISTRY.name} - {
+        resource["kind"] for resource in served
+    }
     if missing:
         raise StartupError(
             f"the cluster at {client.server} has no CRD for {' or '.join(sorted(missing))};"
@@ -42,12 +43,16 @@ async def require_crds(client: KubeClient) -> None:
 async def warn_without_guard(client: KubeClient) -> None:
     binding = guard()[-1]
     kind = Kind(binding["apiVersion"], binding["kind"], "validatingadmissionpolicybindings")
-    with suppress(KubeError):  # The operator needs no right to read it.
-        if await client.get(kind, None, binding["metadata"]["name"]) is None:
-            log.warning(
-                "The admission guard is not installed, so a ReplicaSet can still delete a busy"
-                " pod; install it with `poolkeeper crds --with-guard | kubectl apply -f -`"
-            )
+    try:
+        found = await client.get(kind, None, binding["metadata"]["name"])
+    except KubeError as error:
+        log.warning("Cannot tell whether the admission guard is installed: %s", error)
+        return
+    if found is None:
+        log.warning(
+            "The admission guard is not installed, so a ReplicaSet can still delete a busy pod;"
+            " install it with `poolkeeper crds --with-guard | kubectl apply -f -`"
+        )
 
 
 async def installation_name(client: KubeClient, settings: Settings) -> str:

@@ -1,4 +1,4 @@
-"""Keeping a watch open for every collection, as kinds come and go."""
+"""Keeping a watch open for every collection, as kinds and Secrets come and go."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from poolkeeper.worker.watch import Watch
 log = logging.getLogger(__name__)
 
 _DISCOVERY_SECONDS = 3
+_FORGET_SECRETS_SECONDS = 300
 
 
 class Watchers:
@@ -23,7 +24,9 @@ class Watchers:
         self._allowed_kinds = allowed_kinds
         self._tasks: dict[Store[Any], asyncio.Task[NoReturn]] = {}
         self._kind_wanted = asyncio.Event()
+        self._stores_changed = asyncio.Event()
         world.listeners.reconnected = self._reconnected
+        world.listeners.stores_changed = self._stores_changed.set
 
     def want_kinds(self) -> None:
         """A pool names a kind that is not served. Its CRD may have been installed since."""
@@ -31,12 +34,25 @@ class Watchers:
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_kinds())
+            group.create_task(self._forget_secrets())
             while True:
+                self._stores_changed.clear()
                 self._match_stores(group)
-                await asyncio.sleep(_DISCOVERY_SECONDS)
-                errors = (store.last_error for store in self._world.stores())
-                if self._kind_wanted.is_set() or any(e and e.status == 404 for e in errors):
-                    await self._rediscover()
+                await self._stores_changed.wait()
+
+    async def _follow_kinds(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_DISCOVERY_SECONDS)
+            errors = (store.last_error for store in self._world.stores())
+            if self._kind_wanted.is_set() or any(e and e.status == 404 for e in errors):
+                await self._rediscover()
+
+    async def _forget_secrets(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_FORGET_SECRETS_SECONDS)
+            self._world.forget_unused_secrets()
+            self._stores_changed.set()
 
     def _match_stores(self, group: asyncio.TaskGroup) -> None:
         for store in self._tasks.keys() - set(self._world.stores()):
@@ -44,8 +60,8 @@ class Watchers:
         for collection in self._world.collections():
             for namespace, store in collection.stores.items():
                 if store not in self._tasks:
-                    labels = collection.source.labels
-                    watch = Watch(collection.client, collection.kind, namespace, store, labels)
+                    selectors = collection.source.labels, collection.source.fields
+                    watch = Watch(collection.client, collection.kind, namespace, store, *selectors)
                     self._tasks[store] = group.create_task(watch.run())
 
     async def _rediscover(self) -> None:
@@ -58,6 +74,7 @@ class Watchers:
         if catalog != cluster.catalog:
             self._kind_wanted.clear()
             cluster.adopt(catalog)
+            self._stores_changed.set()
             self._world.listeners.all_changed()
 
     def _reconnected(self, kind: Kind) -> None:

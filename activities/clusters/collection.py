@@ -26,21 +26,20 @@ class Collection(Generic[T]):
 
     def cached(self, ref: PoolRef) -> Mapping[str, T] | Unknown:
         store = self.stores.get(None) or self.stores.get(ref.namespace)
-        return store.of((ref.namespace, ref.name)) if store else Unknown()
+        return store.of(self.source.key(ref.namespace, ref.name)) if store else Unknown()
 
     async def live(self, ref: PoolRef) -> Mapping[str, T]:
         if self.kind == WORKER_POOL:
             found = [await self.live_one(ref, ref.name)]
         else:
-            objects = await self.client.items(
-                self.kind, ref.namespace, marks.selector(ref.labels())
-            )
+            labels = "" if self.source.shared else marks.selector(ref.labels())
+            objects = await self.client.items(self.kind, ref.namespace, labels)
             found = [self.source.read(obj) for obj in objects]
         return {item.name: item for item in found if item is not None}
 
     async def live_one(self, ref: PoolRef, name: str) -> T | None:
         obj = await self.client.get(self.kind, ref.namespace, name)
-        if obj is None or self.source.pool_of(obj) != (ref.namespace, ref.name):
+        if obj is None or self.source.pool_of(obj) != self.source.key(ref.namespace, ref.name):
             return None
         return self.source.read(obj)
 
@@ -64,6 +63,11 @@ class Collection(Generic[T]):
         return self.echo_of(
             await self.client.patch(self.kind, ref.namespace, seen.name, patch, part)
         )
+
+    async def set_finalizers(self, ref: PoolRef, seen: Seen, finalizers: list[str]) -> Echo:
+        await self.merge(ref, seen, {"metadata": {"finalizers": finalizers}}, if_unchanged=True)
+        # The write that lets an object go is answered with its old resource version.
+        return lambda: self._store(ref.namespace).get(ref.namespace, seen.name) != seen
 
     async def delete(self, ref: PoolRef, seen: Seen, *, if_unchanged: bool = False) -> Echo:
         store = self._store(ref.namespace)

@@ -1,5 +1,6 @@
 """From the API's objects to the little that the planner needs of each."""
 
+from base64 import b64decode
 from datetime import datetime
 from typing import TypedDict
 
@@ -7,18 +8,23 @@ from poolkeeper.activities.clusters.fields import digest_of_our_fields
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
 from poolkeeper.api.names import PoolRef
-from poolkeeper.api.pool import PoolSpec, PoolStatus
+from poolkeeper.api.pool import PoolSpec
+from poolkeeper.api.registry import KEYS, RegistrySpec
+from poolkeeper.api.status import PoolStatus
 from poolkeeper.plan.view import (
     Anchor,
     Deployment,
     Pod,
     Pool,
+    RegistryObject,
     Rendered,
     ReplicaSet,
     Revision,
+    Secret,
     Stage,
 )
 
+_REQUESTS = (marks.PROMOTE, marks.ABORT, marks.RETRY)
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -63,13 +69,27 @@ def read_pool(obj: Json) -> Pool:
         status=PoolStatus.model_validate(obj.get("status") or {}),
         finalizers=tuple(meta.get("finalizers") or ()),
         deleted_at=moment(meta.get("deletionTimestamp")),
+        requests={key: value for key in _REQUESTS if (value := annotation(obj, key))},
+    )
+
+
+def read_registry(obj: Json) -> RegistryObject:
+    return RegistryObject(**_held(obj), spec=RegistrySpec.model_validate(obj["spec"]))
+
+
+def read_secret(obj: Json) -> Secret:
+    encoded = obj.get("data") or {}
+    return Secret(
+        **_held(obj), data={k: b64decode(encoded[k] or "") for k in KEYS & encoded.keys()}
     )
 
 
 def read_pod(obj: Json) -> Pod | None:
-    if not (label(obj, marks.ATTACHED) and label(obj, marks.VERSION)):
-        return None
     meta, status = obj["metadata"], obj.get("status") or {}
+    if not label(obj, marks.ATTACHED) or meta.get("generateName") != f"{_replica_set(obj)}-":
+        return None
+    guarded = bool(label(obj, marks.KEEP))
+    drain_started = moment(annotation(obj, marks.DRAIN_STARTED))
     main = _main_container(obj)
     state = main.get("state") or {}
     # Between a crash and the restart, the count does not include that crash yet.
@@ -83,8 +103,9 @@ def read_pod(obj: Json) -> Pod | None:
         node=obj["spec"].get("nodeName", ""),
         owner=_controller(obj),
         attached=label(obj, marks.ATTACHED) == "true",
-        released=not label(obj, marks.KEEP),
-        drain_started=moment(annotation(obj, marks.DRAIN_STARTED)),
+        guarded=guarded,
+        released=not guarded and bool(drain_started and annotation(obj, marks.DELETION_COST)),
+        drain_started=drain_started,
         gone_by=moment(meta.get("deletionTimestamp")),
         finished=status.get("phase") in ("Succeeded", "Failed"),
         exits=main.get("restartCount", 0) + down,
@@ -94,7 +115,7 @@ def read_pod(obj: Json) -> Pod | None:
 
 
 def read_replica_set(obj: Json) -> ReplicaSet | None:
-    if not label(obj, marks.ATTACHED) or obj["metadata"].get("deletionTimestamp"):
+    if obj["metadata"]["name"] != _replica_set(obj) or "deletionTimestamp" in obj["metadata"]:
         return None
     status = obj.get("status") or {}
     failure = _condition(status, "ReplicaFailure")
@@ -131,10 +152,29 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
     if kind == CONTROLLER_REVISION and common["version"]:
         owned = bool(meta.get("ownerReferences"))
         return Revision(**common, template=obj["data"]["template"], owned=owned)
-    ref = PoolRef(label(obj, marks.INSTALLATION), meta["namespace"], label(obj, marks.POOL))
-    if kind == CONFIG_MAP and meta["name"] == ref.anchor:
-        return Anchor(**common, orphaned=(obj.get("data") or {}).get(marks.ORPHANED) == "true")
+    if kind == CONFIG_MAP and meta["name"] == _pool(obj).anchor:
+        flags = {key for key, value in (obj.get("data") or {}).items() if value == "true"}
+        return Anchor(**common, orphaned=marks.ORPHANED in flags, routed=marks.ROUTED in flags)
     return Rendered(**common)
+
+
+def _pool(obj: Json) -> PoolRef:
+    namespace = obj["metadata"]["namespace"]
+    return PoolRef(label(obj, marks.INSTALLATION), namespace, label(obj, marks.POOL))
+
+
+def _replica_set(obj: Json) -> str:
+    """What its ReplicaSet is called if it comes from our Deployment, and not from a copy."""
+    deployment = _pool(obj).object_name(label(obj, marks.VERSION))
+    return f"{deployment}-{label(obj, 'pod-template-hash')}"
+
+
+def _held(obj: Json) -> Json:
+    return {
+        **identity(obj),
+        "finalizers": tuple(obj["metadata"].get("finalizers") or ()),
+        "terminating": "deletionTimestamp" in obj["metadata"],
+    }
 
 
 def _main_container(pod: Json) -> Json:

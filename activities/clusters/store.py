@@ -18,6 +18,8 @@ T = TypeVar("T", bound=Seen)
 Key = tuple[str, str]
 """A namespace and a name."""
 
+EVERY_POOL = "*"
+
 # One failure is routine: the position is too old, or the API server is restarting.
 _FAILURES_WORTH_REPORTING = 3
 
@@ -28,17 +30,24 @@ class Source(Generic[T]):
     read: Callable[[Json], T | None]
     """Gives None for an object that has our labels but is not ours."""
     labels: str = ""
+    fields: str = ""
+    shared: bool = False
+    """Its objects belong to no one pool, but concern all in their namespace."""
 
     def pool_of(self, obj: Json) -> Key:
         meta = obj["metadata"]
         name = meta["name"] if self.kind == WORKER_POOL else label(obj, marks.POOL)
-        return meta["namespace"], name
+        return self.key(meta["namespace"], name)
+
+    def key(self, namespace: str, pool: str) -> Key:
+        return namespace, EVERY_POOL if self.shared else pool
 
 
 @dataclass
 class Listeners:
     pool_changed: Callable[[Key], None] = lambda _: None
     all_changed: Callable[[], None] = lambda: None
+    stores_changed: Callable[[], None] = lambda: None
     reconnected: Callable[[Kind], None] = lambda _: None
 
 

@@ -96,21 +96,23 @@ def read_worker(obj: Json) -> Record:
         state=spec.state,
         exits=int(exits) if exits.isdecimal() else 0,
     )
+    writers = _claim_writers(obj)
     return Record(
         **identity(obj),
         listing=listing,
         busy=bool(spec.claims),
-        claimed_at=_oldest_claim(obj, len(spec.claims)),
+        claimed_by=min(writers, default=None),
+        claims_are_dated=len(writers) == len(spec.claims),
+        terminating="deletionTimestamp" in obj["metadata"],
         lost_at=moment(annotation(obj, marks.LOST_AT)),
     )
 
 
-def _oldest_claim(obj: Json, claims: int) -> datetime | None:
-    """The server notes when each writer last wrote, which dates a claim if it is their only one."""
-    times = [
+def _claim_writers(obj: Json) -> list[datetime]:
+    """When each writer that holds claims last wrote. That dates a claim if it is their only one."""
+    times = (
         moment(entry.get("time"))
         for entry in obj["metadata"].get("managedFields") or ()
-        if len(entry.get("fieldsV1", {}).get("f:spec", {}).get("f:claims", {}).keys() - {"."}) == 1
-    ]
-    known = [time for time in times if time is not None]
-    return min(known) if known and len(known) == claims else None
+        if entry.get("fieldsV1", {}).get("f:spec", {}).get("f:claims", {}).keys() - {"."}
+    )
+    return [time for time in times if time is not None]

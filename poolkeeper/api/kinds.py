@@ -35,6 +35,7 @@ class Kind:
 
 
 WORKER_POOL = Kind(API_VERSION, "WorkerPool", "workerpools")
+WORKER_REGISTRY = Kind(API_VERSION, "WorkerRegistry", "workerregistries")
 WORKER = Kind(API_VERSION, "Worker", "workers")
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")

@@ -7,9 +7,10 @@ from pathlib import Path
 import yaml
 
 from poolkeeper.api import marks
-from poolkeeper.api.kinds import CRD, GROUP, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.api.kinds import CRD, GROUP, WORKER, WORKER_POOL, WORKER_REGISTRY, Json, Kind
 from poolkeeper.api.model import Model
 from poolkeeper.api.pool import WorkerPool
+from poolkeeper.api.registry import WorkerRegistry
 from poolkeeper.api.schema import structural_schema
 from poolkeeper.api.worker import Worker
 
@@ -37,6 +38,10 @@ def crds() -> list[Json]:
         _column("Address", "string", ".spec.address", wide=True),
         _column("Node", "string", ".spec.nodeName", wide=True),
     ]
+    registry_columns = [
+        _column("Address", "string", ".spec.temporal.address"),
+        _column("Temporal namespace", "string", ".spec.temporal.namespace"),
+    ]
     scale = {
         "specReplicasPath": ".spec.replicas",
         "statusReplicasPath": ".status.replicas",
@@ -52,6 +57,7 @@ def crds() -> list[Json]:
             {"subresources": {"status": {}, "scale": scale}},
         ),
         _crd(WORKER, Worker, worker_columns, {}, {"selectableFields": selectable}),
+        _crd(WORKER_REGISTRY, WorkerRegistry, registry_columns, {}, {}),
     ]
 
 

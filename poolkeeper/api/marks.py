@@ -20,6 +20,11 @@ DRAIN_STARTED = f"{GROUP}/drain-started"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
 
+# Annotations on pools, which the commands of the same names write. Each names a version.
+PROMOTE = f"{GROUP}/promote"
+ABORT = f"{GROUP}/abort"
+RETRY = f"{GROUP}/retry"
+
 # Annotations on Workers.
 EXITS = f"{GROUP}/container-exits"
 LOST_AT = f"{GROUP}/lost-at"
@@ -30,6 +35,8 @@ RENDERED_AS = f"{GROUP}/rendered-as"
 
 # Key in a pool's anchor: "true" once the pool has gone and its pods are meant to stay.
 ORPHANED = "orphaned"
+# Key in a pool's anchor: its workers have no records, so their absence says nothing of their work.
+ROUTED = "routed"
 
 
 def selector(labels: dict[str, str]) -> str:

@@ -1,8 +1,9 @@
 """What the resources' models share."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
+import durationpy
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
@@ -44,6 +45,10 @@ Duration = Annotated[
         ),
     ),
 ]
+
+
+def span(duration: str) -> timedelta:
+    return durationpy.from_str(duration)
 
 
 def timestamp(moment: datetime) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from poolkeeper.api import marks
+from poolkeeper.api.kinds import GROUP
 
 LOCAL = "local"
 
@@ -32,6 +33,15 @@ class PoolRef:
     @property
     def anchor(self) -> str:
         return f"{self.name}.{self.installation}.poolkeeper"
+
+    @property
+    def hold(self) -> str:
+        """The finalizer that keeps a registry, and its Secret, while this pool needs them."""
+        return f"{self.installation}.{GROUP}/{self.name}"
+
+    @property
+    def manager_identity(self) -> str:
+        return f"poolkeeper/{self.installation}/{self.namespace}/{self.name}"
 
     def labels(self, version: str | None = None) -> dict[str, str]:
         labels = {marks.INSTALLATION: self.installation, marks.POOL: self.name}

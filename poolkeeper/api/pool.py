@@ -1,34 +1,18 @@
 """The WorkerPool resource."""
 
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Literal
 
-import durationpy
-from pydantic import AwareDatetime, Field, WithJsonSchema
+from pydantic import Field
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.model import Duration, Model, keyed_by, rules
+from poolkeeper.api.model import Duration, Model, keyed_by, rules, span
+from poolkeeper.api.registry import Reference
+from poolkeeper.api.rollout import MAX_REPLICAS, Rollout
+from poolkeeper.api.status import PoolStatus
 
 MAX_CLAIMS = 256
 MAX_RESOURCES = 64
-MAX_REPLICAS = 100_000
-
-CountOrPercent = Annotated[
-    int | str,
-    WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "maxLength": 6,
-            **rules(
-                (
-                    f"type(self) == int ? self >= 0 && self <= {MAX_REPLICAS}"
-                    " : self.matches('^(0|[1-9][0-9]{0,3})%$')",
-                    "must be a number of workers, or a percentage such as 25%",
-                )
-            ),
-        }
-    ),
-]
 
 
 class Resource(Model):
@@ -44,51 +28,74 @@ class Resource(Model):
     template: Json
     """The object, of a kind that the operator allows. An empty selector.matchLabels or
     scaleTargetRef is filled in, and $(poolkeeper.pool), $(poolkeeper.namespace),
-    $(poolkeeper.version), $(poolkeeper.deployment) and $(poolkeeper.cluster) are replaced."""
+    $(poolkeeper.version), $(poolkeeper.deployment), $(poolkeeper.cluster),
+    $(poolkeeper.temporalNamespace) and $(poolkeeper.temporalDeployment) are replaced."""
 
 
 class Drain(Model):
     """How busy workers are removed."""
 
     timeout: Duration | None = None
-    """How long a removal, or the pool's deletion, waits for a busy worker, such as 90s or 1h30m.
-    Without it, the wait has no end."""
+    """How long a removal, or the pool's deletion, waits for a busy worker or for pinned workflows,
+    such as 90s or 1h30m. Without it, the wait has no end."""
 
     @property
     def patience(self) -> timedelta | None:
-        return None if self.timeout is None else durationpy.from_str(self.timeout)
+        return None if self.timeout is None else span(self.timeout)
 
 
-class Rollout(Model):
-    """How a new version replaces the old."""
+class Sunset(Model):
+    """When a version that no workflow needs any more is removed. Temporal only."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                "!(has(self.maxSurge) && string(self.maxSurge) in ['0', '0%']"
-                " && string(self.maxUnavailable) in ['0', '0%'])",
-                "maxSurge and maxUnavailable cannot both be zero",
-            )
-        )
-    }
+    scale_down_after: Duration = "1h"
+    """From the time drained to stopping its pods. Until then, they answer queries on its closed
+    workflows, and going back to it is instant."""
 
-    max_surge: CountOrPercent = "25%"
-    """Pods allowed above replicas during a rollout, draining ones included. A percentage is
-    rounded up."""
+    delete_after: Duration = "24h"
+    """From the time drained to deleting it, here and in Temporal."""
 
-    max_unavailable: CountOrPercent = 0
-    """How far the Active workers may fall below replicas during a rollout. A percentage is
-    rounded down."""
+
+class Temporal(Model):
+    """The pool's Worker Deployment in Temporal."""
+
+    deployment_name: str | None = Field(
+        None, max_length=127, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_/]*$"
+    )
+    """Its name. By default, <namespace>/<pool>."""
+
+    take_over_from: str | None = Field(None, max_length=1000)
+    """A manager identity that Poolkeeper may replace with its own."""
 
 
 class PoolSpec(Model):
     """The workers that are wanted."""
 
+    model_config = Model.model_config | {
+        "json_schema_extra": rules(
+            (
+                "has(self.registryRef) == has(oldSelf.registryRef)"
+                " && (!has(self.registryRef) || self.registryRef == oldSelf.registryRef)",
+                "registryRef cannot change; make a new pool",
+            ),
+            (
+                "has(self.registryRef) || !(has(self.sunset) || has(self.temporal)"
+                " || has(self.rollout.gate)"
+                " || (has(self.rollout.steps) && self.rollout.steps.exists(s, has(s.gate))))",
+                "gates, sunset and temporal need a registryRef to a Temporal registry",
+            ),
+        )
+    }
+
     template: Json
     """A pod template, as in a Deployment. Changing it rolls out a new version."""
 
     replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
-    """The number of workers that are not Draining."""
+    """The number of workers that are not Draining. Under Temporal, for each running version; and
+    where a version has a scaler of its own, only the first version's starting size."""
+
+    registry_ref: Reference | None = None
+    """The WorkerRegistry from which the workers get their work. By default they are registered
+    as Worker objects. It cannot change."""
 
     version: str | None = Field(
         None, max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
@@ -110,121 +117,11 @@ class PoolSpec(Model):
     rollout: Rollout = Rollout()
     """How a new version replaces the old."""
 
+    sunset: Sunset | None = None
+    """When a version that no workflow needs any more is removed. Temporal only."""
 
-class Condition(Model):
-    """One aspect of the pool's state."""
-
-    type: str
-    """Ready, Progressing, Degraded or Stalled."""
-
-    status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
-
-    reason: str
-    """The cause, as one word for programs."""
-
-    message: str = ""
-    """The cause, for people."""
-
-    observed_generation: int = 0
-    """The generation of the spec that this describes."""
-
-    last_transition_time: AwareDatetime
-    """When status last changed."""
-
-
-class VersionStatus(Model):
-    """A version that is wanted, or still has pods."""
-
-    name: str
-    """The version's name."""
-
-    state: str
-    """Current, Ramping (being rolled out) or Draining (being replaced)."""
-
-    replicas: int = 0
-    """Its workers that are not Draining."""
-
-    ready_replicas: int = 0
-    """Its Active workers."""
-
-    draining_replicas: int = 0
-    """Its workers that were chosen for removal and are still running."""
-
-
-class Refusal(Model):
-    """Why an object could not be applied."""
-
-    reason: str
-    """The cause, as one word for programs."""
-
-    message: str
-    """The cause, for people."""
-
-
-class Receipt(Model):
-    """The outcome of the last apply of one object."""
-
-    uid: str = ""
-    """The object's UID. Empty if it was never applied."""
-
-    render: str
-    """A hash of what was sent."""
-
-    fields: str = ""
-    """A digest of Poolkeeper's fields as the server returned them."""
-
-    at: AwareDatetime
-    """When it was sent."""
-
-    repeats: int = 0
-    """How often in a row the same was sent again. Further tries back off by this."""
-
-    refusal: Refusal | None = None
-    """Why the server did not take it."""
-
-
-class PoolStatus(Model):
-    """What Poolkeeper last observed."""
-
-    observed_generation: int = 0
-    """The generation of the spec that this describes."""
-
-    replicas: int = 0
-    """Workers that are not Draining."""
-
-    ready_replicas: int = 0
-    """Active workers."""
-
-    draining_replicas: int = 0
-    """Workers that were chosen for removal and are still running."""
-
-    selector: str = ""
-    """The label selector for the pool's pods."""
-
-    current_version: str | None = None
-    """The last version that was rolled out in full."""
-
-    target_version: str | None = None
-    """The version that the spec asks for."""
-
-    versions: list[VersionStatus] = Field([], json_schema_extra=keyed_by("name"))
-    """The versions that are wanted, or still have pods."""
-
-    workflow_id: str | None = None
-    """The Temporal workflow that keeps this pool."""
-
-    conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
-    """Ready, Progressing, Degraded and Stalled."""
-
-    applied: dict[str, Receipt] = Field({})
-    """Poolkeeper's record of each rendered object, by cluster, kind and name."""
-
-    failures: dict[str, str] = Field({})
-    """The last error of each activity that is being retried."""
-
-    def condition(self, type_: str) -> Condition | None:
-        return next((c for c in self.conditions if c.type == type_), None)
+    temporal: Temporal | None = None
+    """The pool's Worker Deployment in Temporal."""
 
 
 class WorkerPool(Model):

@@ -32,6 +32,8 @@ def _convert(node: Json, definitions: Json) -> Json:
     if node.get("additionalProperties") is True:
         del node["additionalProperties"]
         node["x-kubernetes-preserve-unknown-fields"] = True
+    if not node.keys() & {"type", "x-kubernetes-int-or-string"}:
+        node["x-kubernetes-preserve-unknown-fields"] = True
     for key in ("items", "additionalProperties"):
         if key in node:
             node[key] = _convert(node[key], definitions)

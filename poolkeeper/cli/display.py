@@ -13,7 +13,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
 from poolkeeper.cli.follow import changes
-from poolkeeper.cli.report import pool_report, worker_reports
+from poolkeeper.cli.report import pool_report, ref_of, worker_reports
 from poolkeeper.cli.tables import pool_details, pools_table
 
 
@@ -41,7 +41,7 @@ class Subject:
         pool = next((pool for pool in pools if pool["metadata"]["name"] == self.pool), None)
         if pool is None:
             raise KubeError(404, f"there is no pool {self.pool} in namespace {self.namespace}")
-        labels = pool.get("status", {}).get("selector") or f"{marks.POOL}={self.pool}"
+        labels = marks.selector(ref_of(pool).labels())
         pods, workers = [await client.items(k, self.namespace, labels) for k in (POD, WORKER)]
         return pool_report(pool) | {"workers": worker_reports(pool, pods, workers)}
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from poolkeeper.cli import crds, demo, run, sandbox, status
+from poolkeeper.cli import crds, demo, preview, requests, run, sandbox, status
 
 app = typer.Typer(
     help="A Kubernetes operator for pools of workers, driven by Temporal.",
@@ -12,6 +12,10 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(status.status)
+app.command()(preview.plan)
+app.command()(requests.promote)
+app.command()(requests.abort)
+app.command()(requests.retry)
 app.command()(crds.crds)
 app.command()(demo.demo)
 app.add_typer(sandbox.app, name="sandbox")

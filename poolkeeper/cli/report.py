@@ -3,8 +3,17 @@
 from poolkeeper.activities.clusters.readers import read_pod, read_pool
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.view import Pod, Pool
 from poolkeeper.plan.workload import Patience
+
+
+def ref_of(obj: Json) -> PoolRef:
+    """Until an operator has seen the pool, its installation is not known, and nothing has it."""
+    workflow_id = (obj.get("status") or {}).get("workflowId", "unknown")
+    return PoolRef(
+        workflow_id.partition("/")[0], *(obj["metadata"][k] for k in ("namespace", "name"))
+    )
 
 
 def pool_report(obj: Json) -> Json:
@@ -28,6 +37,9 @@ def pool_report(obj: Json) -> Json:
         ),
         "problems": [text for kind in ("Stalled", "Degraded") if (text := _message(pool, kind))],
         "versions": [version.to_json() for version in status.versions],
+        "rollout": status.rollout and status.rollout.to_json(),
+        "pendingDeletions": [deletion.to_json() for deletion in status.pending_deletions],
+        "managerIdentity": status.manager_identity,
         "workflowId": status.workflow_id,
     }
 
@@ -52,7 +64,7 @@ def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
         "pod": pod.name if pod else record["podName"],
         "version": pod.version if pod else record["version"],
         "node": pod.node if pod else record.get("nodeName", ""),
-        "state": record.get("state", "Unregistered"),
+        "state": record.get("state", "Routed" if pool.is_routed else "Unregistered"),
         "claims": record.get("claims", []),
         "podState": _pod_state(pod),
         "drainStarted": timestamp(started) if started else None,
@@ -70,4 +82,4 @@ def _pod_state(pod: Pod | None) -> str:
 
 def _message(pool: Pool, type_: str) -> str | None:
     condition = pool.status.condition(type_)
-    return condition.message if condition and condition.status == "True" else None
+    return (condition and condition.message) or None

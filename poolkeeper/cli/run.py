@@ -76,10 +76,7 @@ def run(
         operator_namespace=operator_namespace
         and _checked("--operator-namespace", operator_namespace, _DNS_LABEL, name),
         namespaces=_each("--namespace", namespace, _DNS_LABEL, name),
-        allowed_kinds=_each(
-            "--allow-kind", allow_kind, _KIND, "a kind such as Service or Job.batch"
-        )
-        or DEFAULT_ALLOWED_KINDS,
+        allowed_kinds=allowed_kinds(allow_kind),
         resync=_interval(resync),
         http_address=_address(http_address) if http_address else None,
     )
@@ -92,6 +89,11 @@ def run(
         asyncio.run(process.run(settings))
     except StartupError as error:
         fail(error)
+
+
+def allowed_kinds(given: list[str] | None) -> tuple[str, ...]:
+    expected = "a kind such as Service or Job.batch"
+    return _each("--allow-kind", given, _KIND, expected) or DEFAULT_ALLOWED_KINDS
 
 
 def _checked(flag: str, value: str, pattern: str, expected: str) -> str:

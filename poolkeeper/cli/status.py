@@ -2,21 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from poolkeeper.cli.errors import fail
-
-Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="By default, the kubeconfig's.")
-]
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+from poolkeeper.cli.options import Namespace, Output, OutputOption
 
 
 def status(
@@ -25,7 +16,7 @@ def status(
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="List the pools of every namespace.")
     ] = False,
-    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TABLE,
+    output: OutputOption = Output.TABLE,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep showing changes.")] = False,
 ) -> None:
     """List pools, or show one pool's versions and workers and what it is waiting for."""

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from poolkeeper.api.kinds import Json
+from poolkeeper.cli.errors import printable
 
 _COLOURS = {"yes": "green", "Active": "green", "no": "red", "Lost": "red", "Draining": "yellow"}
 _CLAIMS_SHOWN = 3
@@ -37,6 +38,7 @@ def pool_details(pool: Json) -> RenderableType:
         ("Workers", f"{pool['active']} of {pool['desired']} Active, {pool['draining']} draining"),
         ("Now", pool["waitingFor"] or "nothing to wait for"),
         *(("Problem", problem) for problem in pool["problems"]),
+        *(("Owed", f"{d['target']}: {d['lastError']}") for d in pool["pendingDeletions"]),
         ("Workflow", pool["workflowId"]),
     ]
     versions = (
@@ -74,5 +76,5 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 def _text(cell: object) -> Text:
     """Claims and messages are other people's text: neither markup nor terminal controls."""
-    plain = "".join(c if c.isprintable() else "?" for c in ("" if cell is None else str(cell)))
+    plain = printable("" if cell is None else str(cell))
     return Text(plain, _COLOURS.get(plain, ""))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Deployment, Pod, Record, ReplicaSet, Unknown, View
+from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,8 @@ class Member:
 
     pod: Pod
     record: Record | None
+    routed: bool = False
+    """A router gives it work, so it has no record and needs none."""
 
     @property
     def state(self) -> WorkerState | None:
@@ -34,7 +36,8 @@ class Member:
 
     @property
     def active(self) -> bool:
-        return self.pod.ready and self.state is WorkerState.ACTIVE and not self.leaving
+        registered = self.routed or self.state is WorkerState.ACTIVE
+        return self.pod.ready and registered and not self.leaving
 
 
 @dataclass
@@ -88,6 +91,7 @@ class Census:
 def take_census(view: View) -> Census | Unknown:
     if isinstance(view.records, Unknown):
         return view.records
+    routed = isinstance(view.pool, Pool) and view.pool.is_routed
     groups: dict[tuple[str, str], Group] = defaultdict(Group)
     for name, cluster in sorted(view.clusters.items()):
         deployments = cluster.all_of(DEPLOYMENT)
@@ -100,7 +104,8 @@ def take_census(view: View) -> Census | Unknown:
 
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
-                groups[name, pod.version].members.append(Member(pod, view.records.get(pod.uid)))
+                member = Member(pod, view.records.get(pod.uid), routed)
+                groups[name, pod.version].members.append(member)
             else:
                 groups[name, pod.version].dead.append(pod)
         for _, replica_set in sorted(cluster.replica_sets.items()):

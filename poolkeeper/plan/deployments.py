@@ -11,17 +11,22 @@ A pod can still turn unready after both checks. The admission guard refuses that
 released pods are then deleted from here.
 """
 
+from dataclasses import dataclass
+
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan import render
 from poolkeeper.plan.census import Member
 from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.steps import Choose, DeletePod, Detach, Manifest, Scale
+from poolkeeper.plan.steps import Choose, DeletePod, Detach, Guard, Manifest, Scale
 from poolkeeper.plan.view import Deployment
-from poolkeeper.plan.workload import Order
+from poolkeeper.plan.workload import Order, Patience, take_out_of_service
 
 
+@dataclass(frozen=True)
 class Deployments:
+    patience: Patience
+
     def render(self, ref: PoolRef, order: Order, template: Json) -> Manifest:
         # If only the Deployment was deleted, a new one adopts its pods, and must not shed any.
         attached = sum(member.pod.attached for member in order.group.members)
@@ -29,8 +34,8 @@ class Deployments:
             ref, order.cluster, order.version, template, max(order.size, attached)
         )
 
-    def steer(self, plan: Plan, order: Order, removable: set[str]) -> None:
-        _Steering(plan, order, removable).run()
+    def steer(self, plan: Plan, order: Order) -> None:
+        _Steering(plan, order, take_out_of_service(plan, order, self.patience)).run()
 
 
 class _Steering:
@@ -56,9 +61,7 @@ class _Steering:
     def run(self) -> None:
         cluster = self.order.cluster
         self.plan.add(*(Choose(cluster, m.pod) for m in self.stranded if not m.leaving))
-        for replica_set in self.replica_sets:
-            if replica_set.failure:
-                self.plan.fault("PodsRefused", f"{self.order.version}: {replica_set.failure}")
+        self.plan.add(*(Guard(cluster, m.pod) for m in self.attached if _is_exposed(m)))
         self._delete_leftovers()
 
         if self.deployment is None or self.deployment.terminating:
@@ -80,7 +83,8 @@ class _Steering:
             return False  # The surplus is still to be chosen.
         if all(self._cleared(member) for member in self.attached) and not self.most:
             return True
-        if any(m.pod.uid in self.removable and not m.pod.released for m in self.attached):
+        unreleased = (m for m in self.attached if not m.pod.released)
+        if any(m.pod.uid in self.removable or _is_exposed(m) for m in unreleased):
             return False
 
         ranked = sorted(
@@ -123,3 +127,7 @@ class _Steering:
         for member in self.order.group.members:
             if self._cleared(member) and (done_shrinking or member.pod.uid not in attached):
                 self.plan.add(DeletePod(self.order.cluster, member.pod))
+
+
+def _is_exposed(member: Member) -> bool:
+    return not (member.pod.guarded or member.pod.released)

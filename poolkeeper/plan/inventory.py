@@ -5,16 +5,17 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, WORKER_POOL, Json, Kind
 from poolkeeper.api.names import digest
-from poolkeeper.api.pool import Receipt
+from poolkeeper.api.status import Receipt
 from poolkeeper.plan import render
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.steps import Apply, Manifest, Prune, object_key
 from poolkeeper.plan.view import Pool, Rendered, Unknown, View
 
 INVALID = "InvalidSpec"
+NAMESPACE_TERMINATING = "NamespaceTerminating"
 
-# Another writer that keeps changing one of our fields gets this many instant answers.
-_INSTANT_REPAIRS = 3
+# Another writer that keeps editing or deleting an object gets this many instant answers.
+INSTANT_REPAIRS = 5
 
 
 @dataclass
@@ -45,7 +46,7 @@ def apply_missing(plan: Plan, view: View, pool: Pool, inventory: Inventory) -> b
             complete = False
             continue
 
-        render_hash = digest([manifest.body, pool.uid, [owner["uid"] for owner in owners]])
+        render_hash = _hash(pool, manifest, owners)
         if pool.deleted_at:
             # To own it anew would undo an orphaning. The hash stays, so that nothing is rewritten.
             owners = [owner for owner in owners if owner["uid"] != pool.uid]
@@ -56,6 +57,11 @@ def apply_missing(plan: Plan, view: View, pool: Pool, inventory: Inventory) -> b
         if plan.has_passed(_due(live, receipt, render_hash, plan.now)):
             plan.add(Apply(manifest.cluster, manifest, tuple(owners), render_hash, receipt))
     return complete
+
+
+def is_as_applied(view: View, pool: Pool, manifest: Manifest) -> bool:
+    receipt, owners = pool.status.applied.get(manifest.key), _owners(view, pool, manifest)
+    return bool(receipt and owners is not None and receipt.render == _hash(pool, manifest, owners))
 
 
 def prune_unwanted(plan: Plan, view: View, inventory: Inventory) -> None:
@@ -86,18 +92,19 @@ def _due(
             return None
     elif live is not None and live.terminating:
         return None
-    if receipt is None or receipt.render != render_hash or (live is None and receipt.uid):
+    if receipt is None or receipt.render != render_hash:
         return now
     if receipt.refusal:
-        longest = 300 if receipt.refusal.reason == INVALID else 60
+        # Deleting an object is how a refused change to an immutable field is mended.
+        deleted = live is None and receipt.uid
+        longest = 10 if deleted else 300 if receipt.refusal.reason == INVALID else 60
         return _backed_off(receipt.at, receipt.repeats, longest)
-    if not isinstance(live, Rendered):
+    if isinstance(live, Unknown):
         return _backed_off(receipt.at, receipt.repeats, 60)
-    if (live.uid, live.fields) == (receipt.uid, receipt.fields):
+    if live is not None and (live.uid, live.fields) == (receipt.uid, receipt.fields):
         return None
-    if receipt.repeats < _INSTANT_REPAIRS:
-        return now
-    return _backed_off(receipt.at, receipt.repeats - _INSTANT_REPAIRS, 60)
+    excess = receipt.repeats - INSTANT_REPAIRS
+    return now if excess < 0 else _backed_off(receipt.at, excess, 60)
 
 
 def _backed_off(since: datetime, repeats: int, longest: int) -> datetime:
@@ -118,6 +125,10 @@ def _owners(view: View, pool: Pool, manifest: Manifest) -> list[Json] | None:
         # Owned by the pool alone, it shows afterwards whether a deletion was meant to orphan.
         return [by_pool]
     return [_reference(CONFIG_MAP, view.ref.anchor, known.uid), by_pool]
+
+
+def _hash(pool: Pool, manifest: Manifest, owners: list[Json]) -> str:
+    return digest([manifest.body, pool.uid, [owner["uid"] for owner in owners]])
 
 
 def _reference(kind: Kind, name: str, uid: str) -> Json:

@@ -4,67 +4,71 @@ from poolkeeper.api.kinds import CONTROLLER_REVISION, DEPLOYMENT
 from poolkeeper.api.pool import Resource
 from poolkeeper.plan import render
 from poolkeeper.plan.inventory import Inventory, existing
+from poolkeeper.plan.layout import Layout
 from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.resources import Site, render_resource
-from poolkeeper.plan.rollout import Versions
+from poolkeeper.plan.resources import Site, is_version_scaler, render_resource
 from poolkeeper.plan.steps import object_key
 from poolkeeper.plan.template import SpecError
+from poolkeeper.plan.versions import Versions
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workload import Order, Workload
+from poolkeeper.plan.workload import Sizing
 
 
 def take_inventory(
-    plan: Plan, view: View, pool: Pool, versions: Versions, orders: list[Order], workload: Workload
+    plan: Plan, view: View, pool: Pool, versions: Versions, layout: Layout
 ) -> Inventory:
     ref, inventory = view.ref, Inventory()
     for cluster in sorted(view.clusters):
-        inventory.add(render.anchor(ref, cluster))
+        inventory.add(render.anchor(ref, cluster, routed=pool.is_routed))
 
-    templates = dict(versions.templates)
-    running = {order.version for order in orders}
+    running = {order.version for order in layout.orders}
+    remembered = running | {row.name for row in layout.versions}
     if not pool.deleted_at:
-        if versions.target is not None:
-            templates.setdefault(versions.target, pool.spec.template)
-        for version in sorted(templates.keys() & {*running, versions.target}):
+        templates = {versions.target or "": pool.spec.template, **versions.templates}
+        for version in sorted(v for v in {*remembered, versions.target} if v and v in templates):
             inventory.add(render.revision(ref, version, templates[version]))
-    for order in orders:
-        if order.version in versions.templates:
-            inventory.add(workload.render(ref, order, templates[order.version]))
+    for order in layout.orders:
+        template = versions.templates.get(order.version)
+        if manifest := template and layout.workload.render(ref, order, template):
+            inventory.add(manifest)
 
-    complete = _add_resources(plan, view, pool, versions, orders, inventory)
+    current = pool.status.current_version if pool.status.current_version in running else None
+    named = current or layout.leading or versions.target
+    complete = _add_resources(plan, view, pool, named, layout, inventory)
     for cluster, kind, found in existing(view):
         # A running version keeps its pods even if its template is lost. And a broken entry no
         # longer says which object was its own, so until it is mended none is pruned.
-        ours = kind in (DEPLOYMENT, CONTROLLER_REVISION) and found.name == ref.object_name(
-            found.version
-        )
-        if (ours or not complete) and (found.version in running or not found.version):
+        if kind == CONTROLLER_REVISION:
+            spared = found.version in remembered
+        else:
+            runs_it = kind == DEPLOYMENT and found.name == ref.object_name(found.version)
+            spared = (runs_it or not complete) and found.version in {*running, ""}
+        if spared:
             inventory.spared.add(object_key(cluster, kind, found.name))
     return inventory
 
 
 def _add_resources(
-    plan: Plan,
-    view: View,
-    pool: Pool,
-    versions: Versions,
-    orders: list[Order],
-    inventory: Inventory,
+    plan: Plan, view: View, pool: Pool, named: str | None, layout: Layout, inventory: Inventory
 ) -> bool:
     """Returns whether every entry could be rendered."""
-    named = versions.leading or versions.target
-    if named is None:
+    if named is None or (pool.is_routed and layout.connection is None):
         return False
-    sites = {
-        "Pool": [Site(view.ref, cluster, named) for cluster in sorted(view.clusters)],
-        "Version": [Site(view.ref, order.cluster, order.version) for order in orders],
-    }
-    outcomes = [
-        _add_resource(plan, view, entry, site, inventory)
-        for entry in pool.spec.resources
-        for site in sites[entry.scope]
-    ]
-    return all(outcomes)
+    complete = True
+    for entry in pool.spec.resources:
+        if entry.scope == "Pool":
+            sites = [Site(view.ref, name, named, layout.connection) for name in view.clusters]
+        else:
+            sites = [
+                Site(
+                    view.ref, o.cluster, o.version, layout.connection, o.sizing is not Sizing.SCALED
+                )
+                for o in layout.orders
+                if o.size or not (pool.is_routed and is_version_scaler(entry))
+            ]
+        for site in sites:
+            complete &= _add_resource(plan, view, entry, site, inventory)
+    return complete
 
 
 def _add_resource(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from poolkeeper.api.names import PoolRef, digest
@@ -59,6 +59,8 @@ class Plan:
     """The pool is gone, and nothing is owed."""
     loading: bool = False
     """An input has not been read yet, so there is no status worth writing."""
+    poll_every: timedelta | None = None
+    """How often the router is worth reading, if more often than at rest."""
 
     def add(self, *steps: Step) -> None:
         self.steps.extend(steps)
@@ -72,9 +74,13 @@ class Plan:
 
     def cannot_see(self, unknown: Unknown) -> None:
         if unknown.cause:
-            self.fault("ReadFailed", unknown.cause)
+            self.fault(unknown.reason, unknown.cause)
         else:
             self.loading = True
+
+    def poll(self, every: timedelta | None) -> None:
+        if every is not None:
+            self.poll_every = min(every, self.poll_every or every)
 
     def has_passed(self, moment: datetime | None) -> bool:
         """Whether `moment` has come. If it is still to come, the plan is made again then."""

@@ -8,20 +8,19 @@ from datetime import datetime
 
 from poolkeeper.api import marks
 from poolkeeper.api.names import LOCAL
-from poolkeeper.plan import teardown
+from poolkeeper.plan import by_replicas, by_routing, teardown
 from poolkeeper.plan.census import Census, Group, take_census
 from poolkeeper.plan.deployments import Deployments
 from poolkeeper.plan.inventory import apply_missing, prune_unwanted
+from poolkeeper.plan.layout import Layout
 from poolkeeper.plan.objects import take_inventory
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.records import keep_records
-from poolkeeper.plan.rollout import Versions, identify, share_out
 from poolkeeper.plan.status import Progress, report
 from poolkeeper.plan.steps import AddFinalizer, RemoveFinalizer
+from poolkeeper.plan.versions import identify
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workload import Order, Patience, Workload, take_out_of_service
-
-_WORKLOAD: Workload = Deployments()
+from poolkeeper.plan.workload import Order, Patience
 
 
 def plan(view: View, now: datetime) -> Plan:
@@ -46,35 +45,30 @@ def plan(view: View, now: datetime) -> Plan:
 
 
 def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
-    """The stages: size, rollout, place, workload, records."""
+    """The stages: size, rollout and place, which give the layout; then workload, and records."""
     census, revisions = take_census(view), view.revisions
     if isinstance(census, Unknown) or isinstance(revisions, Unknown):
         _keep_blind(plan, view, pool, census)
         return None
 
-    size = 0 if pool.deleted_at else pool.spec.replicas
-    versions = identify(plan, pool, revisions, census)
-    shares = share_out(size, pool.spec.rollout, versions, census)
-    orders = [
-        order
-        for order in _place(shares, census)
-        if _is_running(plan, order)
-        or (size and order.version == versions.current)
-        or (not pool.deleted_at and order.version == versions.leading)
-    ]
-    if pool.deleted_at and not orders:
+    versions = identify(plan, pool, revisions)
+    if pool.is_routed:
+        layout = by_routing.lay_out(plan, view, pool, versions, census)
+    else:
+        layout = by_replicas.lay_out(plan, pool, versions, census)
+    if pool.deleted_at and not layout.orders and not layout.owes:
         teardown.remove_everything(plan, view)
         return None
 
-    inventory = take_inventory(plan, view, pool, versions, orders, _WORKLOAD)
+    inventory = take_inventory(plan, view, pool, versions, layout)
     applied = apply_missing(plan, view, pool, inventory)
     prune_unwanted(plan, view, inventory)
-    patience = Patience(pool.spec.drain.patience, pool.deleted_at)
-    for order in orders:
-        replaced = order.version != versions.leading
-        _WORKLOAD.steer(plan, order, take_out_of_service(plan, order, patience, replaced))
-    keep_records(plan, view, pool.spec.capacity)
-    return Progress(versions, census, sorted({o.version for o in orders}), inventory, applied)
+    for order in layout.orders:
+        layout.workload.steer(plan, order)
+        for refusal in filter(None, (rs.failure for rs in order.group.replica_sets if rs.wanted)):
+            plan.fault("PodsRefused", f"{order.version}: {refusal}")
+    keep_records(plan, view, pool)
+    return Progress(versions.target, layout, inventory, applied)
 
 
 def _keep_blind(plan: Plan, view: View, pool: Pool, census: Census | Unknown) -> None:
@@ -83,17 +77,15 @@ def _keep_blind(plan: Plan, view: View, pool: Pool, census: Census | Unknown) ->
     for unknown in (census, revisions):
         if isinstance(unknown, Unknown):
             plan.cannot_see(unknown)
-    templates = {} if isinstance(revisions, Unknown) else revisions
-    versions: Versions = identify(plan, pool, templates, None)
-    orders = [
-        Order(LOCAL, version.name, version.replicas + version.draining_replicas, Group())
-        for version in pool.status.versions
-    ]
-    if not plan.loading and not isinstance(revisions, Unknown):
-        apply_missing(
-            plan, view, pool, take_inventory(plan, view, pool, versions, orders, _WORKLOAD)
-        )
-    keep_records(plan, view, pool.spec.capacity)
+    if not (plan.loading or pool.is_routed or isinstance(revisions, Unknown)):
+        versions = identify(plan, pool, revisions)
+        layout = Layout(Deployments(Patience(None, None)), versions.accepted)
+        layout.orders = [
+            Order(LOCAL, row.name, row.replicas + row.draining_replicas, Group())
+            for row in pool.status.versions
+        ]
+        apply_missing(plan, view, pool, take_inventory(plan, view, pool, versions, layout))
+    keep_records(plan, view, pool)
 
 
 def _end(plan: Plan, view: View, pool: Pool | None) -> Progress | None:
@@ -101,7 +93,7 @@ def _end(plan: Plan, view: View, pool: Pool | None) -> Progress | None:
     if isinstance(orphaning, Unknown):
         plan.cannot_see(orphaning)
         if pool is not None:
-            keep_records(plan, view, pool.spec.capacity)
+            keep_records(plan, view, pool)
     elif orphaning:
         teardown.leave_running(plan, view)
     elif pool is None:
@@ -109,15 +101,3 @@ def _end(plan: Plan, view: View, pool: Pool | None) -> Progress | None:
     else:
         return _keep(plan, view, pool)
     return None
-
-
-def _place(shares: dict[str, int], census: Census) -> list[Order]:
-    return [Order(LOCAL, v, size, census.group(LOCAL, v)) for v, size in sorted(shares.items())]
-
-
-def _is_running(plan: Plan, order: Order) -> bool:
-    """A version keeps its objects until its pods have stopped, or their grace period is over."""
-    stopping = [pod.gone_by for pod in order.group.dead if pod.gone_by and not pod.finished]
-    if order.size or order.group.members:
-        return True
-    return bool(stopping) and not plan.has_passed(max(stopping))

@@ -5,14 +5,16 @@ from datetime import timedelta
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.steps import Choose, Deregister, Drain, Register, ReportLost, Step
-from poolkeeper.plan.view import Listing, Pod, Record, Unknown, View
+from poolkeeper.plan.view import Listing, Pod, Pool, Record, Unknown, View
 
 LOST_FOR = timedelta(minutes=10)
+_SECOND = timedelta(seconds=1)
 
 
-def keep_records(plan: Plan, view: View, capacity: int | None) -> None:
-    if isinstance(view.records, Unknown):
+def keep_records(plan: Plan, view: View, pool: Pool) -> None:
+    if pool.is_routed or isinstance(view.records, Unknown):
         return
+    capacity = pool.spec.capacity
     surplus = {step.pod.uid for step in plan.of(Choose)}
     for name, cluster in sorted(view.clusters.items()):
         if isinstance(cluster.pods, Unknown):
@@ -36,9 +38,9 @@ def judge(plan: Plan, pod: Pod | None, record: Record, capacity: int | None) -> 
         if pod is not None and pod.alive:
             return None
         done = not record.busy or plan.has_passed(record.lost_at + LOST_FOR)
-        return Deregister(record) if done else None
+        return deregistration(record) if done else None
     if pod is None or pod.finished:
-        return ReportLost(record) if record.busy else Deregister(record)
+        return ReportLost(record) if record.busy else deregistration(record)
     if _restarted_under_claim(pod, record):
         return ReportLost(record)
     if record.state.retired:
@@ -48,6 +50,23 @@ def judge(plan: Plan, pod: Pod | None, record: Record, capacity: int | None) -> 
     state = WorkerState.ACTIVE if pod.ready else WorkerState.UNREADY
     listing = _listing(pod, record.listing.cluster, capacity, state)
     return None if listing == record.listing else Register(pod.uid, listing, record)
+
+
+def deregistration(record: Record) -> Step | None:
+    """A record that another's finalizer holds is beyond us, but must not stay claimable."""
+    if not record.terminating:
+        return Deregister(record)
+    return None if record.state.retired else Drain(record, dying=True)
+
+
+def may_remove_lost(plan: Plan, pod: Pod, record: Record) -> bool:
+    """Times are known only to the second, so a Lost claim may yet be the restarted process's. If
+    that cannot be ruled out, the pod gets until the claims are released, or would be dropped."""
+    started, lost_at = pod.running_since, record.lost_at
+    if not record.busy or started is None or lost_at is None:
+        return True
+    earlier = record.claimed_by is not None and record.claimed_by < started
+    return earlier or lost_at < started + _SECOND or plan.has_passed(lost_at + LOST_FOR)
 
 
 def _first_record(pod: Pod, cluster: str, capacity: int | None) -> Step | None:
@@ -61,7 +80,8 @@ def _restarted_under_claim(pod: Pod, record: Record) -> bool:
     if not record.busy or pod.exits <= record.listing.exits:
         return False
     # We may have missed a restart while it was idle. Then the claim is the new process's.
-    return not (record.claimed_at and pod.running_since and record.claimed_at > pod.running_since)
+    claimed, started = record.claimed_by, pod.running_since
+    return not (record.claims_are_dated and claimed and started and claimed > started)
 
 
 def _listing(pod: Pod, cluster: str, capacity: int | None, state: WorkerState) -> Listing:

@@ -1,12 +1,14 @@
 """Rendering the entries of `spec.resources`."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from poolkeeper.api.kinds import WORKER_POOL, Json, Kind, qualified_kind
+from poolkeeper.api.kinds import DEPLOYMENT, WORKER_POOL, Json, Kind, qualified_kind
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import Resource
+from poolkeeper.api.status import Connection
 from poolkeeper.plan.render import marked
 from poolkeeper.plan.steps import Manifest
 from poolkeeper.plan.template import SpecError, check_marks, expect
@@ -20,20 +22,41 @@ _METADATA = {"name", "namespace", "labels", "annotations"}
 
 @dataclass(frozen=True)
 class Site:
-    """Where an entry is rendered. Under scope Pool, the version is the newest that runs."""
+    """Where an entry is rendered. Under scope Pool, the version is the current one."""
 
     ref: PoolRef
     cluster: str
     version: str
+    temporal: Connection | None = None
+    keep_one: bool = False
+    """A scaler must not take this version to zero."""
 
     def tokens(self) -> dict[str, str]:
-        return {
+        names = {
             "pool": self.ref.name,
             "namespace": self.ref.namespace,
             "version": self.version,
             "deployment": self.ref.object_name(self.version),
             "cluster": self.cluster,
         }
+        if self.temporal:
+            names["temporalNamespace"] = self.temporal.namespace
+            names["temporalDeployment"] = self.temporal.deployment_name
+        return names
+
+
+def is_version_scaler(entry: Resource) -> bool:
+    """Whether it scales a version's Deployment."""
+    return any(
+        (target == {} and entry.scope == "Version") or "$(poolkeeper.deployment)" in str(target)
+        for target in (holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec")))
+    )
+
+
+def version_scalers(entries: list[Resource]) -> set[str]:
+    """The qualified kinds of those that do."""
+    templates = (entry.template for entry in entries if is_version_scaler(entry))
+    return {qualified_kind(str(t.get("apiVersion")), str(t.get("kind"))) for t in templates}
 
 
 def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest | Unknown:
@@ -46,7 +69,7 @@ def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest |
     name = _name(entry, body, site, field)
     if spec := expect(body.get("spec"), dict, f"{field}.spec"):
         _fill_selector(spec, kind, site.ref.labels(version))
-        _fill_scale_target(spec, entry, site.ref, field)
+        _fill_scale_target(spec, entry, site, field)
     return Manifest(site.cluster, kind, marked(site.ref, kind, name, version, body))
 
 
@@ -120,18 +143,41 @@ def _fill_selector(spec: Json, kind: Kind, labels: dict[str, str]) -> None:
         selector["matchLabels"] = labels
 
 
-def _fill_scale_target(spec: Json, entry: Resource, ref: PoolRef, field: str) -> None:
-    if spec.get("scaleTargetRef") == {}:
-        if entry.scope == "Version":
+def _fill_scale_target(spec: Json, entry: Resource, site: Site, field: str) -> None:
+    kind, name = WORKER_POOL, site.ref.name
+    if is_version_scaler(entry):
+        if site.temporal is None:
             raise SpecError(
                 f"{field}: a scaler on one version's Deployment would remove busy pods;"
-                " give it scope Pool"
+                " give it scope Pool and an empty scaleTargetRef"
             )
-        spec["scaleTargetRef"] = {
-            "apiVersion": WORKER_POOL.api_version,
-            "kind": WORKER_POOL.name,
-            "name": ref.name,
-        }
-    for child in spec.values():
-        if isinstance(child, dict):
-            _fill_scale_target(child, entry, ref, field)
+        if entry.scope != "Version":
+            raise SpecError(f"{field}: a scaler on a version's Deployment needs scope Version")
+        kind, name = DEPLOYMENT, site.ref.object_name(site.version)
+        if site.keep_one:
+            _keep_one(spec, str(entry.template["kind"]))
+    for holder in _scaling(spec):
+        if holder["scaleTargetRef"] == {}:
+            holder["scaleTargetRef"] = {
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "name": name,
+            }
+
+
+def _keep_one(spec: Json, kind: str) -> None:
+    """Told its floor, a scaler need not be fought over it."""
+    if kind == "ScaledObject":
+        spec["minReplicaCount"] = spec.get("minReplicaCount") or 1
+        spec.pop("idleReplicaCount", None)
+    elif spec.get("minReplicas") == 0:
+        spec["minReplicas"] = 1
+
+
+def _scaling(value: Any) -> Iterator[Json]:
+    """Every object, at any depth, that has a `scaleTargetRef`."""
+    if isinstance(value, dict):
+        if "scaleTargetRef" in value:
+            yield value
+        for child in list(value.values()):
+            yield from _scaling(child)

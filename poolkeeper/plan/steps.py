@@ -1,13 +1,16 @@
 """What the planner asks for. Each step is one change to one thing; an activity does a batch."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import StrEnum
 from typing import ClassVar
 
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.names import LOCAL, digest
-from poolkeeper.api.pool import PoolStatus, Receipt
-from poolkeeper.plan.view import Deployment, Listing, Pod, Record, Rendered
+from poolkeeper.api.rollout import Gate
+from poolkeeper.api.status import PoolStatus, Receipt
+from poolkeeper.plan.routing import Routing
+from poolkeeper.plan.view import Deployment, Held, Listing, Pod, Record, Rendered
 
 REGISTRY_LANE = "registry"
 STATUS_LANE = "status"
@@ -18,9 +21,13 @@ class Action(StrEnum):
 
     DRAIN_WORKERS = "drain_workers"
     REPORT_LOST_WORKERS = "report_lost_workers"
+    SET_ROUTING = "set_routing"
+    START_GATES = "start_gates"
     ADD_FINALIZER = "add_finalizer"
+    HOLD_REGISTRY = "hold_registry"
     KEEP_ORPHANS = "keep_orphans"
     APPLY_RESOURCES = "apply_resources"
+    GUARD_PODS = "guard_pods"
     CHOOSE_PODS = "choose_pods"
     DETACH_PODS = "detach_pods"
     RELEASE_PODS = "release_pods"
@@ -28,6 +35,9 @@ class Action(StrEnum):
     DELETE_PODS = "delete_pods"
     REGISTER_WORKERS = "register_workers"
     DEREGISTER_WORKERS = "deregister_workers"
+    PROBE_VERSION = "probe_version"
+    DELETE_VERSIONS = "delete_versions"
+    LEAVE_ROUTER = "leave_router"
     PRUNE_RESOURCES = "prune_resources"
     REMOVE_FINALIZER = "remove_finalizer"
     WRITE_STATUS = "write_status"
@@ -72,6 +82,18 @@ class Step:
     def key(self) -> str:
         """Equal for two steps that would do the same."""
         return ""
+
+
+@dataclass(frozen=True)
+class Hold(Step):
+    action, phrase = Action.HOLD_REGISTRY, "set {n} finalizer{s} on the registry and its Secret"
+    kind: Kind
+    target: Held
+    held: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.target.uid}={self.held}"
 
 
 class AddFinalizer(Step):
@@ -157,6 +179,12 @@ class PodStep(ClusterStep):
         return self.pod.uid
 
 
+class Guard(PodStep):
+    """Put back the label that keeps a pod from being deleted."""
+
+    action, phrase = Action.GUARD_PODS, "guard {n} pod{s} again"
+
+
 class Choose(PodStep):
     """Record on a pod that it is to go. That starts its drain and the drain's deadline."""
 
@@ -224,6 +252,64 @@ class ReportLost(RecordStep):
 
 class Deregister(RecordStep):
     action, phrase = Action.DEREGISTER_WORKERS, "deregister {n} worker{s}"
+
+
+@dataclass(frozen=True)
+class Route(RegistryStep):
+    action, phrase = Action.SET_ROUTING, "change the routing"
+    seen: Routing
+    version: str | None
+    """None is workers without a version."""
+    percent: int | None
+    """None makes it current. Otherwise it is the ramp."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.version}={self.percent}"
+
+
+@dataclass(frozen=True)
+class LeaveRouter(RegistryStep):
+    action, phrase = Action.LEAVE_ROUTER, "give up the Worker Deployment"
+    seen: Routing
+    delete: bool
+
+
+@dataclass(frozen=True)
+class VersionStep(RegistryStep):
+    version: str
+
+    @property
+    def key(self) -> str:
+        return self.version
+
+
+@dataclass(frozen=True)
+class StartGate(VersionStep):
+    action, phrase = Action.START_GATES, "start {n} gate workflow{s}"
+    gate: Gate
+    queue: str
+    workflow_id: str
+    timeout: timedelta
+
+    @property
+    def key(self) -> str:
+        return self.workflow_id
+
+
+class ProbeVersion(VersionStep):
+    action, phrase = Action.PROBE_VERSION, "ask why a version is not registered"
+
+
+@dataclass(frozen=True)
+class DeleteVersion(VersionStep):
+    action, phrase = Action.DELETE_VERSIONS, "delete the record of {n} version{s}"
+    forced: bool
+
+    @property
+    def owed_as(self) -> str:
+        """Its key in `status.failures`, from where its error moves to `pendingDeletions`."""
+        return f"owed/{self.version}"
 
 
 def count(n: int, noun: str) -> str:

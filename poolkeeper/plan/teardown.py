@@ -3,9 +3,11 @@
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP
 from poolkeeper.api.names import LOCAL
+from poolkeeper.plan.holds import let_go
 from poolkeeper.plan.inventory import Inventory, prune_unwanted
 from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.steps import Deregister, Drain, KeepOrphans, Prune, RemoveFinalizer
+from poolkeeper.plan.records import deregistration
+from poolkeeper.plan.steps import Drain, KeepOrphans, Prune, RemoveFinalizer
 from poolkeeper.plan.view import Anchor, Pool, Unknown, View
 
 
@@ -43,7 +45,7 @@ def clean_up_after(plan: Plan, view: View) -> None:
     """The pool went without waiting for us, as when its finalizer is stripped.
 
     Its workers must leave the registry now, after which nothing can tell when a busy one is done.
-    So if any is busy, the pods are left running as if they had been orphaned.
+    So if any is busy, or may be, the pods are left running as if they had been orphaned.
     """
     if isinstance(view.records, Unknown):
         plan.cannot_see(view.records)
@@ -51,6 +53,7 @@ def clean_up_after(plan: Plan, view: View) -> None:
     records = [record for _, record in sorted(view.records.items())]
     anchors = _anchors(view)
     working = any(record.busy and record.lost_at is None for record in records)
+    working |= any(anchor.routed for _, anchor in anchors)
     if claimable := [record for record in records if not record.state.retired]:
         plan.add(*(Drain(record) for record in claimable))
     elif working and anchors:
@@ -70,11 +73,12 @@ def _deregister_all(plan: Plan, view: View) -> None:
     if isinstance(view.records, Unknown):
         plan.cannot_see(view.records)
     else:
-        plan.add(*(Deregister(record) for _, record in sorted(view.records.items())))
+        steps = (deregistration(record) for _, record in sorted(view.records.items()))
+        plan.add(*filter(None, steps))
 
 
 def _finish(plan: Plan, view: View) -> None:
-    if plan.steps or isinstance(view.records, Unknown):
+    if plan.steps or isinstance(view.records, Unknown) or not let_go(plan, view):
         return
     if not isinstance(view.pool, Pool):
         plan.finished = True

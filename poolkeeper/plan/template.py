@@ -1,6 +1,7 @@
 """From the user's pod template to the pods that run."""
 
 import copy
+import re
 from typing import Any
 
 from poolkeeper.api import marks
@@ -9,6 +10,7 @@ from poolkeeper.api.names import PoolRef, default_version, digest
 from poolkeeper.api.pool import PoolSpec
 
 _OUR_VARIABLES = ("POOLKEEPER_POOL", "POOLKEEPER_VERSION", "POOLKEEPER_WORKER_ID")
+_QUANTITY = re.compile(r"[+-]?[0-9.]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?")
 _CONTAINER_LISTS = ("initContainers", "containers")
 
 
@@ -46,6 +48,11 @@ def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
     return pod
 
 
+def as_the_user_wrote_it(refusal: str) -> str:
+    """The server counts our variables too."""
+    return re.sub(r"\.env\[(\d+)\]", lambda m: f".env[{int(m[1]) - len(_OUR_VARIABLES)}]", refusal)
+
+
 def expect(value: Any, shape: type[dict[Any, Any] | list[Any]], field: str) -> Any:
     """`value`, or an empty one if it is missing."""
     if value is None:
@@ -77,6 +84,13 @@ def _check(template: Json) -> None:
 def _check_container(container: Any, field: str) -> None:
     if not isinstance(container, dict):
         raise SpecError(f"{field} must be an object")
+    # The server refuses a bad quantity without saying which.
+    resources = expect(container.get("resources"), dict, f"{field}.resources")
+    for section in ("limits", "requests"):
+        where = f"{field}.resources.{section}"
+        for name, amount in expect(resources.get(section), dict, where).items():
+            if not _QUANTITY.fullmatch(str(amount).strip()):
+                raise SpecError(f"{where}.{name} must be a quantity, such as 500m, 1G or 1Gi")
     for index, variable in enumerate(expect(container.get("env"), list, f"{field}.env")):
         name = expect(variable, dict, f"{field}.env[{index}]").get("name")
         if name in _OUR_VARIABLES:

@@ -11,14 +11,18 @@ from enum import IntEnum
 
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, Json, Kind
 from poolkeeper.api.names import LOCAL, PoolRef
-from poolkeeper.api.pool import PoolSpec, PoolStatus
+from poolkeeper.api.pool import PoolSpec
+from poolkeeper.api.registry import RegistrySpec
+from poolkeeper.api.status import PoolStatus
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.routing import Routing
 
 
 @dataclass(frozen=True)
 class Unknown:
     cause: str = ""
     """Why reading fails. Empty while it is merely not done yet."""
+    reason: str = "ReadFailed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +40,35 @@ class Pool(Seen):
     status: PoolStatus
     finalizers: tuple[str, ...] = ()
     deleted_at: datetime | None = None
+    requests: Mapping[str, str] = field(default_factory=dict)
+    """The annotations that commands write."""
+
+    @property
+    def is_routed(self) -> bool:
+        """Its work is given to whole versions, and not to single workers."""
+        return self.spec.registry_ref is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Held(Seen):
+    """Somebody else's object, on which we may put a finalizer."""
+
+    finalizers: tuple[str, ...] = ()
+    terminating: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegistryObject(Held):
+    spec: RegistrySpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Secret(Held):
+    data: Mapping[str, bytes] = field(repr=False)
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset(key for key, value in self.data.items() if value.strip())
 
 
 class Stage(IntEnum):
@@ -56,6 +89,7 @@ class Pod(Seen):
     node: str = ""
     owner: str = ""
     attached: bool = True
+    guarded: bool = True
     released: bool = False
     drain_started: datetime | None = None
     gone_by: datetime | None = None
@@ -96,9 +130,13 @@ class Record(Seen):
 
     listing: Listing
     busy: bool = False
-    claimed_at: datetime | None = None
-    """When its oldest claim was made, if the registry can tell."""
+    claimed_by: datetime | None = None
+    """A time by which its oldest claim had been made."""
+    claims_are_dated: bool = False
+    """Whether that is the very time."""
     lost_at: datetime | None = None
+    terminating: bool = False
+    """It has been deleted, and somebody's finalizer holds it."""
 
     @property
     def state(self) -> WorkerState:
@@ -128,6 +166,7 @@ class Rendered(Seen):
 @dataclass(frozen=True, kw_only=True)
 class Anchor(Rendered):
     orphaned: bool = False
+    routed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +214,10 @@ class View:
     pool: Pool | Unknown | None
     clusters: Mapping[str, ClusterView]
     records: Mapping[str, Record] | Unknown
+    registries: Mapping[str, RegistryObject] | Unknown = field(default_factory=dict)
+    """All those in the pool's namespace."""
+    secrets: Mapping[str, Secret | Unknown | None] = field(default_factory=dict)
+    routing: Routing | Unknown = field(default_factory=Unknown)
 
     @property
     def revisions(self) -> Mapping[str, Revision] | Unknown:

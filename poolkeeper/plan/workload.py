@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from typing import Protocol
 
 from poolkeeper.api.kinds import Json
@@ -9,7 +10,20 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.census import Group, Member
 from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.records import may_remove_lost
 from poolkeeper.plan.steps import Choose, DeletePod, Manifest, Release
+
+
+class Sizing(Enum):
+    """Who decides a version's size."""
+
+    FIXED = auto()
+    SCALED = auto()
+    """Its scaler. The order's size is only where it starts."""
+    SCALED_FROM_ONE = auto()
+    """Its scaler, which must leave it one worker."""
+    LEFT_ALONE = auto()
+    """Nobody, while its scaler is being removed."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,9 @@ class Order:
     size: int
     """Workers that are not Draining."""
     group: Group
+    sizing: Sizing = Sizing.FIXED
+    replaced: bool = False
+    """Another version is taking over from it."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +51,32 @@ class Patience:
 
 
 class Workload(Protocol):
-    def render(self, ref: PoolRef, order: Order, template: Json) -> Manifest:
-        """The object that keeps the order's pods running."""
+    def render(self, ref: PoolRef, order: Order, template: Json) -> Manifest | None:
+        """The object that keeps the order's pods running, if it can be rendered yet."""
 
-    def steer(self, plan: Plan, order: Order, removable: set[str]) -> None:
-        """Move towards the order's size, removing no pod whose UID is not in `removable`."""
+    def steer(self, plan: Plan, order: Order) -> None:
+        """Move towards the order's size, without killing work."""
 
 
-def take_out_of_service(plan: Plan, order: Order, patience: Patience, replaced: bool) -> set[str]:
+def is_running(plan: Plan, order: Order) -> bool:
+    """A version keeps its objects until its pods have stopped, or their grace period is over."""
+    stopping = [pod.gone_by for pod in order.group.dead if pod.gone_by and not pod.finished]
+    if order.size or order.group.members:
+        return True
+    return bool(stopping) and not plan.has_passed(max(stopping))
+
+
+def take_out_of_service(plan: Plan, order: Order, patience: Patience) -> set[str]:
     """Choose the surplus, and release the chosen that have drained. Returns the removable pods."""
-    serving = sorted(order.group.serving, key=_least_useful if replaced else _idlest)
-    for member in serving[: max(len(serving) - order.size, 0)]:
-        plan.add(Choose(order.cluster, member.pod))
+    plan.add(*(Choose(order.cluster, member.pod) for member in surplus(order)))
 
     removable = set()
     for member in order.group.members:
         pod = member.pod
-        if member.state is WorkerState.LOST:
-            plan.add(DeletePod(order.cluster, pod))
+        if member.record and member.state is WorkerState.LOST:
+            if may_remove_lost(plan, pod, member.record):
+                removable.add(pod.uid)
+                plan.add(DeletePod(order.cluster, pod))
         elif pod.drain_started is None:
             if member.retired:  # By someone else, who wants it replaced.
                 plan.add(Choose(order.cluster, pod))
@@ -65,6 +90,12 @@ def take_out_of_service(plan: Plan, order: Order, patience: Patience, replaced: 
     finished = (pod for pod in order.group.dead if pod.gone_by is None)
     plan.add(*(DeletePod(order.cluster, pod) for pod in finished))
     return removable
+
+
+def surplus(order: Order) -> list[Member]:
+    """The workers to go, in the order in which they are chosen."""
+    serving = sorted(order.group.serving, key=_least_useful if order.replaced else _idlest)
+    return serving[: max(len(serving) - order.size, 0)]
 
 
 def _idle_for_good(member: Member) -> bool:

@@ -14,6 +14,13 @@ from poolkeeper.sandbox.service import Service
 NAMESPACE = "default"
 _NAMESPACE_PATH = f"/api/v1/namespaces/{NAMESPACE}"
 
+# A server takes minutes to call a version drained, and to forget its pollers.
+_IMPATIENT = {
+    "matching.wv.VersionDrainageStatusVisibilityGracePeriod": "2s",
+    "matching.wv.VersionDrainageStatusRefreshInterval": "1s",
+    "matching.PollerHistoryTTL": "3s",
+}
+
 
 @dataclass(frozen=True)
 class TemporalPorts:
@@ -47,7 +54,10 @@ def temporal_service(
         # History must survive the server being killed, but not the machine losing power.
         "--sqlite-pragma=journal_mode=WAL",
         "--sqlite-pragma=synchronous=OFF",
-        *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in config.items()),
+        *(
+            f"--dynamic-config-value={key}={json.dumps(value)}"
+            for key, value in (_IMPATIENT | {**config}).items()
+        ),
     ]
     env = {**bare_environment(), "HOME": str(directory), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
     checks = [

@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from poolkeeper.api import manifests
@@ -7,8 +9,11 @@ from support.site import Site
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
-    # So low that runs continue as new all through the tests, as they would in a year's use.
-    config = {"limit.historyCount.suggestContinueAsNew": 300}
+    config = {
+        # So low that runs continue as new all through the tests, as they would in a year's use.
+        "limit.historyCount.suggestContinueAsNew": 300,
+        "matching.maxVersionsInDeployment": 4,
+    }
     installed = manifests.crds() + manifests.guard()
     directory = tmp_path_factory.mktemp("stack")
     with Sandbox.start(directory, temporal_config=config, manifests=installed) as sandbox:
@@ -20,3 +25,10 @@ async def site(stack, tmp_path):
     async with Site(stack, tmp_path) as site:
         yield site
         site.check_promises()
+
+
+@pytest.fixture
+def dead_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]

@@ -3,22 +3,13 @@
 import asyncio
 import json
 import os
-import socket
 
-import pytest
 import yaml
 
 from poolkeeper.api.kinds import CONFIG_MAP, WORKER
 from support.operator import POOLKEEPER
 from support.pools import Pool, template
 from support.waiting import eventually
-
-
-@pytest.fixture
-def dead_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
 
 
 async def test_run_says_in_one_line_what_it_lacks(site, dead_port):
@@ -60,9 +51,7 @@ async def test_the_installation_is_generated_once_and_sigterm_stops_cleanly(site
 
 
 async def test_a_pool_outside_the_operators_namespaces_is_left_alone(site):
-    elsewhere = Pool(site, "elsewhere")
-    elsewhere.namespace = await site.new_namespace()
-    await elsewhere.create()
+    elsewhere = await Pool(site, "elsewhere", await site.new_namespace()).create()
     await site.settled_pool()
     assert await elsewhere.status() == {}
 

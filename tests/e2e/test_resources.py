@@ -147,12 +147,12 @@ async def test_a_writer_that_fights_over_a_field_is_answered_ever_more_slowly(si
             await site.patch(CONFIG_MAP, settings, {"data": {"pool": "theirs"}})
 
     async def has_backed_off():
-        return (await pool.status())["applied"]["local/ConfigMap/crew-settings"]["repeats"] >= 4
+        return (await pool.status())["applied"]["local/ConfigMap/crew-settings"]["repeats"] >= 6
 
     rival = asyncio.create_task(fight())
     await eventually(has_backed_off)
     rival.cancel()
-    assert len([c for c in site.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 7
+    assert len([c for c in site.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 9
 
 
 async def test_a_kind_whose_crd_comes_later_starts_working_without_a_restart(site):
@@ -162,20 +162,7 @@ async def test_a_kind_whose_crd_comes_later_starts_working_without_a_restart(sit
     pool = await site.pool(resources=[entry("w", of_kind(widgets, size=1))])
     await pool.condition("Degraded")
 
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    crd = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"widgets.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [version],
-        },
-    }
-    await asyncio.to_thread(site.cluster.apply, [crd])
+    await site.install_kind(widgets)
 
     await pool.settled()
     widget = await site.get(widgets, "crew-w")

@@ -10,12 +10,6 @@ from support.pools import SETTINGS, entry, template, uid
 from support.waiting import eventually
 
 
-async def resyncs(site, n):
-    """Wait for `n` sweeps. A sweep is the only thing that logs while all is at rest."""
-    before = site.operator.log.count("Looked at")
-    await eventually(lambda: site.operator.log.count("Looked at") >= before + n)
-
-
 async def test_a_settled_pool_costs_no_write_and_no_history(site):
     await site.operator.start("--resync=100ms", "--log-level=debug")
     pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
@@ -25,7 +19,7 @@ async def test_a_settled_pool_costs_no_write_and_no_history(site):
 
     async def has_come_to_rest():
         before = await cost()
-        await resyncs(site, 3)
+        await site.operator.resyncs(3)
         return before == await cost() and before
 
     at_rest = await eventually(has_come_to_rest, timeout=10)
@@ -33,12 +27,12 @@ async def test_a_settled_pool_costs_no_write_and_no_history(site):
         await pool.claim(pod)
         await pool.annotate(pod, "example.com/note", "changes no decision")
         await pool.finish(pod)
-    await resyncs(site, 30)
+    await site.operator.resyncs(30)
     assert await cost() == at_rest
 
     await site.operator.stop()
     await site.operator.start("--resync=100ms", "--log-level=debug")
-    await resyncs(site, 5)
+    await site.operator.resyncs(5)
     assert await cost() == at_rest
 
 

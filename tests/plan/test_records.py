@@ -59,7 +59,9 @@ def test_a_claim_made_after_a_restart_is_not_lost(seconds, lost):
     (name,) = model.pods
     model.set_pod(name, exits=1, running_since=START)
     claimed_at = START + timedelta(seconds=seconds)
-    model.records[name] = replace(model.records[name], busy=True, claimed_at=claimed_at)
+    model.records[name] = replace(
+        model.records[name], busy=True, claimed_by=claimed_at, claims_are_dated=True
+    )
     assert bool(model.plan().of(steps.ReportLost)) == lost
 
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Kind
 from poolkeeper.api.names import LOCAL, PoolRef
-from poolkeeper.api.pool import PoolSpec, PoolStatus, Receipt
+from poolkeeper.api.pool import PoolSpec
+from poolkeeper.api.status import PoolStatus, Receipt
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import steps, view
 from poolkeeper.plan.planner import plan
@@ -187,7 +188,9 @@ class Model:
             case steps.Detach():
                 self.set_pod(step.pod.name, attached=False)
             case steps.Release():
-                self.set_pod(step.pod.name, released=True)
+                self.set_pod(step.pod.name, released=True, guarded=False)
+            case steps.Guard():
+                self.set_pod(step.pod.name, guarded=True)
             case steps.DeletePod():
                 self._remove(step.pod.name)
 

@@ -37,6 +37,11 @@ class Operator:
     def log(self):
         return self.service.log.read_text() if self.service else ""
 
+    async def resyncs(self, n):
+        """Wait for `n` sweeps. Needs `--log-level=debug`."""
+        before = self.log.count("Looked at")
+        await eventually(lambda: self.log.count("Looked at") >= before + n)
+
     async def probe(self, path):
         async with aiohttp.request("GET", f"http://{self.address}{path}") as response:
             return response.status, await response.text()

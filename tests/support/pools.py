@@ -31,9 +31,10 @@ def uid(obj):
 
 
 class Pool:
-    def __init__(self, site, name):
-        self.site, self.kube, self.namespace, self.name = site, site.kube, site.namespace, name
-        self.ref = PoolRef(site.installation, site.namespace, name)
+    def __init__(self, site, name, namespace=None):
+        self.site, self.kube, self.name = site, site.kube, name
+        self.namespace = namespace or site.namespace
+        self.ref = PoolRef(site.installation, self.namespace, name)
 
     async def create(self, **spec):
         body = {"metadata": {"name": self.name}, "spec": {"template": template(), **spec}}
@@ -83,12 +84,12 @@ class Pool:
         await eventually(self._is_idle)
         return self
 
-    async def gone(self):
+    async def gone(self, timeout=45):
         async def check():
-            assert await self.get() is None
+            assert (found := await self.get()) is None, found.get("status")
             return True
 
-        await eventually(check)
+        await eventually(check, timeout)
 
     async def owned(self, kind):
         return await self.kube.items(kind, self.namespace, marks.selector(self.ref.labels()))

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from temporalio.client import Client
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api.kinds import NAMESPACE, POD, WORKER
+from poolkeeper.api.kinds import CRD, NAMESPACE, POD, WORKER
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.witness import killed_while_busy, witness
 from support.operator import POOLKEEPER, Operator
@@ -76,6 +76,33 @@ class Site:
 
     async def settled_pool(self, name="crew", **spec):
         return await (await self.pool(name, **spec)).settled()
+
+    async def install_kind(self, kind):
+        """A CRD that takes any fields."""
+        group, name = kind.api_version.split("/")
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {
+            "name": name,
+            "served": True,
+            "storage": True,
+            "schema": {"openAPIV3Schema": schema},
+        }
+        crd = {
+            "apiVersion": CRD.api_version,
+            "kind": CRD.name,
+            "metadata": {"name": f"{kind.plural}.{group}"},
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": {"kind": kind.name, "plural": kind.plural},
+                "versions": [version],
+            },
+        }
+        await asyncio.to_thread(self.cluster.apply, [crd])
+        found = await self.kube.get(CRD, None, crd["metadata"]["name"])
+        self._held.push_async_callback(
+            self.kube.delete, CRD, None, crd["metadata"]["name"], uid=uid(found)
+        )
 
     async def get(self, kind, name):
         return await self.kube.get(kind, self.namespace, name)

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import CONFIG_MAP, SECRET, Json, Kind
@@ -22,6 +23,14 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     return _REFERENCE.sub(
         lambda found: "$" if found[0] == "$$" else variables.get(found[1], found[0]), text
     )
+
+
+def relocate(value: str, folders: Mapping[str, Path]) -> str:
+    """Nothing can be mounted without root, so a path under a mount is pointed at its files."""
+    for mount_path, folder in folders.items():
+        if value == mount_path or value.startswith(f"{mount_path}/"):
+            return str(folder) + value.removeprefix(mount_path)
+    return value
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,26 @@ class Environment:
             elif (value := await self._value_from(entry["valueFrom"])) is not None:
                 variables[entry["name"]] = value
         return variables
+
+    async def mount(self, container: Json, root: Path) -> dict[str, Path]:
+        """Write its Secret and ConfigMap volumes under `root`. Returns each mount's real folder."""
+        volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", ())}
+        folders = {}
+        for mount in container.get("volumeMounts", ()):
+            match volumes.get(mount["name"]):
+                case {"secret": source}:
+                    data = await self._data(SECRET, source | {"name": source["secretName"]})
+                case {"configMap": source}:
+                    data = await self._data(CONFIG_MAP, source)
+                case _:
+                    continue
+            folder = folders[mount["mountPath"].rstrip("/")] = root / mount["name"]
+            for item in source.get("items") or ({"key": key, "path": key} for key in data):
+                if item["key"] not in data:
+                    raise ConfigError(f"volume {mount['name']} has no key {item['key']}")
+                (folder / item["path"]).parent.mkdir(parents=True, exist_ok=True)
+                (folder / item["path"]).write_text(data[item["key"]], errors="surrogateescape")
+        return folders
 
     async def _value_from(self, source: Json) -> str | None:
         match source:

@@ -9,7 +9,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json
 from poolkeeper.sandbox.kubeconfig import Endpoint
-from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand
+from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand, relocate
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, pod_folder
 from poolkeeper.sandbox.processes import Launcher, Process, bare_environment
 
@@ -34,7 +34,9 @@ class Runtime:
         namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
         home = pod_folder(self.cluster_folder, namespace, name) / uid
         home.mkdir(parents=True, exist_ok=True)
-        declared = await Environment(self.client, pod, ip).of(container)
+        environment = Environment(self.client, pod, ip)
+        folders = await environment.mount(container, home / ".volumes")
+        declared = {k: relocate(v, folders) for k, v in (await environment.of(container)).items()}
         env = _base_environment(name, home)
         if any(mount["mountPath"] == _TOKEN_MOUNT for mount in container.get("volumeMounts", ())):
             env["KUBECONFIG"] = str(await self._kubeconfig(pod, home / ".kubeconfig"))

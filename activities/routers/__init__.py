@@ -1,0 +1,1 @@
+"""The places that give work to whole versions."""

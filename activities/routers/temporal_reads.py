@@ -1,0 +1,171 @@
+"""Reading a Worker Deployment: one call at rest, and more only where that one leaves doubt."""
+
+import json
+from collections.abc import Awaitable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from temporalio.api.deployment.v1 import WorkerDeploymentVersion, WorkerDeploymentVersionInfo
+from temporalio.api.enums.v1 import (
+    TaskQueueType,
+    WorkerDeploymentVersionStatus,
+    WorkerVersioningMode,
+)
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice import v1 as rpc
+from temporalio.client import Client, WorkflowExecutionStatus
+
+from poolkeeper.activities.routers.link import Link
+from poolkeeper.activities.routers.router import RouterError
+from poolkeeper.plan.routing import Question, RoutedVersion, Routing, VersionState
+
+T = TypeVar("T")
+
+_STATES = {
+    WorkerDeploymentVersionStatus.Value(f"WORKER_DEPLOYMENT_VERSION_STATUS_{name}"): state
+    for name, state in {
+        "CREATED": VersionState.NOT_REGISTERED,
+        "INACTIVE": VersionState.INACTIVE,
+        "RAMPING": VersionState.RAMPING,
+        "CURRENT": VersionState.CURRENT,
+        "DRAINING": VersionState.DRAINING,
+        "DRAINED": VersionState.DRAINED,
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    link: Link
+    client: Client
+    question: Question
+
+    @property
+    def _name(self) -> str:
+        return self.question.connection.deployment_name
+
+    async def routing(self) -> Routing:
+        request = rpc.DescribeWorkerDeploymentRequest(
+            namespace=self.client.namespace, deployment_name=self._name
+        )
+        reply = await self._or_none(
+            self.client.workflow_service.describe_worker_deployment(request)
+        )
+        # A link is shared by pools, each with a deployment name of its own.
+        connection = self.link.connection.model_copy(update={"deployment_name": self._name})
+        if reply is None:
+            return Routing(connection)
+        info, config = reply.worker_deployment_info, reply.worker_deployment_info.routing_config
+        listed = {s.deployment_version.build_id: _version(s) for s in info.version_summaries}
+        changes = (_time(config, f"{role}_version_changed_time") for role in ("current", "ramping"))
+        routing = Routing(
+            connection,
+            exists=True,
+            current=config.current_deployment_version.build_id or None,
+            ramping=config.ramping_deployment_version.build_id or None,
+            ramp_percent=config.ramping_version_percentage,
+            changed_at=max(filter(None, changes), default=None),
+            manager=info.manager_identity or None,
+            versions=await self._completed(listed),
+            token=reply.conflict_token,
+        )
+        return await self._with_target(routing)
+
+    async def _completed(self, versions: dict[str, RoutedVersion]) -> dict[str, RoutedVersion]:
+        for name in self.question.versions:
+            if name == self.question.target:
+                continue
+            # A listing can leave a live version out.
+            if name not in versions and (info := await self._describe(name)):
+                versions[name] = _version(info)
+            if name in versions and versions[name].state is VersionState.INACTIVE:
+                versions[name] = replace(versions[name], pinned=await self._count_pinned(name))
+        return versions
+
+    async def _with_target(self, routing: Routing) -> Routing:
+        target, gate_id = self.question.target, self.question.gate_id
+        wants_pollers = self.question.wants_pollers and not routing.current
+        if target is None or target not in routing.versions or not (gate_id or wants_pollers):
+            return routing
+        info = await self._describe(target)
+        queues = sorted((q.name, q.type) for q in info.task_queue_infos) if info else []
+        if not queues:
+            # It is listed before its queues are. Until then, too little is known to route to it.
+            unready = replace(routing.versions[target], state=VersionState.NOT_REGISTERED)
+            return replace(routing, versions={**routing.versions, target: unready})
+        workflow_queues = [
+            q for q, type_ in queues if type_ == TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+        ]
+        return replace(
+            routing,
+            gates={q: await self._gate(gate_id + q) for q in workflow_queues} if gate_id else {},
+            unversioned_pollers=wants_pollers
+            and all([await self._unversioned(*q) for q in queues]),
+        )
+
+    async def _describe(self, version: str) -> WorkerDeploymentVersionInfo | None:
+        request = rpc.DescribeWorkerDeploymentVersionRequest(
+            namespace=self.client.namespace,
+            deployment_version=WorkerDeploymentVersion(
+                deployment_name=self._name, build_id=version
+            ),
+        )
+        service = self.client.workflow_service
+        reply = await self._or_none(service.describe_worker_deployment_version(request))
+        return reply.worker_deployment_version_info if reply else None
+
+    async def _count_pinned(self, version: str) -> int:
+        """A version that never had traffic has no drainage, but an override can pin work to it."""
+        query = (
+            f"TemporalWorkerDeploymentVersion = {json.dumps(f'{self._name}:{version}')}"
+            ' AND TemporalWorkflowVersioningBehavior = "Pinned" AND ExecutionStatus = "Running"'
+            f" AND WorkflowId NOT STARTS_WITH {json.dumps(self.question.all_gates)}"
+        )
+        return (await self.link.read(self.client.count_workflows(query))).count
+
+    async def _gate(self, workflow_id: str) -> str | None:
+        found = await self._or_none(self.client.get_workflow_handle(workflow_id).describe())
+        if found is None:
+            return None
+        if found.status in (None, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            return "running"
+        return found.status.name.lower().replace("_", " ") if found.status else None
+
+    async def _unversioned(self, queue: str, type_: TaskQueueType.ValueType) -> bool:
+        request = rpc.DescribeTaskQueueRequest(
+            namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=type_
+        )
+        reply = await self.link.read(self.client.workflow_service.describe_task_queue(request))
+        modes = (poller.deployment_options.worker_versioning_mode for poller in reply.pollers)
+        return any(mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED for mode in modes)
+
+    async def _or_none(self, call: Awaitable[T]) -> T | None:
+        try:
+            return await self.link.read(call)
+        except RouterError as error:
+            if error.reason == "NotFound":
+                return None
+            raise
+
+
+def _version(info: Any) -> RoutedVersion:
+    """From a version's summary or its description, which share these fields."""
+    # A status that we do not know is no reason to remove anything.
+    state = _STATES.get(info.status, VersionState.DRAINING)
+    was_current = info.HasField("last_current_time")
+    drained_at = _time(info.drainage_info, "last_changed_time")
+    return RoutedVersion(
+        state=state,
+        has_served=was_current or info.HasField("first_activation_time"),
+        was_current=was_current,
+        displaced_at=_time(info, "last_deactivation_time"),
+        drained_at=drained_at if state is VersionState.DRAINED else None,
+    )
+
+
+def _time(message: Any, field: str) -> datetime | None:
+    if not message.HasField(field):
+        return None
+    moment: datetime = getattr(message, field).ToDatetime(UTC)
+    return moment

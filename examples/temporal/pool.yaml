@@ -1,0 +1,36 @@
+# A pool of versioned Temporal workers, rolled out in steps behind a gate.
+apiVersion: poolkeeper.dev/v1alpha1
+kind: WorkerRegistry
+metadata:
+  name: temporal
+spec:
+  temporal:
+    address: temporal-frontend.temporal:7233
+    namespace: default
+---
+apiVersion: poolkeeper.dev/v1alpha1
+kind: WorkerPool
+metadata:
+  name: orders
+spec:
+  registryRef:
+    name: temporal
+  replicas: 1
+  rollout:
+    strategy: Progressive
+    gate:
+      workflowType: SmokeTest
+    steps:
+      - {percent: 10, pause: 5s}
+      - {percent: 50, pause: 5s}
+    onFailure: Rollback
+  sunset:
+    scaleDownAfter: 30s
+    deleteAfter: 1m
+  template:
+    spec:
+      containers:
+        - name: worker
+          image: orders:v1
+          # This is worker.py beside this file, where the sandbox can find it.
+          command: [python, -m, poolkeeper.sandbox.demo.versioned_worker]

@@ -1,0 +1,220 @@
+"""A WorkerPool's status."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime, Field
+
+from poolkeeper.api.model import Model, keyed_by
+
+
+class Condition(Model):
+    """One aspect of the pool's state."""
+
+    type: str
+    """Ready, Progressing, Degraded or Stalled."""
+
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+
+    reason: str
+    """The cause, as one word for programs."""
+
+    message: str = ""
+    """The cause, for people."""
+
+    observed_generation: int = 0
+    """The generation of the spec that this describes."""
+
+    last_transition_time: AwareDatetime
+    """When status last changed."""
+
+
+class VersionStatus(Model):
+    """A version that is wanted, or still has pods."""
+
+    name: str
+    """The version's name."""
+
+    state: str
+    """Current, Ramping (being rolled out), Inactive (given no work) or Draining (being replaced).
+    Under Temporal also NotRegistered (never polled), Drained, Stopped and Deleting."""
+
+    has_served: bool = False
+    """Whether it has ever been current, or under Temporal, given any share of the work."""
+
+    drained_at: AwareDatetime | None = None
+    """Under Temporal, since when no workflow has needed it."""
+
+    replicas: int = 0
+    """Its workers that are not Draining."""
+
+    ready_replicas: int = 0
+    """Its Active workers."""
+
+    draining_replicas: int = 0
+    """Its workers that were chosen for removal and are still running."""
+
+
+class Refusal(Model):
+    """Why something could not be done."""
+
+    reason: str
+    """The cause, as one word for programs."""
+
+    message: str
+    """The cause, for people."""
+
+
+class Receipt(Model):
+    """The outcome of the last apply of one object."""
+
+    uid: str = ""
+    """The object's UID. Empty if it was never applied."""
+
+    render: str
+    """A hash of what was sent."""
+
+    fields: str = ""
+    """A digest of Poolkeeper's fields as the server returned them."""
+
+    at: AwareDatetime
+    """When it was sent."""
+
+    repeats: int = 0
+    """How often in a row the same was sent again. Further tries back off by this."""
+
+    refusal: Refusal | None = None
+    """Why the server did not take it."""
+
+
+class RolloutStatus(Model):
+    """A rollout that is under way."""
+
+    version: str
+    """The version being rolled out."""
+
+    started_at: AwareDatetime
+    """When it began, or was last retried."""
+
+    step: int = 0
+    """0 before the first step, then the step's number, and one more for the last move to 100%."""
+
+    percent: int = 0
+    """The share that the version is meant to have now."""
+
+    reached_at: AwareDatetime | None = None
+    """When this step's share was reached. Its pause counts from here."""
+
+    gate_passed: bool = False
+    """Whether this step's gate has passed."""
+
+    waiting_since: AwareDatetime | None = None
+    """Since when it has waited without progress. The deadline counts from here."""
+
+    most_ready: int = 0
+    """The most workers that the version has had ready. One more is progress."""
+
+    failure: Refusal | None = None
+    """Why it has stopped."""
+
+    retry: str | None = None
+    """The last value of the retry annotation that was acted on."""
+
+
+class Connection(Model):
+    """How the pool's pods reach Temporal. It changes only to one that the operator could use."""
+
+    address: str
+    """The frontend's HOST:PORT."""
+
+    namespace: str
+    """The Temporal namespace."""
+
+    deployment_name: str
+    """The Worker Deployment's name."""
+
+    tls: bool = False
+    """Whether it uses TLS."""
+
+    server_name: str | None = None
+    """The name expected in the server's certificate."""
+
+    secret_name: str | None = None
+    """The Secret with the credentials."""
+
+    secret_keys: list[str] = Field([])
+    """The keys of that Secret that are in use."""
+
+
+class PendingDeletion(Model):
+    """A deletion elsewhere that is owed, and is being retried."""
+
+    target: str
+    """What is to be deleted."""
+
+    since: AwareDatetime
+    """Since when."""
+
+    last_error: str = ""
+    """Why the last try failed."""
+
+
+class PoolStatus(Model):
+    """What Poolkeeper last observed."""
+
+    observed_generation: int = 0
+    """The generation of the spec that this describes."""
+
+    replicas: int = 0
+    """Workers that are not Draining."""
+
+    ready_replicas: int = 0
+    """Active workers."""
+
+    draining_replicas: int = 0
+    """Workers that were chosen for removal and are still running."""
+
+    selector: str = ""
+    """The label selector for the pool's pods."""
+
+    current_version: str | None = None
+    """The last version that was rolled out in full."""
+
+    target_version: str | None = None
+    """The version that the spec asks for."""
+
+    versions: list[VersionStatus] = Field([], json_schema_extra=keyed_by("name"))
+    """The versions that are wanted, or still have pods."""
+
+    rollout: RolloutStatus | None = None
+    """The rollout that is under way."""
+
+    connection: Connection | None = None
+    """How the pool's pods reach Temporal."""
+
+    manager_identity: str | None = None
+    """Who alone may change the routing in Temporal."""
+
+    pending_deletions: list[PendingDeletion] = Field([])
+    """The oldest deletions elsewhere that are owed."""
+
+    pending_deletions_total: int = 0
+    """How many are owed in all."""
+
+    held_secrets: list[str] = Field([])
+    """The Secrets that may have this pool's finalizer."""
+
+    workflow_id: str | None = None
+    """The Temporal workflow that keeps this pool."""
+
+    conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
+    """Ready, Progressing, Degraded and Stalled."""
+
+    applied: dict[str, Receipt] = Field({})
+    """Poolkeeper's record of each rendered object, by cluster, kind and name."""
+
+    failures: dict[str, Refusal] = Field({})
+    """The last error of each activity that is being retried."""
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((c for c in self.conditions if c.type == type_), None)

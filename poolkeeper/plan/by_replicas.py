@@ -1,0 +1,122 @@
+"""The rollout stage where single workers are registered: a version's share is its replicas."""
+
+from dataclasses import dataclass
+
+from poolkeeper.api.names import LOCAL
+from poolkeeper.api.rollout import Gate
+from poolkeeper.plan.census import Census
+from poolkeeper.plan.course import Pending, follow
+from poolkeeper.plan.deployments import Deployments
+from poolkeeper.plan.layout import Layout, Wait, missing_workers, version_status
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.routing import VersionState
+from poolkeeper.plan.shares import Aim, portion, share_out
+from poolkeeper.plan.steps import count
+from poolkeeper.plan.versions import Versions
+from poolkeeper.plan.view import Pool
+from poolkeeper.plan.workload import Order, Patience, is_running
+
+
+@dataclass(frozen=True)
+class _Replicas:
+    """A rollout's track."""
+
+    version: str
+    desired: int
+    census: Census
+    proven: bool
+
+    @property
+    def skips_steps(self) -> bool:
+        return self.proven or not self.desired
+
+    @property
+    def ready(self) -> int:
+        return sum(member.active for member in self.census.serving(self.version))
+
+    def reach(self, percent: int) -> Pending | None:
+        lacking = missing_workers(portion(self.desired, percent), self.version, self.census)
+        if lacking is None:
+            return None
+        # If all that it was given room for are Active, it is old workers that hold it up.
+        draining = len(self.census.members(self.version)) - len(self.census.serving(self.version))
+        if self.ready < self.census.footprint(self.version) - draining:
+            return Pending(lacking)
+        return Pending(f"room within rollout.maxSurge, and then {lacking}", timed=False)
+
+    def pass_gate(self, gate: Gate) -> None:
+        raise AssertionError("the CRD allows no gate without a router")
+
+
+def lay_out(plan: Plan, pool: Pool, versions: Versions, census: Census) -> Layout:
+    desired = 0 if pool.deleted_at else pool.spec.replicas
+    served = {version.name for version in pool.status.versions if version.has_served}
+    target, current = versions.accepted, _current(pool, versions, census)
+    layout = Layout(Deployments(Patience(pool.spec.drain.patience, pool.deleted_at)), target)
+
+    percent, rollout = 100, None
+    if target and current and target != current and not pool.deleted_at:
+        course = follow(plan, pool, target, _Replicas(target, desired, census, target in served))
+        percent, rollout, layout.waits = course.state.percent, course.state, course.waits
+        old_still_serves = any(census.serving(v) for v in census.versions if v != target)
+        is_up = course.track.ready or not desired
+        if course.state.step == course.last_step and percent and is_up and not old_still_serves:
+            current, rollout, layout.waits = target, None, []
+    current = current or target
+    if target is None or not percent:
+        layout.leading, percent = current, 100
+
+    aim = Aim(desired, layout.leading, percent, current)
+    kept = set() if pool.deleted_at else {layout.leading, current}
+    for name, size in sorted(share_out(aim, pool.spec.rollout, census).items()):
+        order = Order(LOCAL, name, size, census.group(LOCAL, name), replaced=name != aim.leading)
+        if name in kept or is_running(plan, order):
+            layout.orders.append(order)
+
+    for name in (order.version for order in layout.orders):
+        state = VersionState.RAMPING if name == layout.leading else VersionState.DRAINING
+        state = VersionState.CURRENT if name == current else state
+        has_served = name == current or name in served
+        layout.versions.append(version_status(name, state, census, has_served=has_served))
+    layout.status = {"current_version": current, "rollout": rollout, **_totals(layout)}
+    if rollout is None and current and not pool.deleted_at:
+        layout.waits += _size_waits(desired, current, census)
+    layout.waits += _removal_waits(pool, layout, census)
+    return layout
+
+
+def _current(pool: Pool, versions: Versions, census: Census) -> str | None:
+    """The last version that was rolled out in full."""
+    if pool.status.current_version in {*census.versions, *versions.templates}:
+        return pool.status.current_version
+    # Status is not in a backup, so the version with the most workers stands in.
+    running = [version for version in census.versions if census.serving(version)]
+    return max(running, key=lambda version: len(census.serving(version)), default=None)
+
+
+def _totals(layout: Layout) -> dict[str, int]:
+    fields = ("replicas", "ready_replicas", "draining_replicas")
+    return {field: sum(getattr(row, field) for row in layout.versions) for field in fields}
+
+
+def _size_waits(desired: int, current: str, census: Census) -> list[Wait]:
+    serving = sum(len(census.serving(version)) for version in census.versions)
+    if lacking := missing_workers(desired, current, census):
+        return [Wait("WaitingForPods", f"waiting for {lacking}")]
+    if serving > desired:
+        return [Wait("ScalingDown", f"choosing {count(serving - desired, 'worker')} to go")]
+    return []
+
+
+def _removal_waits(pool: Pool, layout: Layout, census: Census) -> list[Wait]:
+    leaving = [m for version in census.versions for m in census.members(version) if m.leaving]
+    if busy := sum(member.busy for member in leaving):
+        limit = pool.spec.drain.timeout
+        message = f"waiting for {count(busy, 'busy worker')} to finish"
+        message += f", each for at most {limit}" if limit else ""
+        return [Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)]
+    if leaving:
+        return [Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", True)]
+    if any(row.state == VersionState.DRAINING for row in layout.versions):
+        return [Wait("RemovingPods", "waiting for pods to stop", ready_meanwhile=True)]
+    return []

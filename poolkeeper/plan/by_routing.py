@@ -1,0 +1,274 @@
+"""The rollout stage under a router: each version runs at full size, and its share is traffic."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from poolkeeper.api import marks
+from poolkeeper.api.model import timestamp
+from poolkeeper.api.names import LOCAL
+from poolkeeper.api.status import Connection, PendingDeletion
+from poolkeeper.plan.census import Census
+from poolkeeper.plan.course import follow
+from poolkeeper.plan.holds import hold_what_is_needed
+from poolkeeper.plan.inventory import existing
+from poolkeeper.plan.layout import Layout, Wait, missing_workers, version_status
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.question import question_for
+from poolkeeper.plan.resources import version_scalers
+from poolkeeper.plan.routed_deployments import RoutedDeployments
+from poolkeeper.plan.routing import Question, Routing, VersionState
+from poolkeeper.plan.steps import DeleteVersion, LeaveRouter
+from poolkeeper.plan.sunset import Fate, fate_of
+from poolkeeper.plan.traffic import Ramp, Traffic
+from poolkeeper.plan.versions import Versions
+from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.workload import Order, Sizing, is_running
+
+_QUICKLY, _NOW_AND_THEN = timedelta(milliseconds=250), timedelta(seconds=5)
+_DELETIONS_SHOWN = 20
+
+
+def lay_out(plan: Plan, view: View, pool: Pool, versions: Versions, census: Census) -> Layout:
+    check_fields(plan, pool)
+    connection = pool.status.connection
+    layout = Layout(RoutedDeployments(connection), None, connection=connection)
+    if pool.deleted_at and connection is None and not census.groups:
+        return layout  # It never reached the router, or has left it.
+    stage = _Stage(plan, view, pool, versions, census, layout, _trusted_routing(plan, view, pool))
+    stage.place_versions()
+    stage.direct_traffic()
+    stage.sum_up()
+    return layout
+
+
+def check_fields(plan: Plan, pool: Pool) -> None:
+    for name, value in (
+        ("capacity", pool.spec.capacity),
+        ("rollout.maxSurge", pool.spec.rollout.max_surge),
+        ("rollout.maxUnavailable", pool.spec.rollout.max_unavailable),
+    ):
+        if value is not None:
+            plan.fault("InvalidSpec", f"spec.{name} has no meaning under Temporal; remove it")
+
+
+def order_for(
+    pool: Pool, census: Census, name: str, current: str | None, state: VersionState, wanted: bool
+) -> Order:
+    """For a version that is to run."""
+    group, scalers = census.group(LOCAL, name), version_scalers(pool.spec.resources)
+    is_current = state is VersionState.CURRENT
+    if not scalers:
+        has_pinned_work = not (wanted or is_current)
+        return Order(LOCAL, name, max(pool.spec.replicas, int(has_pinned_work)), group)
+    model = census.group(LOCAL, current or "").deployment
+    size = max(model.replicas if model else pool.spec.replicas, 1)
+    # An HPA does not lift a Deployment from zero. Other scalers may put the current one to sleep.
+    may_sleep = is_current and scalers != {"HorizontalPodAutoscaler.autoscaling"}
+    return Order(LOCAL, name, size, group, Sizing.SCALED if may_sleep else Sizing.SCALED_FROM_ONE)
+
+
+@dataclass
+class _Stage:
+    plan: Plan
+    view: View
+    pool: Pool
+    versions: Versions
+    census: Census
+    layout: Layout
+    routing: Routing | None
+    owed: list[PendingDeletion] = field(default_factory=list)
+
+    @property
+    def target(self) -> str | None:
+        return None if self.pool.deleted_at else self.versions.accepted
+
+    @property
+    def current(self) -> str | None:
+        return self.routing.current if self.routing else self.pool.status.current_version
+
+    def place_versions(self) -> None:
+        """Only versions that we made are ever here, so no other is ever sunset."""
+        remembered = (row.name for row in self.pool.status.versions)
+        for name in sorted({*self.versions.templates, *self.census.versions, *remembered}):
+            fate = fate_of(self.plan, self.pool, self.routing, name, name == self.target)
+            if order := self._order(name, fate):
+                self.layout.orders.append(order)
+            elif not self._is_still_on_record(name, fate):
+                continue
+            memory = {"has_served": fate.has_served, "drained_at": fate.drained_at}
+            self.layout.versions.append(version_status(name, fate.state, self.census, **memory))
+            self._wait_for_sunset(name, fate)
+
+    def direct_traffic(self) -> None:
+        self.layout.status["rollout"] = self._suspended_rollout()
+        question = question_for(self.view, self.pool)
+        if self.routing is None or isinstance(question, Unknown):
+            return
+        traffic = Traffic(self.plan, self.view.ref, self.pool, self.routing)
+        ours = {row.name for row in self.layout.versions}
+        if self.pool.deleted_at:
+            # New workflows would be pinned to it for ever, so its traffic goes first.
+            if ours & {self.current, self.routing.ramping}:
+                traffic.route(None if self.current in ours else self.current)
+        elif self.target is not None and self.target != self.current:
+            self._roll_out(traffic, question, self.target)
+        elif self.target and self.routing.ramping in ours and not self._is_manual:
+            traffic.route(self.current)
+
+    def sum_up(self) -> None:
+        layout, routing, status = self.layout, self.routing, self.pool.status
+        orders = {order.version: order for order in layout.orders}
+        layout.leading = self.target or (self.current if self.current in orders else None)
+        counted = self.current if self.current in orders else layout.leading
+        row = next((row for row in layout.versions if row.name == counted), None)
+        if counted in orders and not self.pool.deleted_at:
+            wanted = self._size_now(orders[counted])
+            if lacking := missing_workers(wanted, counted, self.census):
+                layout.waits.append(Wait("WaitingForPods", f"waiting for {lacking}"))
+        if routing is None or status.connection is None:
+            layout.waits.append(Wait("Connecting", "waiting for an answer from Temporal"))
+
+        connection = routing.connection if routing else status.connection
+        layout.owes = True
+        if self.pool.deleted_at and not layout.versions and routing and self._has_left(routing):
+            connection = None
+        layout.status |= {
+            "replicas": row.replicas if row else 0,
+            "ready_replicas": row.ready_replicas if row else 0,
+            "draining_replicas": 0,
+            "selector": marks.selector(self.view.ref.labels(counted)),
+            "current_version": self.current,
+            "connection": connection,
+            "manager_identity": routing.manager if routing else status.manager_identity,
+            "pending_deletions": sorted(self.owed, key=lambda d: d.since)[:_DELETIONS_SHOWN],
+            "pending_deletions_total": len(self.owed),
+            "held_secrets": hold_what_is_needed(self.plan, self.view, self.pool),
+        }
+
+    @property
+    def _is_manual(self) -> bool:
+        return self.pool.spec.rollout.strategy == "Manual"
+
+    def _suspended_rollout(self) -> object:
+        """While the router is silent a rollout keeps its place, and its deadline does not run."""
+        rollout = self.pool.status.rollout
+        if self.routing or self.pool.deleted_at or rollout is None:
+            return None
+        return rollout.model_copy(update={"waiting_since": None})
+
+    def _roll_out(self, traffic: Traffic, question: Question, target: str) -> None:
+        order = next(order for order in self.layout.orders if order.version == target)
+        ramp = Ramp(traffic, question, target, self._size_now(order), self.census)
+        course = follow(self.plan, self.pool, target, ramp)
+        state = course.state
+        self.layout.status["rollout"] = state
+        self.layout.waits += course.waits
+        if any(wait.reason == "RollingOut" for wait in course.waits):
+            self.plan.poll(_NOW_AND_THEN if course.overdue else _QUICKLY)
+
+        ramping = traffic.routing.ramping
+        if state.percent and not state.failure and ramp.lacks() is None:
+            if state.step == course.last_step:
+                traffic.route(target)
+            else:
+                traffic.route(self.current, target, state.percent)
+        elif ramping in {row.name for row in self.layout.versions}:
+            # A ramp that was undone ends, and so does one to a version that was superseded.
+            by_hand = self._is_manual and self.pool.requests.get(marks.ABORT) != ramping
+            if not by_hand and (ramping != target or not state.percent):
+                traffic.route(self.current)
+
+    def _order(self, name: str, fate: Fate) -> Order | None:
+        group = self.census.group(LOCAL, name)
+        scalers = version_scalers(self.pool.spec.resources)
+        if fate.state in (VersionState.STOPPED, VersionState.DELETING):
+            # A scaler would raise it from zero again, so the pods wait for it to have gone.
+            kinds = (kind for _, kind, found in existing(self.view) if found.version == name)
+            scaled = any(kind.qualified in scalers for kind in kinds) or self.routing is None
+            order = Order(LOCAL, name, 0, group, Sizing.LEFT_ALONE if scaled else Sizing.FIXED)
+            stopped = not (is_running(self.plan, order) or group.footprint)
+            return None if fate.state is VersionState.DELETING and stopped else order
+
+        return order_for(
+            self.pool, self.census, name, self.current, fate.state, name == self.target
+        )
+
+    def _size_now(self, order: Order) -> int:
+        scaled = order.sizing is not Sizing.FIXED and order.group.deployment
+        return scaled.replicas if scaled else order.size
+
+    def _is_still_on_record(self, name: str, fate: Fate) -> bool:
+        """For a version whose pods have stopped: delete its record, and only then forget it."""
+        routing = self.routing
+        if self.census.group(LOCAL, name).deployment:
+            return True
+        if routing is not None and name not in routing.versions:
+            return False
+        step = DeleteVersion(name, forced=fate.forced)
+        target = f"Temporal version {name}"
+        before = next((d for d in self.pool.status.pending_deletions if d.target == target), None)
+        owed = before or PendingDeletion(target=target, since=self.plan.now.replace(microsecond=0))
+        if failure := self.pool.status.failures.get(step.owed_as):
+            owed = owed.model_copy(update={"last_error": failure.message})
+        self.owed.append(owed)
+        if routing and Traffic(self.plan, self.view.ref, self.pool, routing).permitted():
+            self.plan.add(step)
+            self.plan.poll(_NOW_AND_THEN)
+        return True
+
+    def _wait_for_sunset(self, name: str, fate: Fate) -> None:
+        if name == self.target or fate.state in (VersionState.CURRENT, VersionState.RAMPING):
+            return
+        if fate.state is VersionState.DRAINING:
+            message = f"{name} is waiting for its pinned workflows"
+            # Most drains are over soon. One that is not may take weeks, and is looked at rarely.
+            found = self.routing.versions.get(name) if self.routing else None
+            since = (found and found.displaced_at) or (self.routing and self.routing.changed_at)
+            self.plan.poll(max((self.plan.now - since) / 5, _QUICKLY * 2) if since else None)
+        elif fate.stages_end:
+            verb = "stop" if fate.state is VersionState.DRAINED else "be deleted"
+            message = f"{name} will {verb} at {timestamp(fate.stages_end)}"
+        else:
+            message = f"{name} is being removed"
+            if fate.forced:
+                message += ", though workflows may be pinned to it"
+        self.layout.waits.append(Wait("Sunsetting", message, True, in_background=True))
+
+    def _has_left(self, routing: Routing) -> bool:
+        """Delete the Worker Deployment, or if others have versions in it, stop managing it."""
+        ours = routing.manager == self.view.ref.manager_identity
+        empty = routing.exists and not routing.versions and (ours or not routing.manager)
+        if ours or empty:
+            self.plan.add(LeaveRouter(routing, delete=empty))
+        return not (ours or empty)
+
+
+def _trusted_routing(plan: Plan, view: View, pool: Pool) -> Routing | None:
+    routing = view.routing
+    if isinstance(routing, Routing) and _has_strayed(pool, routing):
+        where = pool.status.connection
+        assert where is not None
+        routing = Unknown(
+            f"the pool's versions are in {_place(where)}, and not in {_place(routing.connection)};"
+            " restore the registry and spec.temporal, or make a new pool",
+            "RegistryMoved",
+        )
+    if isinstance(routing, Unknown):
+        plan.cannot_see(routing)
+        return None
+    return routing
+
+
+def _has_strayed(pool: Pool, routing: Routing) -> bool:
+    """Whether the registry now leads somewhere else, whose "not found" would mean nothing."""
+    before, now = pool.status.connection, routing.connection
+    served = {row.name for row in pool.status.versions if row.has_served}
+    if before is None or not served:
+        return False
+    if (before.namespace, before.deployment_name) != (now.namespace, now.deployment_name):
+        return True
+    return before.address != now.address and not served & routing.versions.keys()
+
+
+def _place(connection: Connection) -> str:
+    return f"{connection.deployment_name} of {connection.namespace} at {connection.address}"

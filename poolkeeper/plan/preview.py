@@ -1,0 +1,146 @@
+"""What a spec would come to, set against what there is. Nothing here is carried out."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from poolkeeper.api.kinds import DEPLOYMENT
+from poolkeeper.api.names import LOCAL
+from poolkeeper.api.pool import Sunset
+from poolkeeper.api.status import Connection, VersionStatus
+from poolkeeper.plan.by_routing import check_fields, order_for
+from poolkeeper.plan.census import Census, take_census
+from poolkeeper.plan.deployments import Deployments
+from poolkeeper.plan.inventory import Inventory, existing, is_as_applied
+from poolkeeper.plan.layout import Layout
+from poolkeeper.plan.objects import take_inventory
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.question import connection_of
+from poolkeeper.plan.routed_deployments import RoutedDeployments
+from poolkeeper.plan.routing import VersionState
+from poolkeeper.plan.steps import Manifest, count, object_key
+from poolkeeper.plan.versions import Versions, identify
+from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.workload import Order, Patience, Sizing, surplus
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str
+    """create, change, scale, roll out, drain or delete."""
+    subject: str
+    detail: str = ""
+
+
+@dataclass
+class Preview:
+    changes: list[Change] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    to_apply: list[Manifest] = field(default_factory=list)
+    """For the caller to try in a dry run."""
+
+
+def preview(view: View, pool: Pool, now: datetime) -> Preview:
+    """`view` is read live, and `pool` has the new spec."""
+    view, plan = replace(view, pool=pool), Plan(now)
+    census, revisions = take_census(view), view.revisions
+    assert not isinstance(census, Unknown) and not isinstance(revisions, Unknown)
+    target = identify(plan, pool, revisions).target
+    connection = _connection(plan, view, pool)
+    result = Preview()
+    if target is not None and not plan.faults:
+        layout = _end_state(pool, target, census, connection)
+        templates = {version: revision.template for version, revision in revisions.items()}
+        versions = Versions(target, {**templates, target: pool.spec.template})
+        # Objects of scope Pool are shown as they will be once the target is current.
+        after = replace(pool, status=pool.status.model_copy(update={"current_version": target}))
+        inventory = take_inventory(plan, view, after, versions, layout)
+        _applies(result, view, pool, inventory)
+        result.changes += _rollout(pool, target)
+        result.changes += _sizes_and_drains(pool, layout.orders[0], census)
+        result.changes += _deletions(view, pool, inventory, target)
+    result.problems = [fault.message for fault in plan.faults]
+    return result
+
+
+def _connection(plan: Plan, view: View, pool: Pool) -> Connection | None:
+    if not pool.is_routed:
+        return None
+    check_fields(plan, pool)
+    wanted, used = connection_of(view, pool), pool.status.connection
+    if isinstance(wanted, Unknown):
+        plan.cannot_see(wanted)
+        return None
+    # Which of the Secret's keys are needed shows only by connecting.
+    same = used and wanted.model_copy(update={"secret_keys": used.secret_keys}) == used
+    return used if same else wanted
+
+
+def _end_state(pool: Pool, target: str, census: Census, connection: Connection | None) -> Layout:
+    rows = [VersionStatus(name=target, state=VersionState.CURRENT)]
+    if not pool.is_routed:
+        order = Order(LOCAL, target, pool.spec.replicas, census.group(LOCAL, target))
+        return Layout(Deployments(Patience(None, None)), target, [order], rows)
+    order = order_for(pool, census, target, pool.status.current_version, VersionState.CURRENT, True)
+    return Layout(RoutedDeployments(connection), target, [order], rows, connection=connection)
+
+
+def _applies(result: Preview, view: View, pool: Pool, inventory: Inventory) -> None:
+    for manifest in inventory.manifests.values():
+        exists = view.clusters[manifest.cluster].find(manifest.kind, manifest.name) is not None
+        if exists and is_as_applied(view, pool, manifest):
+            continue
+        detail = ""
+        if manifest.kind == DEPLOYMENT and manifest.first_replicas is not None:
+            pods = count(manifest.first_replicas, "pod")
+            detail = "its pods are replaced if their settings change" if exists else pods
+        subject = f"{manifest.kind.name} {manifest.name}"
+        result.changes.append(Change("change" if exists else "create", subject, detail))
+        result.to_apply.append(manifest)
+
+
+def _rollout(pool: Pool, target: str) -> list[Change]:
+    current, policy = pool.status.current_version, pool.spec.rollout
+    if current == target or (current is None and not pool.is_routed):
+        return []
+    proven = any(row.name == target and row.has_served for row in pool.status.versions)
+    stages = [f"gate {policy.gate.workflow_type}"] if policy.gate and not proven else []
+    if policy.strategy == "Manual":
+        stages.append("wait for `poolkeeper promote`")
+    for step in policy.steps or () if current and not proven else ():
+        gate = f" and gate {step.gate.workflow_type}" if step.gate else ""
+        stages.append(f"{step.percent}% for {step.pause}{gate}")
+    subject = f"{target} in place of {current}" if current else target
+    return [Change("roll out", subject, ", then ".join([*stages, "100%"]))]
+
+
+def _sizes_and_drains(pool: Pool, order: Order, census: Census) -> list[Change]:
+    changes = []
+    size = len(order.group.serving)
+    if order.group.deployment and order.sizing is Sizing.FIXED and size != order.size:
+        name = order.group.deployment.name
+        changes.append(Change("scale", f"Deployment {name}", f"from {size} to {order.size}"))
+    old = [version for version in census.versions if version != order.version]
+    if pool.is_routed:
+        running = (version for version in old if census.serving(version))
+        until = "it runs until its pinned workflows have finished"
+        return changes + [Change("drain", f"version {version}", until) for version in running]
+
+    limit = f", for at most {pool.spec.drain.timeout}" if pool.spec.drain.timeout else ""
+    for member in [*surplus(order), *(m for version in old for m in census.serving(version))]:
+        detail = f"busy, so it is waited for{limit}" if member.busy else "idle"
+        changes.append(Change("drain", f"Pod {member.pod.name}", detail))
+    return changes
+
+
+def _deletions(view: View, pool: Pool, inventory: Inventory, target: str) -> list[Change]:
+    delay = (pool.spec.sunset or Sunset()).delete_after
+    changes = []
+    for cluster, kind, found in existing(view):
+        if object_key(cluster, kind, found.name) in inventory:
+            continue
+        when = ""
+        if found.version not in ("", target):
+            when = f"{delay} after" if pool.is_routed else "once"
+            when += f" {found.version} has drained"
+        changes.append(Change("delete", f"{kind.name} {found.name}", when))
+    return changes

@@ -1,0 +1,91 @@
+"""What a pool needs to know from its router."""
+
+from poolkeeper.api import marks
+from poolkeeper.api.names import PoolRef, digest
+from poolkeeper.api.registry import API_KEY, CA_CERT, CLIENT_CERT, CLIENT_KEY
+from poolkeeper.api.status import Connection
+from poolkeeper.plan.course import gate_key
+from poolkeeper.plan.routing import Question
+from poolkeeper.plan.template import SpecError, version_of
+from poolkeeper.plan.view import Pool, Unknown, View
+
+
+def question_for(view: View, pool: Pool) -> Question | Unknown:
+    connection, revisions = connection_of(view, pool), view.revisions
+    if isinstance(connection, Unknown):
+        return connection
+    if isinstance(revisions, Unknown):
+        return revisions
+    status, policy = pool.status, pool.spec.rollout
+    rollout, target = status.rollout, _target(pool)
+    gates = [policy.gate, *(step.gate for step in policy.steps or ()), None]
+    at_gate = (
+        rollout is not None
+        and rollout.version == target
+        and gates[min(rollout.step, len(gates) - 1)] is not None
+        and not (rollout.gate_passed or rollout.failure)
+        and pool.requests.get(marks.ABORT) != rollout.version
+    )
+    all_gates = f"{view.ref.workflow_id}/gate/"
+    degraded = status.condition("Degraded")
+    recorded = [
+        [(row.name, row.state, str(row.drained_at)) for row in status.versions],
+        [status.current_version, status.manager_identity, rollout and rollout.percent],
+        degraded and degraded.reason,
+    ]
+    return Question(
+        connection=connection,
+        versions=tuple(sorted({*revisions, *(row.name for row in status.versions)})),
+        target=target,
+        gate_id=f"{all_gates}{gate_key(rollout)}/" if rollout and at_gate else None,
+        all_gates=all_gates,
+        wants_pollers=policy.strategy == "Progressive",
+        stamp=digest(recorded),
+    )
+
+
+def deployment_name(ref: PoolRef, pool: Pool) -> str:
+    named = pool.spec.temporal and pool.spec.temporal.deployment_name
+    return named or f"{ref.namespace}/{ref.name}"
+
+
+def _target(pool: Pool) -> str | None:
+    try:
+        return None if pool.deleted_at else version_of(pool.spec)
+    except SpecError:
+        return None
+
+
+def connection_of(view: View, pool: Pool) -> Connection | Unknown:
+    """As the registry has it now."""
+    if isinstance(view.registries, Unknown):
+        return view.registries
+    name = pool.spec.registry_ref.name if pool.spec.registry_ref else ""
+    if (registry := view.registries.get(name)) is None:
+        return Unknown(f"there is no WorkerRegistry {name} in this namespace", "RegistryNotFound")
+    temporal = registry.spec.temporal
+    keys = _secret_keys(view, temporal.secret_ref.name) if temporal.secret_ref else []
+    if isinstance(keys, Unknown):
+        return keys
+    return Connection(
+        address=temporal.address,
+        namespace=temporal.namespace,
+        deployment_name=deployment_name(view.ref, pool),
+        tls=bool(temporal.secret_ref or temporal.tls),
+        server_name=temporal.tls.server_name if temporal.tls else None,
+        secret_name=temporal.secret_ref.name if temporal.secret_ref else None,
+        secret_keys=keys,
+    )
+
+
+def _secret_keys(view: View, name: str) -> list[str] | Unknown:
+    secret = view.secrets.get(name, Unknown())
+    if isinstance(secret, Unknown):
+        return secret
+    if secret is None:
+        return Unknown(f"there is no Secret {name} in this namespace", "SecretNotFound")
+    keys = secret.keys
+    if not keys or (CLIENT_CERT in keys) != (CLIENT_KEY in keys):
+        needs = f"{API_KEY}, {CA_CERT}, or both {CLIENT_CERT} and {CLIENT_KEY}"
+        return Unknown(f"Secret {name} must have {needs}", "SecretInvalid")
+    return sorted(keys)

@@ -1,0 +1,67 @@
+"""What is asked of a router, which sends work to whole versions, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from poolkeeper.api.status import Connection
+
+
+class VersionState(StrEnum):
+    NOT_REGISTERED = "NotRegistered"
+    INACTIVE = "Inactive"
+    RAMPING = "Ramping"
+    CURRENT = "Current"
+    DRAINING = "Draining"
+    DRAINED = "Drained"
+    # These two are ours, and no router's.
+    STOPPED = "Stopped"
+    DELETING = "Deleting"
+
+
+@dataclass(frozen=True)
+class Question:
+    """An answer holds only for the question that it was given to."""
+
+    connection: Connection
+    versions: tuple[str, ...]
+    """Ours. Of these, one that a listing leaves out is looked up by itself."""
+    target: str | None
+    gate_id: str | None
+    """The start of the IDs of the gate workflows that are wanted now."""
+    all_gates: str
+    """The start of the IDs of all this pool's gate workflows."""
+    wants_pollers: bool
+    stamp: str
+    """Changes when another replica has recorded news, which makes this one read again."""
+
+
+@dataclass(frozen=True)
+class RoutedVersion:
+    state: VersionState
+    has_served: bool = False
+    was_current: bool = False
+    displaced_at: datetime | None = None
+    drained_at: datetime | None = None
+    pinned: int = 0
+    """Open workflows pinned to it. Counted only while Inactive, when there is no drainage."""
+
+
+@dataclass(frozen=True)
+class Routing:
+    connection: Connection
+    """As it worked: without a CA that turned out not to be the server's."""
+    exists: bool = False
+    current: str | None = None
+    ramping: str | None = None
+    ramp_percent: float = 0
+    changed_at: datetime | None = None
+    manager: str | None = None
+    versions: Mapping[str, RoutedVersion] = field(default_factory=dict)
+    gates: Mapping[str, str | None] = field(default_factory=dict)
+    """For each workflow task queue of the target, its gate's status, or None if not started."""
+    unversioned_pollers: bool = False
+    """Whether workers without a version poll every task queue of the target."""
+    token: bytes = field(default=b"", compare=False)
+    """Makes a write fail if the routing has changed since this was read."""

@@ -1,0 +1,129 @@
+"""Moving a router's traffic: the track of a rollout, and the steps that carry it out."""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+
+from poolkeeper.api.model import span
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.rollout import Gate
+from poolkeeper.api.status import Refusal
+from poolkeeper.plan.census import Census
+from poolkeeper.plan.course import Pending
+from poolkeeper.plan.layout import missing_workers
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.routing import Question, Routing, VersionState
+from poolkeeper.plan.steps import ProbeVersion, Route, StartGate
+from poolkeeper.plan.view import Pool
+
+# As for a Deployment to be Available: one slow pod in four does not hold a rollout up.
+_ENOUGH = 0.75
+_FIRST_POLL_WITHIN = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Traffic:
+    plan: Plan
+    ref: PoolRef
+    pool: Pool
+    routing: Routing
+
+    @property
+    def may_manage(self) -> bool:
+        yielding = self.pool.spec.temporal and self.pool.spec.temporal.take_over_from
+        return self.routing.manager in (None, self.ref.manager_identity, yielding)
+
+    def route(self, current: str | None, ramping: str | None = None, percent: int = 0) -> None:
+        """Plan the next change towards this routing, if it is not in place."""
+        routing = self.routing
+        if routing.ramping and routing.ramping not in (ramping, current):
+            step = Route(routing, None, 0)
+        elif current != routing.current:
+            step = Route(routing, current, None)
+        elif ramping and (routing.ramping, routing.ramp_percent) != (ramping, percent):
+            step = Route(routing, ramping, percent)
+        else:
+            return
+        if self.permitted():
+            self.plan.add(step)
+
+    def permitted(self) -> bool:
+        if not self.may_manage:
+            self.plan.fault(
+                "ManagedByOther",
+                f"the manager identity in Temporal is {self.routing.manager}; clear it, or name it"
+                " in spec.temporal.takeOverFrom",
+            )
+        return self.may_manage
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """A rollout's track."""
+
+    traffic: Traffic
+    question: Question
+    version: str
+    size: int
+    census: Census
+
+    @property
+    def ready(self) -> int:
+        return sum(member.active for member in self.census.serving(self.version))
+
+    @property
+    def proven(self) -> bool:
+        found = self.traffic.routing.versions.get(self.version)
+        return found is not None and found.was_current
+
+    @property
+    def skips_steps(self) -> bool:
+        # Without a current version, what is not ramped goes to unversioned workers, if any.
+        routing = self.traffic.routing
+        return self.proven or not (routing.current or routing.unversioned_pollers)
+
+    def lacks(self) -> Pending | None:
+        """What the version needs before it can be given more work."""
+        enough = max(math.ceil(self.size * _ENOUGH), 1)
+        if not self.size:
+            return Pending("spec.replicas to be at least 1")
+        if lacking := missing_workers(enough, self.version, self.census):
+            return Pending(lacking)
+        found = self.traffic.routing.versions.get(self.version)
+        if found is None or found.state is VersionState.NOT_REGISTERED:
+            return Pending("its workers to poll Temporal as that version")
+        return None
+
+    def reach(self, percent: int) -> Pending | None:
+        routing = self.traffic.routing
+        if self.version not in routing.versions:
+            self._probe()
+        if lacking := self.lacks():
+            return lacking
+        if not percent or (routing.ramping, routing.ramp_percent) == (self.version, percent):
+            return None
+        return Pending(f"Temporal to send it {percent}%", timed=self.traffic.may_manage)
+
+    def pass_gate(self, gate: Gate) -> Pending | Refusal | None:
+        outcomes, prefix = self.traffic.routing.gates, self.question.gate_id
+        if not outcomes or prefix is None:
+            return Pending(f"its workers to poll a workflow task queue, for {gate.workflow_type}")
+        timeout = span(self.traffic.pool.spec.rollout.deadline)
+        for queue, outcome in sorted(outcomes.items()):
+            if outcome is None:
+                self.traffic.plan.add(StartGate(self.version, gate, queue, prefix + queue, timeout))
+            elif outcome not in ("running", "completed"):
+                message = f"the gate {gate.workflow_type} ended as {outcome}: see {prefix}{queue}"
+                return Refusal(reason="GateFailed", message=message)
+        if all(outcome == "completed" for outcome in outcomes.values()):
+            return None
+        # A gate's own timeout is the deadline.
+        started = None not in outcomes.values()
+        return Pending(f"the gate {gate.workflow_type}", timed=not started)
+
+    def _probe(self) -> None:
+        """A server limit only makes polls fail, out of our sight. Registering says which it is."""
+        rollout = self.traffic.pool.status.rollout
+        since = rollout.waiting_since if rollout and rollout.version == self.version else None
+        if self.ready and self.traffic.plan.has_passed(since and since + _FIRST_POLL_WITHIN):
+            self.traffic.plan.add(ProbeVersion(self.version))

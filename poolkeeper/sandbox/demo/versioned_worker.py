@@ -1,0 +1,1 @@
+../../../examples/temporal/worker.py

@@ -1,0 +1,207 @@
+"""Reaching a registry's Temporal: TLS, credentials, and what is said when that fails."""
+
+import json
+
+import grpc
+import pytest
+
+from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
+from support.gateway import Authority, Gateway
+from support.pools import names
+from support.versioned import AT_ONCE, VersionedPool, finish, registry, versioned_pool
+from support.waiting import eventually
+
+
+def environment(pod):
+    variables = pod["spec"]["containers"][0]["env"]
+    return {
+        v["name"]: v.get("value") or v["valueFrom"] for v in variables if "TEMPORAL" in v["name"]
+    }
+
+
+async def point(site, **temporal):
+    patch = [{"op": "replace", "path": "/spec/temporal", "value": temporal}]
+    await site.kube.patch(WORKER_REGISTRY, site.namespace, "temporal", patch)
+
+
+async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
+    ca, upstream = Authority(), site.stack.temporal_address
+    async with (
+        Gateway(upstream, ca, host="temporal.test", mutual=True) as mutual,
+        Gateway(upstream, ca, api_keys={"canary-1"}) as keyed,
+    ):
+        await site.create(SECRET, "mtls", stringData={"ca.crt": ca.pem, **ca.issue()})
+        tls = {"serverName": "temporal.test"}
+        await registry(site, address=mutual.address, secretRef={"name": "mtls"}, tls=tls)
+        pool = await (await versioned_pool(site)).ready()
+        common = {
+            "TEMPORAL_NAMESPACE": "default",
+            "TEMPORAL_DEPLOYMENT_NAME": f"{site.namespace}/crew",
+            "TEMPORAL_WORKER_BUILD_ID": "v1",
+            "TEMPORAL_TLS": "true",
+            "TEMPORAL_TLS_SERVER_CA_CERT_PATH": "/etc/temporal/tls/ca.crt",
+        }
+        before = common | {
+            "TEMPORAL_ADDRESS": mutual.address,
+            "TEMPORAL_TLS_SERVER_NAME": "temporal.test",
+            "TEMPORAL_TLS_CLIENT_CERT_PATH": "/etc/temporal/tls/tls.crt",
+            "TEMPORAL_TLS_CLIENT_KEY_PATH": "/etc/temporal/tls/tls.key",
+        }
+        after = common | {
+            "TEMPORAL_ADDRESS": keyed.address,
+            "TEMPORAL_API_KEY": {"secretKeyRef": {"name": "key", "key": "api-key"}},
+        }
+        order = await pool.pin_order()
+
+        key = await site.create(SECRET, "key", stringData={"ca.crt": ca.pem, "api-key": "canary-1"})
+        await point(site, address=keyed.address, secretRef={"name": "key"})
+
+        async def has_moved():
+            return [environment(pod) for pod in await pool.pods()] == [after]
+
+        await eventually(has_moved)
+        assert await finish(order) == ["v1", "v1"]
+        seen = [environment(pod) for pod in site.pod_history.timeline()]
+        assert before in seen and all(env in (before, after) for env in seen)
+
+        async def holds_only_the_new_secret():
+            found = [(await site.get(SECRET, name))["metadata"] for name in ("mtls", "key")]
+            return [meta.get("finalizers") for meta in found] == [None, [pool.ref.hold]]
+
+        await eventually(holds_only_the_new_secret)
+
+        keyed.api_keys = {"canary-2"}
+        await pool.deploy("v2", polls=False)
+        await pool.condition("Degraded", reason="CredentialsRefused")
+        await site.patch(SECRET, key, {"stringData": {"api-key": "canary-2"}})
+        await pool.deploy("v3")
+        await pool.routes("v3")
+
+        history = await pool.workflow.fetch_history()
+        written = b"".join(event.SerializeToString() for event in history.events).decode("latin1")
+        written += json.dumps([await pool.get(), await site.kube.items(EVENT, site.namespace)])
+        assert "canary" not in written + site.operator.log
+
+
+async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
+    ca, upstream = Authority(), site.stack.temporal_address
+    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+    await pool.pin_order()
+    await pool.deploy("v2")
+    await pool.has_versions(v1="Draining", v2="Current")
+    pods = await pool.pods()
+    secrets = {
+        "ca": {"ca.crt": ca.pem},
+        "other-ca": {"ca.crt": Authority("other").pem},
+        "half": {"tls.crt": "x"},
+        "junk": {"ca.crt": ca.pem, "tls.crt": "x", "tls.key": "y"},
+        "key": {"ca.crt": ca.pem, "api-key": "wrong"},
+    }
+    for name, data in secrets.items():
+        await site.create(SECRET, name, stringData=data)
+    await site.command(
+        site.stack.bin / "temporal", "operator", "namespace", "create", "-n", site.namespace
+    )
+
+    async with (
+        Gateway(upstream, ca, mutual=True) as mutual,
+        Gateway(upstream, ca, api_keys={"right"}) as keyed,
+        Gateway(upstream, ca, host="temporal.test") as renamed,
+        Gateway(upstream) as limited,
+    ):
+        limited.refusals["DescribeWorkerDeployment"] = (
+            grpc.StatusCode.RESOURCE_EXHAUSTED,
+            "namespace rate limit exceeded",
+        )
+        for address, secret, namespace, reason, cause in [
+            (f"127.0.0.1:{dead_port}", None, None, "RegistryUnreachable", "connection refused"),
+            (upstream, None, "absent", "NamespaceNotFound", "no namespace absent"),
+            (upstream, None, site.namespace, "RegistryMoved", "restore the registry"),
+            (upstream, "absent", None, "SecretNotFound", "no Secret absent"),
+            (upstream, "half", None, "SecretInvalid", "both tls.crt and tls.key"),
+            (upstream, "ca", None, "RegistryUnreachable", "TLS"),
+            (mutual.address, "junk", None, "SecretInvalid", "cannot be read"),
+            (mutual.address, "other-ca", None, "RegistryUnreachable", "not trusted"),
+            (mutual.address, "ca", None, None, "certificate"),
+            (renamed.address, "ca", None, "RegistryUnreachable", "tls.serverName"),
+            (keyed.address, "key", None, "CredentialsRefused", "Secret key"),
+            (limited.address, None, None, "LimitReached", "rate limit exceeded"),
+        ]:
+            reference = {"secretRef": {"name": secret}} if secret else {}
+            await point(site, address=address, namespace=namespace or "default", **reference)
+
+            async def is_named(reason=reason, cause=cause):
+                assert cause in await pool.condition("Degraded", reason=reason)
+                return True
+
+            await eventually(is_named, timeout=20)
+
+    await point(site, address=upstream)
+    await pool.ready()
+    await pool.has_exactly(pods)
+    assert set(site.pod_history.states) == names(pods)
+
+
+async def test_tenants_with_secrets_of_one_name_share_no_client(site):
+    ca = Authority()
+    async with Gateway(site.stack.temporal_address, ca, api_keys={"right"}) as keyed:
+        other = await site.new_namespace()
+        await site.operator.start(f"--namespace={other}")
+        pools = []
+        for namespace, key in ((site.namespace, "right"), (other, "wrong")):
+            pool = VersionedPool(site, "crew", namespace)
+            data = {"stringData": {"ca.crt": ca.pem, "api-key": key}}
+            temporal = {"address": keyed.address, "secretRef": {"name": "key"}}
+            for kind, name, body in (
+                (SECRET, "key", data),
+                (WORKER_REGISTRY, "temporal", {"spec": {"temporal": temporal}}),
+            ):
+                await site.kube.create(kind, namespace, {"metadata": {"name": name}, **body})
+            pools.append(await pool.create(registryRef={"name": "temporal"}, **pool.at("v1")))
+
+        await pools[0].ready()
+        await pools[1].condition("Degraded", reason="CredentialsRefused")
+        assert await pools[1].owned(DEPLOYMENT) == []
+
+
+@pytest.mark.parametrize("missing", ["RegistryNotFound", "SecretNotFound"])
+async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(site, missing):
+    await registry(site, secretRef={"name": "absent"})
+    name = "temporal" if missing == "SecretNotFound" else "absent"
+    pool = await versioned_pool(site, registryRef={"name": name})
+    await pool.condition("Degraded", reason=missing)
+    await pool.delete()
+    await pool.gone()
+
+
+async def test_the_servers_limit_on_versions_is_named(site):
+    pool = await (await versioned_pool(site)).routes("v1")
+    # The sandbox's limit is 4. These are draining or still polled, so none can make room.
+    await pool.pin_order()
+    for version in ("v2", "v3", "v4"):
+        await pool.deploy(version)
+        await (await pool.routes(version)).pin_order()
+
+    await pool.deploy("v5")
+
+    assert "maximum number of versions" in await pool.condition("Degraded", reason="LimitReached")
+    assert await pool.routing() == ("v4",)
+    await pool.count(DEPLOYMENT, 5)
+
+
+async def test_a_settled_pool_does_not_read_temporal_at_every_resync(site):
+    async with Gateway(site.stack.temporal_address) as gateway:
+        await registry(site, address=gateway.address)
+        await site.operator.start("--resync=100ms", "--log-level=debug")
+        pool = await (await versioned_pool(site)).settled()
+
+        async def cost():
+            reads = sum(n for method, n in gateway.calls.items() if "Deployment" in method)
+            return reads, len(site.proxy.writes()), await pool.history_length()
+
+        async def stays_quiet():
+            before = await cost()
+            await site.operator.resyncs(30)
+            return before == await cost()
+
+        await eventually(stays_quiet, timeout=10)

@@ -1,0 +1,191 @@
+"""Rollouts under Temporal, with real versioned workers."""
+
+import asyncio
+
+from temporalio.api.workflowservice import v1 as rpc
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from poolkeeper.api.kinds import EVENT, WORKER
+from poolkeeper.sandbox.demo import versioned_worker
+from support.versioned import GATE, finish, versioned_pool
+from support.waiting import eventually
+
+
+def progressive(*steps, **fields):
+    return {"strategy": "Progressive", "steps": list(steps), **fields}
+
+
+async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(site):
+    rollout = progressive(
+        {"percent": 30, "pause": "1s"},
+        {"percent": 60, "pause": "1s", "gate": GATE},
+        onFailure="Rollback",
+    )
+    pool = await (await versioned_pool(site, rollout=rollout)).routes("v1")
+    orders, long_lived = [], {"v1": await pool.pin_order()}
+
+    async def keep_ordering():
+        while True:
+            orders.append(await pool.start_order())
+            if len(orders) > 5:  # So that some are open at every change of routing.
+                await orders[-6].signal("finish")
+            await asyncio.sleep(0.15)
+
+    ordering = asyncio.create_task(keep_ordering())
+    await pool.deploy("v2")
+    for routing in (("v1", "v2", 30), ("v1", "v2", 60), ("v2",)):
+        await pool.routes(*routing)
+    await pool.ready()
+    long_lived["v2"] = await pool.pin_order()
+
+    await pool.deploy("v3", BROKEN="yes")
+    await pool.routes("v2", "v3", 30)
+    assert "SmokeTest" in await pool.condition("Degraded", reason="GateFailed")
+    await pool.routes("v2")
+
+    await pool.deploy("v1")
+    await pool.routes("v1")
+    await pool.ready()
+    assert not ordering.done()
+    ordering.cancel()
+
+    await asyncio.gather(*(o.signal("finish") for o in orders[-6:]), return_exceptions=True)
+    ran_on = await asyncio.gather(*(order.result() for order in orders))
+    assert all(first == last for first, last in ran_on)
+    assert {"v1", "v2"} <= {first for first, _ in ran_on}
+    for version, order in long_lived.items():
+        assert await finish(order) == [version, version]
+
+    events = await site.kube.items(EVENT, site.namespace, fields="reason=Routed")
+    changes = [event["message"].partition(": ")[2] for event in events]
+    assert changes[-2:] == ["the ramp has ended", "v1 is current"]
+    assert await pool.owned(WORKER) == []
+
+
+async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(site):
+    await site.operator.start()
+    pool = await versioned_pool(site)
+    await pool.routes("v1")
+    await pool.edit(rollout={"gate": {"workflowType": "Order"}})
+    await pool.deploy("v2")
+
+    async def gates():
+        query = (
+            f'WorkflowId STARTS_WITH "{pool.ref.workflow_id}/gate/" AND ExecutionStatus="Running"'
+        )
+        return [
+            site.temporal.get_workflow_handle(w.id)
+            async for w in site.temporal.list_workflows(query)
+        ]
+
+    (first,) = await eventually(gates)
+    assert "neither failed nor" in await pool.command("retry", code=1)
+    await first.terminate()
+    message = await pool.condition("Degraded", reason="GateFailed")
+    assert first.id in message and "holding at 0%" in message
+    assert await pool.routing() == ("v1",)
+
+    await pool.command("retry")
+
+    async def second_gate():
+        return [gate for gate in await gates() if gate.id != first.id]
+
+    (second,) = await eventually(second_gate)
+    assert await finish(second) == ["v2", "v2"]
+    await pool.routes("v2")
+    await pool.ready()
+
+
+async def test_a_manual_rollout_runs_its_gate_and_waits_for_promote(site):
+    rollout = {"strategy": "Manual", "gate": GATE | {"input": "hello"}}
+    pool = await versioned_pool(site, rollout=rollout)
+
+    await pool.condition("Progressing", reason="WaitingForPromotion")
+    assert await pool.routing() == ("",)
+    (event,) = await site.kube.items(EVENT, site.namespace, fields="reason=GateStarted")
+    gate = site.temporal.get_workflow_handle(event["message"].partition(": ")[2])
+    assert await gate.result() == "hello"
+
+    assert "asks for v1, not v9" in await pool.command("promote", "--version=v9", code=1)
+    await pool.command("promote")
+    await pool.routes("v1")
+    await pool.ready()
+    assert "already current" in await pool.command("abort", code=1)
+
+
+async def test_abort_ends_a_ramp_and_promote_skips_its_pause(site):
+    pool = await versioned_pool(site, rollout=progressive({"percent": 20, "pause": "1h"}))
+    await pool.routes("v1")
+    await pool.deploy("v2")
+    await pool.routes("v1", "v2", 20)
+    await pool.condition("Progressing", reason="Paused")
+
+    await site.operator.kill()
+    await pool.command("abort")
+    await site.operator.start()
+    await pool.routes("v1")
+    await pool.condition("Degraded", reason="RolloutAborted")
+
+    await pool.command("retry")
+    await pool.routes("v1", "v2", 20)
+    await pool.command("promote")
+    await pool.routes("v2")
+
+
+async def test_a_version_that_never_polls_misses_its_deadline(site):
+    pool = await (await versioned_pool(site)).routes("v1")
+    await pool.edit(rollout={"deadline": "1s"}, **pool.at("v2", polls=False))
+    message = await pool.condition("Degraded", reason="DeadlineExceeded")
+    assert "to poll Temporal" in message and "holding" in message
+
+    await pool.edit(rollout={"deadline": "1s", "onFailure": "Rollback"})
+
+    async def is_rolled_back():
+        return "rolled back" in await pool.condition("Degraded")
+
+    await eventually(is_rolled_back)
+    assert await pool.routing() == ("v1",)
+
+
+async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(site):
+    await site.operator.start()
+    async with Worker(
+        site.temporal,
+        task_queue=f"{site.namespace}-crew",
+        workflows=[versioned_worker.Order],
+        activities=[versioned_worker.report_version],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+    ):
+        pool = await versioned_pool(site, rollout=progressive({"percent": 5, "pause": "1h"}))
+        await pool.routes("", "v1", 5)
+
+
+async def test_another_manager_is_respected_until_it_is_named(site):
+    pool = await (await versioned_pool(site)).routes("v1")
+    assert (await pool.describe()).manager_identity == pool.ref.manager_identity
+    await pool.set_manager("someone")
+
+    await pool.deploy("v2")
+    assert "someone" in await pool.condition("Degraded", reason="ManagedByOther")
+    assert (await pool.status())["managerIdentity"] == "someone"
+    assert await pool.routing() == ("v1",)
+
+    await pool.edit(temporal={"takeOverFrom": "someone"})
+    await pool.routes("v2")
+    assert (await pool.describe()).manager_identity == pool.ref.manager_identity
+
+
+async def test_a_version_that_we_did_not_create_is_replaced_but_never_removed(site):
+    name = f"{site.namespace}/crew"
+    version = {"deployment_name": name, "build_id": "theirs"}
+    service, caller = site.temporal.workflow_service, {"namespace": "default", "identity": "them"}
+    await service.set_worker_deployment_current_version(
+        rpc.SetWorkerDeploymentCurrentVersionRequest(**caller, **version, allow_no_pollers=True)
+    )
+    pool = await (await versioned_pool(site, sunset={"deleteAfter": "0s"})).routes("v1")
+
+    await pool.delete()
+    await pool.gone()
+
+    assert list(await pool.on_record()) == ["theirs"]
+    assert (await pool.describe()).manager_identity == ""

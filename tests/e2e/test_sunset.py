@@ -1,0 +1,302 @@
+"""Old versions under Temporal stay for as long as they are needed, and no longer."""
+
+import asyncio
+
+import grpc
+import pytest
+from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
+from temporalio.common import PinnedVersioningOverride, WorkerDeploymentVersion
+
+from poolkeeper.api.kinds import (
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    POD,
+    WORKER_REGISTRY,
+    Kind,
+)
+from support.gateway import Gateway
+from support.pools import entry, names
+from support.versioned import AT_ONCE, finish, registry, versioned_pool
+from support.waiting import eventually
+
+HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+SCALED_OBJECT = Kind("keda.sh/v1alpha1", "ScaledObject", "scaledobjects")
+
+
+def per_version(name, kind, **spec):
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "spec": spec}
+    return entry(name, body, scope="Version")
+
+
+BACKLOG = {
+    "type": "External",
+    "external": {
+        "metric": {
+            "name": "temporal_approximate_backlog_count",
+            "selector": {"matchLabels": {"temporal_worker_build_id": "$(poolkeeper.version)"}},
+        },
+        "target": {"type": "AverageValue", "averageValue": "10"},
+    },
+}
+WITH_HPA = [
+    per_version("hpa", HPA, scaleTargetRef={}, maxReplicas=5, metrics=[BACKLOG]),
+    per_version("budget", BUDGET, selector={"matchLabels": {}}, maxUnavailable=1),
+]
+TRIGGER = {
+    "type": "temporal",
+    "metadata": {
+        "namespace": "$(poolkeeper.temporalNamespace)",
+        "workerDeploymentName": "$(poolkeeper.temporalDeployment)",
+        "workerDeploymentBuildId": "$(poolkeeper.version)",
+    },
+}
+WITH_KEDA = [
+    per_version("keda", SCALED_OBJECT, scaleTargetRef={}, minReplicaCount=0, triggers=[TRIGGER])
+]
+
+
+def pinned_to(pool, version):
+    return PinnedVersioningOverride(WorkerDeploymentVersion(str(pool.ref), version))
+
+
+@pytest.fixture
+async def gateway(site):
+    async with Gateway(site.stack.temporal_address) as gateway:
+        await registry(site, address=gateway.address)
+        yield gateway
+
+
+async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_scaler(site):
+    pool = await (await versioned_pool(site, sunset=AT_ONCE, resources=WITH_HPA)).routes("v1")
+    order = await pool.pin_order()
+    await site.kubectl("scale", "deployment/crew-v1", "--replicas=2")
+    await pool.deploy("v2")
+    await pool.has_versions(v1="Draining", v2="Current")
+    assert [await pool.size_of(version) for version in ("v1", "v2")] == [2, 2]
+    scaler = (await site.get(HPA, "crew-hpa-v2"))["spec"]
+    assert scaler["scaleTargetRef"]["name"] == "crew-v2"
+    assert scaler["metrics"][0]["external"]["metric"]["selector"]["matchLabels"] == {
+        "temporal_worker_build_id": "v2"
+    }
+
+    # From here on the status is not written, so its record of v1's scaler goes stale.
+    conflicts = site.proxy.fail(
+        "patch", "workerpools", 409, when=lambda c: isinstance(c.body, list)
+    )
+    await finish(order)
+    await pool.count(HPA, 1)
+    await pool.count(DEPLOYMENT, 1)
+    assert (
+        conflicts.fired
+        and "local/HorizontalPodAutoscaler.autoscaling/crew-hpa-v1"
+        in (await pool.status())["applied"]
+    )
+
+    await pool.deploy("v1")
+    await pool.routes("v1")
+    assert await site.get(HPA, "crew-hpa-v1") and await site.get(BUDGET, "crew-budget-v1")
+    conflicts.lift()
+    await pool.has_versions(v1="Current")
+    assert list(await pool.on_record()) == ["v1"]
+    assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-v1"}
+
+
+@pytest.mark.parametrize("lie", ["no drainage", "left out"])
+async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site, gateway, lie):
+    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+    order = await pool.pin_order()
+    pods = await pool.pods_of("v1")
+
+    def distort(reply):
+        info = reply.worker_deployment_info
+        if info.routing_config.current_deployment_version.build_id == "v2":
+            (old,) = [s for s in info.version_summaries if s.deployment_version.build_id == "v1"]
+            if lie == "left out":
+                info.version_summaries.remove(old)
+            else:
+                old.status = WorkerDeploymentVersionStatus.WORKER_DEPLOYMENT_VERSION_STATUS_INACTIVE
+                for field in ("drainage_info", "first_activation_time", "last_current_time"):
+                    old.ClearField(field)
+
+    gateway.rewrites["DescribeWorkerDeployment"] = distort
+    await pool.deploy("v2")
+    await pool.has_versions(v1="Draining", v2="Current")
+    await pool.edit(replicas=0)
+    await pool.has_size("v2", 0)
+    reads = gateway.calls["DescribeWorkerDeployment"]
+    await eventually(lambda: gateway.calls["DescribeWorkerDeployment"] > reads + 2)
+
+    assert names(await pool.pods_of("v1")) == names(pods)
+    assert await finish(order) == ["v1", "v1"]
+
+
+async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
+    pool = await versioned_pool(site, sunset={"scaleDownAfter": "0s"}, resources=WITH_KEDA)
+    await pool.condition("Degraded", reason="UnknownKind")
+    await site.install_kind(SCALED_OBJECT)
+    await pool.ready()
+    scaler = await site.get(SCALED_OBJECT, "crew-keda-v1")
+    assert scaler["spec"]["minReplicaCount"] == 0
+    assert scaler["spec"]["triggers"][0]["metadata"] == {
+        "namespace": "default",
+        "workerDeploymentName": str(pool.ref),
+        "workerDeploymentBuildId": "v1",
+    }
+    # As KEDA does. For as long as the object exists, it would raise the Deployment from zero.
+    await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": ["finalizer.keda.sh"]}})
+
+    await pool.deploy("v2")
+    await pool.has_versions(v1="Stopped", v2="Current")
+    scaler = await site.get(SCALED_OBJECT, "crew-keda-v1")
+    assert scaler["spec"]["minReplicaCount"] == 1
+    await pool.settled()
+    assert await pool.size_of("v1") == 1
+
+    await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": []}})
+    await pool.has_size("v1", 0)
+
+    # The current version's size is its scaler's, even at zero.
+    await site.kubectl("scale", "deployment/crew-v2", "--replicas=0")
+    await pool.count(POD, 0)
+    await pool.settled()
+    assert await pool.size_of("v2") == 0
+
+    await pool.deploy("v1")
+    await pool.routes("v1")
+    assert await site.get(SCALED_OBJECT, "crew-keda-v1") and await pool.size_of("v1") == 1
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
+async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site, propagation):
+    pool = await (await versioned_pool(site)).routes("v1")
+    order = await pool.pin_order()
+    await site.delete(WORKER_REGISTRY, await eventually(lambda: held_registry(site, pool)))
+
+    await pool.delete(propagation)
+
+    await pool.routes("")
+    await pool.has_versions(v1="Draining")
+    assert await finish(order) == ["v1", "v1"]
+    await pool.gone()
+    assert await pool.describe() is None
+    assert await pool.pods() == []
+    assert await site.get(WORKER_REGISTRY, "temporal") is None
+
+
+async def held_registry(site, pool):
+    found = await site.get(WORKER_REGISTRY, "temporal")
+    return found if pool.ref.hold in found["metadata"].get("finalizers", ()) else None
+
+
+async def test_a_deletion_waits_for_pinned_work_no_longer_than_the_drain_timeout(site):
+    pool = await (await versioned_pool(site, drain={"timeout": "1s"})).routes("v1")
+    order = await pool.pin_order()
+    await pool.delete()
+    await pool.gone()
+    assert await pool.describe() is None
+    await order.terminate()
+
+
+async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):
+    gateway.refusals["DeleteWorkerDeploymentVersion"] = grpc.StatusCode.INTERNAL, "out of order"
+    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+    await pool.deploy("v2")
+
+    async def is_owed():
+        owed = (await pool.status()).get("pendingDeletions")
+        return owed and "out of order" in owed[0]["lastError"] and owed[0]
+
+    owed = await eventually(is_owed)
+    assert owed["target"] == "Temporal version v1" and await pool.size_of("v1") is None
+    assert "Temporal version v1" in await pool.command("status")
+    await site.operator.kill()
+    del gateway.refusals["DeleteWorkerDeploymentVersion"]
+    await site.operator.start()
+
+    await pool.has_versions(v2="Current")
+    assert list(await pool.on_record()) == ["v2"]
+    assert (await pool.status())["pendingDeletionsTotal"] == 0
+
+
+async def test_an_old_versions_deployment_is_rebuilt_for_its_pinned_workflows(site):
+    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+    order = await pool.pin_order()
+    await pool.deploy("v2")
+    await pool.has_versions(v1="Draining", v2="Current")
+    old = await site.get(DEPLOYMENT, "crew-v1")
+
+    await site.delete(DEPLOYMENT, old, propagation="Foreground")
+
+    assert (await site.replaced(DEPLOYMENT, old))["spec"]["template"] == old["spec"]["template"]
+    assert await finish(order) == ["v1", "v1"]
+
+
+async def test_a_version_that_was_never_promoted_goes_once_nothing_is_pinned_to_it(site):
+    pool = await (await versioned_pool(site)).routes("v1")
+    await pool.edit(rollout={"strategy": "Manual"}, **pool.at("v2"))
+    await pool.condition("Progressing", reason="WaitingForPromotion")
+    order = await pool.pin_order(versioning_override=pinned_to(pool, "v2"))
+
+    async def is_visible():
+        query = f'TemporalWorkerDeploymentVersion = "{pool.ref}:v2"'
+        return (await site.temporal.count_workflows(query)).count
+
+    await eventually(is_visible)
+    await pool.deploy("v3", polls=False)
+    await pool.has_versions(v1="Current", v2="Draining", v3="NotRegistered")
+    assert await finish(order) == ["v2", "v2"]
+    await pool.deploy("v1")
+
+    await pool.has_versions(v1="Current")
+    assert list(await pool.on_record()) == ["v1"]
+    await pool.count(DEPLOYMENT, 1)
+
+
+async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(site):
+    pool = await (await versioned_pool(site, sunset={"scaleDownAfter": "0s"})).routes("v1")
+    await pool.deploy("v2")
+    await pool.has_size("v1", 0)
+
+    order = await pool.start_order(versioning_override=pinned_to(pool, "v1"))
+
+    async def is_draining_again():
+        return (await pool.on_record())["v1"] == "DRAINING"
+
+    await eventually(is_draining_again)
+    # At rest the next read would be a minute away.
+    await site.operator.stop()
+    await site.operator.start()
+    assert await asyncio.wait_for(finish(order), 60) == ["v1", "v1"]
+
+
+async def test_deleting_the_namespace_cleans_up_in_temporal_too(site):
+    pool = await (await versioned_pool(site)).routes("v1")
+    await eventually(lambda: held_registry(site, pool))
+    order = await pool.pin_order()
+
+    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+
+    await pool.gone(timeout=90)
+    assert await pool.describe() is None
+    await order.terminate()
+
+
+@pytest.mark.parametrize("how", ["orphaned", "stripped"])
+async def test_a_pool_that_goes_without_draining_keeps_its_pods_and_frees_its_registry(site, how):
+    pool = await (await versioned_pool(site)).routes("v1")
+    await eventually(lambda: held_registry(site, pool))
+    pods = await pool.pods()
+    await site.operator.stop()
+    if how == "stripped":
+        await pool.strip_finalizers()
+    await pool.delete("Orphan" if how == "orphaned" else "Background")
+    await site.operator.start()
+
+    async def is_free():
+        return await held_registry(site, pool) is None
+
+    await eventually(is_free)
+    await pool.gone()
+    await pool.has_exactly(pods)
+    assert await pool.routing() == ("v1",)

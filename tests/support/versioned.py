@@ -1,0 +1,133 @@
+"""A pool of real versioned Temporal workers, as its users see it."""
+
+import uuid
+
+from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
+from temporalio.api.workflowservice import v1 as rpc
+from temporalio.service import RPCError
+
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import DEPLOYMENT, WORKER_REGISTRY
+from support.pools import Pool, template
+from support.waiting import eventually
+
+WORKER = ["python", "-m", "poolkeeper.sandbox.demo.versioned_worker"]
+AT_ONCE = {"scaleDownAfter": "0s", "deleteAfter": "0s"}
+GATE = {"workflowType": "SmokeTest"}
+
+
+async def registry(site, name="temporal", **fields):
+    temporal = {"address": site.stack.temporal_address, **fields}
+    return await site.create(WORKER_REGISTRY, name, spec={"temporal": temporal})
+
+
+async def versioned_pool(site, name="crew", **spec):
+    """At version v1, which is not waited for."""
+    if await site.get(WORKER_REGISTRY, "temporal") is None:
+        await registry(site)
+    if not site.operator.service:
+        await site.operator.start()
+    pool = VersionedPool(site, name)
+    return await pool.create(**{"registryRef": {"name": "temporal"}, **pool.at("v1"), **spec})
+
+
+class VersionedPool(Pool):
+    @property
+    def queue(self):
+        return f"{self.namespace}-{self.name}"
+
+    @property
+    def in_temporal(self):
+        return {"namespace": "default", "deployment_name": str(self.ref)}
+
+    def at(self, version, *, polls=True, **env):
+        variables = [{"name": k, "value": v} for k, v in {"TASK_QUEUE": self.queue, **env}.items()]
+        command = {"command": WORKER} if polls else {}
+        return {"version": version, "template": template(version, env=variables, **command)}
+
+    async def deploy(self, version, **options):
+        await self.edit(**self.at(version, **options))
+
+    async def describe(self):
+        request = rpc.DescribeWorkerDeploymentRequest(**self.in_temporal)
+        try:
+            reply = await self.site.temporal.workflow_service.describe_worker_deployment(request)
+        except RPCError:
+            return None
+        return reply.worker_deployment_info
+
+    async def routing(self):
+        """The server's current version, and its ramp if there is one."""
+        if (info := await self.describe()) is None:
+            return None
+        config = info.routing_config
+        current, ramping = config.current_deployment_version, config.ramping_deployment_version
+        ramp = (ramping.build_id, config.ramping_version_percentage) if ramping.build_id else ()
+        return current.build_id, *ramp
+
+    async def routes(self, *expected):
+        async def check():
+            assert await self.routing() == expected, await self.status()
+            return True
+
+        await eventually(check)
+        return self
+
+    async def on_record(self):
+        summaries = (await self.describe()).version_summaries
+        name = WorkerDeploymentVersionStatus.Name
+        return {s.deployment_version.build_id: name(s.status).split("_")[-1] for s in summaries}
+
+    async def has_versions(self, **states):
+        async def check():
+            status = await self.status()
+            assert {v["name"]: v["state"] for v in status.get("versions", ())} == states, status
+            return True
+
+        await eventually(check)
+
+    async def size_of(self, version):
+        found = await self.site.get(DEPLOYMENT, f"{self.name}-{version}")
+        return found and found["spec"]["replicas"]
+
+    async def has_size(self, version, size):
+        async def check():
+            assert await self.size_of(version) == size
+            return True
+
+        await eventually(check)
+
+    async def pods_of(self, version):
+        return [p for p in await self.pods() if p["metadata"]["labels"][marks.VERSION] == version]
+
+    async def start_order(self, **options):
+        return await self.site.temporal.start_workflow(
+            "Order", id=str(uuid.uuid4()), task_queue=self.queue, **options
+        )
+
+    async def pin_order(self, **options):
+        """An open workflow whose first task is done, which pins it to its version."""
+        order = await self.start_order(**options)
+
+        async def is_pinned():
+            info = (await order.describe()).raw_description.workflow_execution_info
+            return info.versioning_info.deployment_version.build_id
+
+        await eventually(is_pinned)
+        return order
+
+    async def set_manager(self, identity):
+        request = rpc.SetWorkerDeploymentManagerRequest(
+            **self.in_temporal, manager_identity=identity, identity="someone"
+        )
+        await self.site.temporal.workflow_service.set_worker_deployment_manager(request)
+
+    async def command(self, verb, *arguments, **options):
+        return await self.site.poolkeeper(
+            verb, self.name, "-n", self.namespace, *arguments, **options
+        )
+
+
+async def finish(order):
+    await order.signal("finish")
+    return await order.result()

@@ -1,0 +1,69 @@
+"""Reading each pool's router, which pushes nothing: quickly while awaited, rarely at rest."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import timedelta
+from typing import NoReturn
+
+from poolkeeper.activities.routers.routings import Enquiry
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.view import Pool
+
+log = logging.getLogger(__name__)
+
+AT_REST = 61.0
+_FIRST_RETRY, _LAST_RETRY = 0.5, 15.0
+
+
+class Pollers:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._group = asyncio.TaskGroup()
+        self._nudges: dict[PoolRef, asyncio.Event] = {}
+        self._intervals: dict[PoolRef, float] = {}
+
+    async def run(self) -> NoReturn:
+        async with self._group:
+            while True:
+                await asyncio.Event().wait()
+
+    def attend(self, ref: PoolRef, every: timedelta | None) -> None:
+        """Called after each plan of a routed pool, since its question may have changed."""
+        self._intervals[ref] = min(every.total_seconds(), AT_REST) if every else AT_REST
+        if ref not in self._nudges:
+            self._nudges[ref] = asyncio.Event()
+            self._group.create_task(self._poll(ref))
+        self._nudges[ref].set()
+
+    def is_polling(self, ref: PoolRef) -> bool:
+        return ref in self._nudges
+
+    async def _poll(self, ref: PoolRef) -> None:
+        try:
+            while isinstance((view := self._world.cached(ref)).pool, Pool) and view.pool.is_routed:
+                self._nudges[ref].clear()
+                enquiry = Enquiry.of(view)
+                wait = self._seconds_until_due(enquiry) if isinstance(enquiry, Enquiry) else AT_REST
+                if isinstance(enquiry, Enquiry) and wait <= 0:
+                    await self._world.routings.ask(enquiry)
+                    continue
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wait):
+                        await self._nudges[ref].wait()
+        except Exception:
+            log.exception("%s: cannot read its router; trying again at the next change", ref)
+        finally:
+            del self._nudges[ref], self._intervals[ref]
+            self._world.routings.answers.pop(ref, None)
+
+    def _seconds_until_due(self, enquiry: Enquiry) -> float:
+        answer = self._world.routings.answers.get(enquiry.ref)
+        if answer is None or answer.enquiry != enquiry:
+            return 0
+        interval = self._intervals[enquiry.ref]
+        if answer.failures:
+            interval = min(_FIRST_RETRY * 2 ** min(answer.failures - 1, 10), _LAST_RETRY)
+        return answer.asked_at + interval - time.monotonic()
