@@ -37,6 +37,7 @@ manifests: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/drain_latency.py
+	$(BIN)/python benchmarks/routing.py
 
 # Installs the last commit as a user would, from a wheel and from a git URL, and runs the demo.
 test-install:

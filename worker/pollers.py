@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -10,10 +11,12 @@ from typing import NoReturn
 from poolkeeper.activities.routers.routings import Enquiry
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.routing import Routing
 from poolkeeper.plan.view import Pool
 
 log = logging.getLogger(__name__)
 
+# Seconds for each call, which keeps a settled pool under one a minute.
 AT_REST = 61.0
 _FIRST_RETRY, _LAST_RETRY = 0.5, 15.0
 
@@ -32,7 +35,7 @@ class Pollers:
 
     def attend(self, ref: PoolRef, every: timedelta | None) -> None:
         """Called after each plan of a routed pool, since its question may have changed."""
-        self._intervals[ref] = min(every.total_seconds(), AT_REST) if every else AT_REST
+        self._intervals[ref] = every.total_seconds() if every else math.inf
         if ref not in self._nudges:
             self._nudges[ref] = asyncio.Event()
             self._group.create_task(self._poll(ref))
@@ -63,7 +66,8 @@ class Pollers:
         answer = self._world.routings.answers.get(enquiry.ref)
         if answer is None or answer.enquiry != enquiry:
             return 0
-        interval = self._intervals[enquiry.ref]
+        reads = answer.routing.reads if isinstance(answer.routing, Routing) else 1
+        interval = min(self._intervals[enquiry.ref], AT_REST * reads)
         if answer.failures:
             interval = min(_FIRST_RETRY * 2 ** min(answer.failures - 1, 10), _LAST_RETRY)
         return answer.asked_at + interval - time.monotonic()

@@ -1,8 +1,9 @@
 """A connection to a registry's Temporal, and what its errors mean."""
 
 import asyncio
+import random
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
@@ -20,6 +21,7 @@ _TIMEOUT = 5
 _READS_PER_SECOND = 20
 _BURST = 10
 _PAUSE_WHEN_LIMITED = 5.0
+_DELAYS_WHEN_BUSY = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 
 _REASONS = {
     RPCStatusCode.UNAUTHENTICATED: "CredentialsRefused",
@@ -64,14 +66,18 @@ class Link:
                 self._client = await self._connect()
             return self._client
 
-    async def read(self, call: Awaitable[T]) -> T:
-        await self._budget.take()
-        try:
-            return await self.call(call)
-        except RouterError as error:
-            if error.reason == "LimitReached":
-                self._budget.pause()
-            raise
+    async def read(self, call: Callable[[], Awaitable[T]]) -> T:
+        delays = iter(_DELAYS_WHEN_BUSY)
+        while True:
+            await self._budget.take()
+            try:
+                return await self.call(call())
+            except RouterError as error:
+                if error.reason == "LimitReached":
+                    self._budget.pause()
+                if error.reason != "Busy" or (delay := next(delays, None)) is None:
+                    raise
+            await asyncio.sleep(delay * random.uniform(0.5, 1.5))
 
     async def call(self, call: Awaitable[T]) -> T:
         try:
@@ -126,6 +132,9 @@ class Link:
             return self._error("NamespaceNotFound", f"no namespace {self._wanted.namespace}")
         if "conflict token" in error.message:
             return self._error("Overtaken", error.message)
+        # A deployment is one workflow, which answers few callers at a time. That soon passes.
+        if "too many requests issued to" in error.message:
+            return self._error("Busy", error.message)
         if reason := _REASONS.get(error.status):
             return self._error(reason, error.message)
         self._client = None  # The next try connects anew, which says more about the cause.

@@ -14,7 +14,7 @@ class RouterError(CallError):
 
     @property
     def overtaken(self) -> bool:
-        return self.reason == "Overtaken"
+        return self.reason in ("Overtaken", "Busy")
 
 
 class Router(Protocol):

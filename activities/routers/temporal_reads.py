@@ -1,7 +1,7 @@
 """Reading a Worker Deployment: one call at rest, and more only where that one leaves doubt."""
 
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -33,13 +33,15 @@ _STATES = {
         "DRAINED": VersionState.DRAINED,
     }.items()
 }
+_QUIET = (VersionState.INACTIVE, VersionState.DRAINED)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
     link: Link
     client: Client
     question: Question
+    _calls: int = 0
 
     @property
     def _name(self) -> str:
@@ -50,7 +52,7 @@ class Reading:
             namespace=self.client.namespace, deployment_name=self._name
         )
         reply = await self._or_none(
-            self.client.workflow_service.describe_worker_deployment(request)
+            self.client.workflow_service.describe_worker_deployment, request
         )
         # A link is shared by pools, each with a deployment name of its own.
         connection = self.link.connection.model_copy(update={"deployment_name": self._name})
@@ -70,17 +72,20 @@ class Reading:
             versions=await self._completed(listed),
             token=reply.conflict_token,
         )
-        return await self._with_target(routing)
+        return replace(await self._with_target(routing), reads=self._calls)
 
     async def _completed(self, versions: dict[str, RoutedVersion]) -> dict[str, RoutedVersion]:
-        for name in self.question.versions:
-            if name == self.question.target:
-                continue
+        old = [name for name in self.question.versions if name != self.question.target]
+        for name in old:
             # A listing can leave a live version out.
             if name not in versions and (info := await self._describe(name)):
                 versions[name] = _version(info)
-            if name in versions and versions[name].state is VersionState.INACTIVE:
-                versions[name] = replace(versions[name], pinned=await self._count_pinned(name))
+        # An override can pin work to these, and the server does not always say Draining then.
+        quiet = [name for name in old if name in versions and versions[name].state in _QUIET]
+        if quiet and await self._has_pinned(quiet):
+            for name in quiet:
+                pinned = len(quiet) == 1 or await self._has_pinned([name])
+                versions[name] = replace(versions[name], pinned=pinned)
         return versions
 
     async def _with_target(self, routing: Routing) -> Routing:
@@ -112,20 +117,20 @@ class Reading:
             ),
         )
         service = self.client.workflow_service
-        reply = await self._or_none(service.describe_worker_deployment_version(request))
+        reply = await self._or_none(service.describe_worker_deployment_version, request)
         return reply.worker_deployment_version_info if reply else None
 
-    async def _count_pinned(self, version: str) -> int:
-        """A version that never had traffic has no drainage, but an override can pin work to it."""
+    async def _has_pinned(self, versions: list[str]) -> bool:
+        names = ", ".join(json.dumps(f"{self._name}:{version}") for version in versions)
         query = (
-            f"TemporalWorkerDeploymentVersion = {json.dumps(f'{self._name}:{version}')}"
+            f"TemporalWorkerDeploymentVersion IN ({names})"
             ' AND TemporalWorkflowVersioningBehavior = "Pinned" AND ExecutionStatus = "Running"'
             f" AND WorkflowId NOT STARTS_WITH {json.dumps(self.question.all_gates)}"
         )
-        return (await self.link.read(self.client.count_workflows(query))).count
+        return (await self._read(self.client.count_workflows, query)).count > 0
 
     async def _gate(self, workflow_id: str) -> str | None:
-        found = await self._or_none(self.client.get_workflow_handle(workflow_id).describe())
+        found = await self._or_none(self.client.get_workflow_handle(workflow_id).describe)
         if found is None:
             return None
         if found.status in (None, WorkflowExecutionStatus.CONTINUED_AS_NEW):
@@ -136,13 +141,17 @@ class Reading:
         request = rpc.DescribeTaskQueueRequest(
             namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=type_
         )
-        reply = await self.link.read(self.client.workflow_service.describe_task_queue(request))
+        reply = await self._read(self.client.workflow_service.describe_task_queue, request)
         modes = (poller.deployment_options.worker_versioning_mode for poller in reply.pollers)
         return any(mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED for mode in modes)
 
-    async def _or_none(self, call: Awaitable[T]) -> T | None:
+    async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        self._calls += 1
+        return await self.link.read(lambda: call(*arguments))
+
+    async def _or_none(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T | None:
         try:
-            return await self.link.read(call)
+            return await self._read(call, *arguments)
         except RouterError as error:
             if error.reason == "NotFound":
                 return None

@@ -13,7 +13,7 @@ from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.shares import Aim, portion, share_out
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.versions import Versions
-from poolkeeper.plan.view import Pool
+from poolkeeper.plan.view import Pool, View
 from poolkeeper.plan.workload import Order, Patience, is_running
 
 
@@ -48,7 +48,7 @@ class _Replicas:
         raise AssertionError("the CRD allows no gate without a router")
 
 
-def lay_out(plan: Plan, pool: Pool, versions: Versions, census: Census) -> Layout:
+def lay_out(plan: Plan, view: View, pool: Pool, versions: Versions, census: Census) -> Layout:
     desired = 0 if pool.deleted_at else pool.spec.replicas
     served = {version.name for version in pool.status.versions if version.has_served}
     target, current = versions.accepted, _current(pool, versions, census)

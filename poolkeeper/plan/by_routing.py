@@ -28,13 +28,18 @@ _QUICKLY, _NOW_AND_THEN = timedelta(milliseconds=250), timedelta(seconds=5)
 _DELETIONS_SHOWN = 20
 
 
-def lay_out(plan: Plan, view: View, pool: Pool, versions: Versions, census: Census) -> Layout:
+def lay_out(
+    plan: Plan, view: View, pool: Pool, versions: Versions, census: Census
+) -> Layout | None:
     check_fields(plan, pool)
     connection = pool.status.connection
     layout = Layout(RoutedDeployments(connection), None, connection=connection)
     if pool.deleted_at and connection is None and not census.groups:
         return layout  # It never reached the router, or has left it.
-    stage = _Stage(plan, view, pool, versions, census, layout, _trusted_routing(plan, view, pool))
+    routing = _trusted_routing(plan, view, pool)
+    if plan.loading:
+        return None  # The answer is moments away, and the status may be older than the last one.
+    stage = _Stage(plan, view, pool, versions, census, layout, routing)
     stage.place_versions()
     stage.direct_traffic()
     stage.sum_up()
@@ -211,7 +216,13 @@ class _Stage:
         if failure := self.pool.status.failures.get(step.owed_as):
             owed = owed.model_copy(update={"last_error": failure.message})
         self.owed.append(owed)
-        if routing and Traffic(self.plan, self.view.ref, self.pool, routing).permitted():
+        # Only once the debt is recorded. Otherwise the missing record would look like a lost one.
+        recorded = any(r.name == name and r.state == fate.state for r in self.pool.status.versions)
+        if (
+            recorded
+            and routing
+            and Traffic(self.plan, self.view.ref, self.pool, routing).permitted()
+        ):
             self.plan.add(step)
             self.plan.poll(_NOW_AND_THEN)
         return True
@@ -228,6 +239,8 @@ class _Stage:
         elif fate.stages_end:
             verb = "stop" if fate.state is VersionState.DRAINED else "be deleted"
             message = f"{name} will {verb} at {timestamp(fate.stages_end)}"
+        elif fate.state is not VersionState.DELETING:
+            return
         else:
             message = f"{name} is being removed"
             if fate.forced:

@@ -52,10 +52,10 @@ def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
         return None
 
     versions = identify(plan, pool, revisions)
-    if pool.is_routed:
-        layout = by_routing.lay_out(plan, view, pool, versions, census)
-    else:
-        layout = by_replicas.lay_out(plan, pool, versions, census)
+    stage = by_routing if pool.is_routed else by_replicas
+    layout: Layout | None = stage.lay_out(plan, view, pool, versions, census)
+    if layout is None:
+        return None
     if pool.deleted_at and not layout.orders and not layout.owes:
         teardown.remove_everything(plan, view)
         return None

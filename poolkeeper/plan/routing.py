@@ -44,8 +44,8 @@ class RoutedVersion:
     was_current: bool = False
     displaced_at: datetime | None = None
     drained_at: datetime | None = None
-    pinned: int = 0
-    """Open workflows pinned to it. Counted only while Inactive, when there is no drainage."""
+    pinned: bool = False
+    """It is Inactive or Drained, and yet open workflows are pinned to it."""
 
 
 @dataclass(frozen=True)
@@ -63,5 +63,7 @@ class Routing:
     """For each workflow task queue of the target, its gate's status, or None if not started."""
     unversioned_pollers: bool = False
     """Whether workers without a version poll every task queue of the target."""
+    reads: int = field(default=1, compare=False)
+    """The calls that this answer took."""
     token: bytes = field(default=b"", compare=False)
     """Makes a write fail if the routing has changed since this was read."""

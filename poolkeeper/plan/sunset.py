@@ -82,16 +82,18 @@ def _drained_at(
 ) -> datetime | None:
     """Since when it is certain that nothing needs the version. Silence is not certainty."""
     found, rerouted_at = routing.versions.get(name), routing.changed_at
-    served = memory is not None and memory.has_served
+    # Once we have seen it drained, a missing or fresh record is our own deletion's doing.
+    served = memory is not None and memory.has_served and memory.state not in _PAST_DRAINING
     noticed = (memory and memory.drained_at) or plan.now.replace(microsecond=0)
     if found is None:
-        ours_to_forget = memory is not None and memory.state in _PAST_DRAINING
-        return noticed if ours_to_forget or not served or pool.deleted_at else None
+        return noticed if not served or pool.deleted_at else None
+    if found.pinned:
+        return None
     if found.state is VersionState.DRAINED:
         return found.drained_at
     # One that has had work and is not Draining yet has only just been displaced.
     never_routed = found.state in (VersionState.INACTIVE, VersionState.NOT_REGISTERED)
-    if not never_routed or found.has_served or found.pinned:
+    if not never_routed or found.has_served:
         return None
     # If we remember otherwise, the router lags. Or it has lost its data, and will not catch up.
     settled = plan.has_passed(rerouted_at and rerouted_at + _ROUTER_LAG) if served else True

@@ -37,6 +37,7 @@ class Sandbox:
         ports = TemporalPorts.reserve(held)
         self.temporal_address = f"{HOST}:{ports.grpc}"
         self.temporal_ui = f"http://{HOST}:{ports.ui}"
+        self.temporal_metrics = f"http://{HOST}:{ports.metrics}/metrics"
         self.temporal = temporal_service(
             directory, self.bin, ports, temporal_config, self._launcher
         )

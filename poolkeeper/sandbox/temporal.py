@@ -17,7 +17,7 @@ _NAMESPACE_PATH = f"/api/v1/namespaces/{NAMESPACE}"
 # A server takes minutes to call a version drained, and to forget its pollers.
 _IMPATIENT = {
     "matching.wv.VersionDrainageStatusVisibilityGracePeriod": "2s",
-    "matching.wv.VersionDrainageStatusRefreshInterval": "1s",
+    "matching.wv.VersionDrainageStatusRefreshInterval": "2s",
     "matching.PollerHistoryTTL": "3s",
 }
 

@@ -13,6 +13,9 @@ def stack(tmp_path_factory):
         # So low that runs continue as new all through the tests, as they would in a year's use.
         "limit.historyCount.suggestContinueAsNew": 300,
         "matching.maxVersionsInDeployment": 4,
+        # A Worker Deployment cannot be read for this long after each change, and with drainage
+        # checked so often, a few draining versions would leave no gap.
+        "history.workflowIdReuseMinimalInterval": "0s",
     }
     installed = manifests.crds() + manifests.guard()
     directory = tmp_path_factory.mktemp("stack")

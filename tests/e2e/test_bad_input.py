@@ -3,11 +3,12 @@
 import pytest
 
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, WORKER, Kind
+from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, WORKER, WORKER_REGISTRY, Kind
 from support.pools import SETTINGS, Pool, entry, template
 from support.waiting import eventually
 
 QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
+FALLING = [{"percent": 50}, {"percent": 10}]
 
 
 @pytest.mark.parametrize(
@@ -22,12 +23,25 @@ QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
         ("crew", {"rollout": {"maxSurge": "half"}}, "such as 25%"),
         ("crew", {"rollout": {"maxSurge": "0%"}}, "cannot both be zero"),
         ("crew", {"resources": [entry(), entry()]}, "Duplicate value"),
+        ("crew", {"rollout": {"strategy": "Progressive"}}, "needs steps"),
+        ("crew", {"rollout": {"steps": [{"percent": 5}]}}, "no other takes them"),
+        ("crew", {"rollout": {"strategy": "Progressive", "steps": FALLING}}, "cannot fall"),
+        ("crew", {"rollout": {"gate": {"workflowType": "Check"}}}, "need a registryRef"),
+        ("crew", {"sunset": {}}, "need a registryRef"),
         ("crew", {"replica": 2}, "unknown field"),
     ],
 )
 async def test_the_api_server_refuses_what_it_can(site, name, spec, cause):
     with pytest.raises(KubeError, match=cause):
         await Pool(site, name).create(**spec)
+
+
+async def test_a_registry_needs_a_plain_address_and_a_pool_keeps_its_registry(site):
+    with pytest.raises(KubeError, match="without a scheme"):
+        await site.create(WORKER_REGISTRY, "r", spec={"temporal": {"address": "https://a:1"}})
+    pool = await Pool(site, "crew").create()
+    with pytest.raises(KubeError, match="registryRef cannot change"):
+        await pool.edit(registryRef={"name": "r"})
 
 
 async def test_a_claim_needs_an_active_worker_with_room(site):
@@ -73,6 +87,13 @@ async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_mended(sit
         ({"template": template(imagee="x")}, "InvalidSpec", "imagee"),
         ({"template": template(name="Not Valid")}, "InvalidSpec", "containers[0].name"),
         ({"template": template(env=[secret])}, "InvalidSpec", "expected string"),
+        ({"template": template(env=[{"name": "T=271828"}])}, "InvalidSpec", "env[0].name"),
+        (
+            {"template": template(resources={"limits": {"memory": "1GB"}})},
+            "InvalidSpec",
+            "limits.memory",
+        ),
+        (resource(binaryData={"a": "not base64"}), "InvalidSpec", "ConfigMap crew-settings"),
         (resource(kind="Secret"), "KindNotAllowed", "--allow-kind"),
         (resource(apiVersion="keda.sh/v1alpha1", kind="ScaledObject"), "UnknownKind", "its CRD"),
         (resource(apiVersion="v9"), "UnknownKind", "ConfigMap crew-settings"),
@@ -90,6 +111,7 @@ async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_mended(sit
 
     assert await site.kube.items(EVENT, site.namespace, fields="type=Warning,reason=InvalidSpec")
     await neighbour.settled()
+    assert "271828" not in site.operator.log
     assert len(site.pod_history.states) == 3
 
 

@@ -189,6 +189,18 @@ async def test_the_servers_limit_on_versions_is_named(site):
     await pool.count(DEPLOYMENT, 5)
 
 
+async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_no_fault(site):
+    async with Gateway(site.stack.temporal_address) as gateway:
+        await registry(site, address=gateway.address)
+        busy = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many requests issued to Worker Deployment"
+        gateway.refusals["DescribeWorkerDeployment"] = busy
+        pool = await versioned_pool(site)
+        await eventually(lambda: gateway.calls["DescribeWorkerDeployment"] >= 4)
+        gateway.refusals.clear()
+        await pool.ready()
+        assert "Degraded" not in site.operator.log
+
+
 async def test_a_settled_pool_does_not_read_temporal_at_every_resync(site):
     async with Gateway(site.stack.temporal_address) as gateway:
         await registry(site, address=gateway.address)

@@ -26,14 +26,16 @@ async def down(service, how="kill"):
 @pytest.mark.parametrize("how", ["kill", "pause"])
 async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalled(site, how):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
-    dying, _ = await pool.pods()
+    dying, dead = await pool.pods()
     await pool.annotate(dying, IGNORE, "true")
     settings = await site.get(CONFIG_MAP, "crew-settings")
 
     async with down(site.stack.temporal, how):
         await site.delete(CONFIG_MAP, settings)
         await site.delete(POD, dying)
+        await site.delete(POD, dead, grace_seconds=0)
         await pool.in_state(dying, "Draining")
+        await pool.in_state(dead, "Draining")
         await pool.condition("Stalled", reason="TemporalUnreachable")
         assert await site.get(CONFIG_MAP, "crew-settings") is None
         assert len(await pool.owned(WORKER)) == 2

@@ -7,7 +7,7 @@ import pytest
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
-from poolkeeper.api.kinds import EVENT, POD, WORKER
+from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE, READY
 from support.pools import SLEEPER, names, template, uid
 from support.waiting import eventually
@@ -232,13 +232,45 @@ async def test_a_stale_cache_cannot_get_a_live_worker_deregistered(site):
     assert [call for call in site.proxy.writes("workers") if call.verb == "delete"] == []
 
 
-async def test_a_pod_that_only_borrows_the_labels_is_left_alone(site):
-    pool = await site.settled_pool()
-    labels = pool.ref.labels((await pool.status())["currentVersion"])
-    bystander = await site.create(POD, "bystander", metadata={"labels": labels}, **template())
+async def test_a_copy_of_our_deployment_is_left_alone_and_holds_nothing_up(site):
+    pool = await site.settled_pool(replicas=2)
+    spec = (await pool.deployment())["spec"] | {"replicas": 1, "paused": False}
+    for labels in (spec["selector"]["matchLabels"], spec["template"]["metadata"]["labels"]):
+        labels["copy"] = "yes"
+    await site.create(DEPLOYMENT, "copy", spec=spec)
+    (copy,) = [p for p in await pool.count(POD, 3) if "copy" in p["metadata"]["labels"]]
 
+    await pool.edit(replicas=1)
+    await pool.count(POD, 2)
     await pool.delete()
     await pool.gone()
 
-    assert names(await pool.pods()) == {"bystander"}
-    assert uid(bystander) not in site.worker_history.states
+    (left,) = await pool.pods()
+    assert (uid(left), left["metadata"]["labels"]) == (uid(copy), copy["metadata"]["labels"])
+    assert uid(copy) not in site.worker_history.states
+
+
+async def test_a_record_held_by_anothers_finalizer_is_retired_and_blocks_nothing(site):
+    pool = await site.settled_pool()
+    (pod,) = await pool.pods()
+    worker = await site.patch(WORKER, await pool.worker(pod), HELD)
+
+    await site.delete(POD, pod, grace_seconds=0)
+
+    await pool.in_state(pod, "Draining")
+    await pool.settled()
+    await pool.delete()
+    await pool.gone()
+    await site.patch(WORKER, worker, LET_GO)
+
+
+async def test_a_pod_that_loses_its_keep_label_gets_it_back(site):
+    pool = await site.settled_pool()
+    (pod,) = await pool.pods()
+    await site.patch(POD, pod, {"metadata": {"labels": {marks.KEEP: None}}})
+
+    async def is_guarded():
+        return marks.KEEP in (await pool.pods())[0]["metadata"]["labels"]
+
+    await eventually(is_guarded)
+    await pool.has_exactly([pod])

@@ -6,6 +6,7 @@ from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
 from poolkeeper.sandbox.witness import is_ending
 from support.pools import entry, names, template, uid
+from support.waiting import eventually
 
 
 def version_of(pod):
@@ -85,3 +86,32 @@ async def test_an_edited_template_under_the_same_version_changes_nothing(site):
     await pool.edit(version="1.1")
     await pool.settled()
     assert {version_of(pod) for pod in await pool.pods()} == {"1.1"}
+
+
+async def test_a_step_is_a_share_of_replicas_and_abort_and_promote_steer_it(site):
+    rollout = {"strategy": "Progressive", "steps": [{"percent": 25, "pause": "1h"}]}
+    pool = await site.settled_pool(replicas=4, rollout=rollout, version="one")
+
+    async def runs(*versions):
+        async def check():
+            assert sorted(map(version_of, await pool.owned(POD))) == list(versions)
+            return True
+
+        await eventually(check)
+
+    await pool.edit(template=template("v2"), version="two")
+    await pool.condition("Progressing", reason="Paused")
+    await runs("one", "one", "one", "two")
+    (canary,) = [pod for pod in await pool.pods() if version_of(pod) == "two"]
+    await pool.claim(canary)
+
+    await site.poolkeeper("abort", "crew", "-n", site.namespace)
+    await pool.in_state(canary, "Draining")
+    await pool.finish(canary)
+    await runs("one", "one", "one", "one")
+    await pool.condition("Degraded", reason="RolloutAborted")
+
+    await site.poolkeeper("promote", "crew", "-n", site.namespace)
+    await runs("two", "two", "two", "two")
+    await pool.settled()
+    assert (await pool.get())["metadata"]["generation"] == 2

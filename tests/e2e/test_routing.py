@@ -17,8 +17,8 @@ def progressive(*steps, **fields):
 
 async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(site):
     rollout = progressive(
-        {"percent": 30, "pause": "1s"},
-        {"percent": 60, "pause": "1s", "gate": GATE},
+        {"percent": 30, "pause": "2s"},
+        {"percent": 60, "pause": "2s", "gate": GATE},
         onFailure="Rollback",
     )
     pool = await (await versioned_pool(site, rollout=rollout)).routes("v1")
@@ -29,7 +29,7 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
             orders.append(await pool.start_order())
             if len(orders) > 5:  # So that some are open at every change of routing.
                 await orders[-6].signal("finish")
-            await asyncio.sleep(0.15)
+            await asyncio.sleep(0.25)
 
     ordering = asyncio.create_task(keep_ordering())
     await pool.deploy("v2")
@@ -157,7 +157,13 @@ async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(sit
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
         pool = await versioned_pool(site, rollout=progressive({"percent": 5, "pause": "1h"}))
-        await pool.routes("", "v1", 5)
+
+        async def ramps():
+            # The sandbox soon forgets a poller that gets no task.
+            await pool.start_order()
+            return await pool.routing() == ("", "v1", 5)
+
+        await eventually(ramps, every=0.3)
 
 
 async def test_another_manager_is_respected_until_it_is_named(site):

@@ -146,10 +146,13 @@ async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
     # As KEDA does. For as long as the object exists, it would raise the Deployment from zero.
     await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": ["finalizer.keda.sh"]}})
 
+    order = await pool.pin_order()
     await pool.deploy("v2")
+    await pool.has_versions(v1="Draining", v2="Current")
+    await pool.settled()
+    assert (await site.get(SCALED_OBJECT, "crew-keda-v1"))["spec"]["minReplicaCount"] == 1
+    await finish(order)
     await pool.has_versions(v1="Stopped", v2="Current")
-    scaler = await site.get(SCALED_OBJECT, "crew-keda-v1")
-    assert scaler["spec"]["minReplicaCount"] == 1
     await pool.settled()
     assert await pool.size_of("v1") == 1
 
@@ -237,12 +240,7 @@ async def test_a_version_that_was_never_promoted_goes_once_nothing_is_pinned_to_
     await pool.edit(rollout={"strategy": "Manual"}, **pool.at("v2"))
     await pool.condition("Progressing", reason="WaitingForPromotion")
     order = await pool.pin_order(versioning_override=pinned_to(pool, "v2"))
-
-    async def is_visible():
-        query = f'TemporalWorkerDeploymentVersion = "{pool.ref}:v2"'
-        return (await site.temporal.count_workflows(query)).count
-
-    await eventually(is_visible)
+    await eventually(lambda: pool.count_pinned("v2"))
     await pool.deploy("v3", polls=False)
     await pool.has_versions(v1="Current", v2="Draining", v3="NotRegistered")
     assert await finish(order) == ["v2", "v2"]
@@ -260,11 +258,8 @@ async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(si
 
     order = await pool.start_order(versioning_override=pinned_to(pool, "v1"))
 
-    async def is_draining_again():
-        return (await pool.on_record())["v1"] == "DRAINING"
-
-    await eventually(is_draining_again)
-    # At rest the next read would be a minute away.
+    await eventually(lambda: pool.count_pinned("v1"))
+    # At rest the next read would be minutes away.
     await site.operator.stop()
     await site.operator.start()
     assert await asyncio.wait_for(finish(order), 60) == ["v1", "v1"]

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from poolkeeper.api.kinds import CONFIG_MAP
+from poolkeeper.api.status import Refusal
 from poolkeeper.plan import steps
 from poolkeeper.plan.view import Unknown
 from support.model import Model
@@ -65,3 +66,22 @@ def test_the_agenda_does_not_grow_with_the_pool():
         return len(repr(model.plan().agenda()))
 
     assert size(900) == size(100)
+
+
+@pytest.mark.parametrize("there", [True, False])
+@pytest.mark.parametrize("refused", [True, False])
+def test_the_same_apply_is_never_repeated_without_end_or_rest(there, refused):
+    model = Model(resources=[entry()]).settle()
+    key, status = f"local/ConfigMap/{NAME}", model.pool.status
+    refusal = Refusal(reason="InvalidSpec", message="no") if refused else None
+    receipt = status.applied[key].model_copy(
+        update={"repeats": 9, "refusal": refusal, "fields": ""}
+    )
+    status = status.model_copy(update={"applied": status.applied | {key: receipt}})
+    model.pool = replace(model.pool, status=status)
+    if not there:
+        del model.objects[CONFIG_MAP][NAME]
+
+    assert applies(model) == []
+    model.now = model.plan().wake_at
+    assert applies(model) == [NAME]

@@ -19,12 +19,16 @@ MOVES = [
     *["finish", "unready", "ready", "evict", "crash", "deploy", "lose an object"],
 ]
 histories = st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 7)), min_size=25, max_size=70)
-policies = st.sampled_from([(1, 0), (0, 1), ("25%", 0), ("100%", "100%"), (0, "10%")])
+STEPS = [{"percent": 20}, {"percent": 70}]
+policies = st.sampled_from(
+    [(1, 0), (0, 1), ("25%", 0), ("100%", "100%"), (0, "10%"), (1, 0, STEPS), (0, 1, STEPS)]
+)
 
 
 def play(policy, history):
     rollout = {"maxSurge": policy[0], "maxUnavailable": policy[1]}
     resources = [entry(), entry("each", scope="Version")]
+    rollout |= {"strategy": "Progressive", "steps": policy[2]} if policy[2:] else {}
     model = Model(replicas=4, rollout=rollout, resources=resources).settle()
     model.set_busy(*model.alive()[:2])
     for move, n in history:

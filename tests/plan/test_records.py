@@ -81,3 +81,20 @@ def test_a_claim_on_a_settled_pool_changes_no_plan():
     model = Model(replicas=3).settle()
     model.set_busy(*model.pods)
     assert model.plan().steps == []
+
+
+@pytest.mark.parametrize(("claimed", "spared"), [(-1, False), (0, True), (5, True)])
+def test_a_lost_claim_that_may_be_the_new_processs_keeps_its_pod_for_a_while(claimed, spared):
+    model = Model().settle()
+    (name,) = model.pods
+    model.now = LATER
+    model.set_pod(name, exits=1, running_since=START)
+    claimed_by = START + timedelta(seconds=claimed)
+    model.records[name] = replace(model.records[name], busy=True, claimed_by=claimed_by)
+
+    assert model.settle().records[name].state == "Lost"
+    assert (name in model.alive()) == spared
+    assert model.pool.status.ready_replicas == 1
+
+    model.set_busy(name, busy=False)
+    assert name not in model.settle().pods

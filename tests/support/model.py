@@ -1,6 +1,7 @@
 """A cluster in memory, for the planner alone: it carries out steps, and plays the ReplicaSet."""
 
 import itertools
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -43,10 +44,11 @@ class Model:
         self.pods, self.records, self.replica_sets = {}, {}, {}
         self.objects = {kind: {} for kind in (*SERVED, CONTROLLER_REVISION, DEPLOYMENT)}
         self.killed = []
+        self.extras = {}
 
     def view(self, **overrides):
         cluster = {"pods": self.pods, "replica_sets": self.replica_sets, "objects": self.objects}
-        whole = {"pool": self.pool, "records": self.records}
+        whole = {"pool": self.pool, "records": self.records, **self.extras}
         for key, value in overrides.items():
             (cluster if key in cluster else whole)[key] = value
         return view.View(REF, clusters={LOCAL: view.ClusterView(CATALOG, **cluster)}, **whole)
@@ -78,6 +80,18 @@ class Model:
     def edit(self, **spec):
         spec = PoolSpec.model_validate(self.pool.spec.to_json() | spec)
         self.pool = replace(self.pool, spec=spec, generation=self.pool.generation + 1)
+
+    def request(self, **annotations):
+        named = {getattr(marks, key.upper()): value for key, value in annotations.items()}
+        requests = {k: v for k, v in {**self.pool.requests, **named}.items() if v}
+        self.pool = replace(self.pool, requests=requests)
+
+    def wait(self, **duration):
+        self.now += timedelta(**duration)
+        return self
+
+    def sizes(self):
+        return dict(Counter(self.pods[name].version for name in self.alive()))
 
     def delete_pool(self):
         self.pool = replace(self.pool, deleted_at=self.pool.deleted_at or self.now)

@@ -21,7 +21,7 @@ class Call:
 
     @property
     def is_write(self):
-        return self.verb in ("create", "patch", "delete") and "dryRun" not in self.query
+        return self.verb in ("create", "patch", "put", "delete") and "dryRun" not in self.query
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ import uuid
 
 from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
 from temporalio.api.workflowservice import v1 as rpc
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import DEPLOYMENT, WORKER_REGISTRY
@@ -50,9 +50,12 @@ class VersionedPool(Pool):
 
     async def describe(self):
         request = rpc.DescribeWorkerDeploymentRequest(**self.in_temporal)
+        service = self.site.temporal.workflow_service
         try:
-            reply = await self.site.temporal.workflow_service.describe_worker_deployment(request)
-        except RPCError:
+            reply = await service.describe_worker_deployment(request, retry=True)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
             return None
         return reply.worker_deployment_info
 
@@ -67,10 +70,10 @@ class VersionedPool(Pool):
 
     async def routes(self, *expected):
         async def check():
-            assert await self.routing() == expected, await self.status()
+            assert await self.routing() == expected, (await self.status()).get("conditions")
             return True
 
-        await eventually(check)
+        await eventually(check, every=0.2)
         return self
 
     async def on_record(self):
@@ -115,6 +118,11 @@ class VersionedPool(Pool):
 
         await eventually(is_pinned)
         return order
+
+    async def count_pinned(self, version):
+        """As the visibility store has it, which lags."""
+        query = f'TemporalWorkerDeploymentVersion = "{self.ref}:{version}"'
+        return (await self.site.temporal.count_workflows(query)).count
 
     async def set_manager(self, identity):
         request = rpc.SetWorkerDeploymentManagerRequest(

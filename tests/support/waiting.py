@@ -3,7 +3,7 @@ import inspect
 import time
 
 
-async def eventually(check, timeout=45):
+async def eventually(check, timeout=45, every=0.05):
     """Poll until `check` gives something true without an assertion failing, and return that."""
     deadline = time.monotonic() + timeout
     while True:
@@ -15,7 +15,7 @@ async def eventually(check, timeout=45):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(every)
 
 
 def _source(check):

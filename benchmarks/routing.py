@@ -1,0 +1,97 @@
+"""From a new version's first poll to its being current, and the reads of a pool at rest."""
+
+import argparse
+import asyncio
+import re
+import time
+from urllib.request import ProxyHandler, build_opener
+
+from rig import NAMESPACE, running_operator, summarise
+from temporalio.api.workflowservice.v1 import DescribeWorkerDeploymentRequest
+from temporalio.client import Client
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY, Json
+from poolkeeper.sandbox.stack import Sandbox
+from poolkeeper.sandbox.witness import History, witness
+
+READS = re.compile(
+    r'^service_requests\{.*operation="(DescribeWorkerDeployment\w*|CountWorkflowExecutions)"'
+    r'.*service_name="frontend".*\} (\d+)',
+    re.MULTILINE,
+)
+
+
+def spec(number: int) -> Json:
+    command = ["python", "-m", "poolkeeper.sandbox.demo.versioned_worker"]
+    container = {"name": "worker", "image": f"worker:v{number}", "command": command}
+    return {
+        "registryRef": {"name": "temporal"},
+        "version": f"v{number}",
+        "template": {"spec": {"containers": [container]}},
+        "sunset": {"scaleDownAfter": "0s", "deleteAfter": "0s"},
+    }
+
+
+async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
+    temporal = await Client.connect(sandbox.temporal_address)
+    async with (
+        await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench") as client,
+        witness(client, WORKER_POOL, NAMESPACE) as pools,
+    ):
+        registry = {"temporal": {"address": sandbox.temporal_address}}
+        await client.create(
+            WORKER_REGISTRY, NAMESPACE, {"metadata": {"name": "temporal"}, "spec": registry}
+        )
+        await client.create(
+            WORKER_POOL, NAMESPACE, {"metadata": {"name": "bench"}, "spec": spec(0)}
+        )
+        await only_version(pools, "v0")
+        seconds = []
+        for number in range(1, samples + 1):
+            await client.patch(WORKER_POOL, NAMESPACE, "bench", {"spec": spec(number)})
+            await only_version(pools, f"v{number}")
+            seconds.append(await time_to_current(temporal))
+    summarise("First poll to current", seconds)
+
+    before, started = reads(sandbox), time.monotonic()
+    await asyncio.sleep(60 * minutes)
+    rate = (reads(sandbox) - before) / ((time.monotonic() - started) / 60)
+    print(f"At rest for {minutes} minutes: {rate:.2f} reads a minute")
+
+
+async def only_version(pools: History, version: str) -> None:
+    def is_alone() -> bool:
+        latest = pools.states["bench"][-1:]
+        rows = [row for pool in latest for row in pool.get("status", {}).get("versions", ())]
+        return [(row["name"], row["state"]) for row in rows] == [(version, "Current")]
+
+    await pools.until(is_alone)
+
+
+async def time_to_current(temporal: Client) -> float:
+    """By the server's own clock. It creates a version's record at the first poll."""
+    request = DescribeWorkerDeploymentRequest(
+        namespace="default", deployment_name=f"{NAMESPACE}/bench"
+    )
+    reply = await temporal.workflow_service.describe_worker_deployment(request, retry=True)
+    (version,) = reply.worker_deployment_info.version_summaries
+    nanoseconds = version.current_since_time.ToNanoseconds() - version.create_time.ToNanoseconds()
+    return nanoseconds / 1e9
+
+
+def reads(sandbox: Sandbox) -> int:
+    """As the server counts them."""
+    with build_opener(ProxyHandler({})).open(sandbox.temporal_metrics) as reply:
+        counts = READS.findall(reply.read().decode())
+    assert counts, "the server's metrics have no count of reads"
+    return sum(int(count) for _, count in counts)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=20)
+    parser.add_argument("--minutes", type=int, default=3)
+    options = parser.parse_args()
+    with running_operator() as stack:
+        asyncio.run(measure(stack, options.samples, options.minutes))

@@ -1,0 +1,135 @@
+"""Strategies, gates and deadlines."""
+
+from datetime import timedelta
+
+import pytest
+
+from support.model import Model
+from support.pools import template
+from support.routed_model import RoutedModel
+
+GATE = {"workflowType": "Check"}
+STEPS = [{"percent": 10, "pause": "1m"}, {"percent": 50, "pause": "1h", "gate": GATE}]
+PROGRESSIVE = {"strategy": "Progressive", "steps": STEPS}
+
+
+def by_replicas(**rollout):
+    model = Model(replicas=10, version="v1", rollout=rollout).settle()
+    model.edit(version="v2", template=template("v2"))
+    return model
+
+
+def test_a_ramp_goes_through_its_steps_and_a_long_pause_misses_no_deadline():
+    model = RoutedModel(rollout=PROGRESSIVE | {"onFailure": "Rollback"}).settle()
+    assert model.deploy("v2").settle().routes == [("v1", None), ("v2", 10)]
+    assert model.wait(seconds=59).settle().routes[2:] == []
+    assert model.wait(seconds=2).settle().routes[2:] == [("v2", 50)]
+    assert model.wait(minutes=61).settle().routes[3:] == [("v2", None)]
+    assert model.pool.status.rollout is None
+
+
+@pytest.mark.parametrize(("policy", "ramping"), [("Hold", "v2"), ("Rollback", None)])
+def test_a_failed_step_gate_holds_or_rolls_back_until_it_is_retried(policy, ramping):
+    model = RoutedModel(rollout=PROGRESSIVE | {"onFailure": policy}).settle()
+    model.failing.add("v2")
+    model.deploy("v2").settle().wait(minutes=2).settle().wait(days=9).settle()
+    assert (model.router.current, model.router.ramping) == ("v1", ramping)
+    assert model.condition("Degraded").reason == "GateFailed"
+
+    model.failing.clear()
+    model.request(retry="v2/once")
+    for _ in range(3):
+        model.settle().wait(hours=2)
+    assert model.router.current == "v2"
+
+
+def test_promote_skips_the_steps_but_not_the_first_gate():
+    model = RoutedModel(rollout=PROGRESSIVE | {"gate": GATE}).settle()
+    model.failing.add("v2")
+    model.request(promote="v2")
+    assert model.deploy("v2").settle().routes == [("v1", None)]
+
+    model.failing.clear()
+    model.request(retry="v2/once")
+    assert model.settle().routes == [("v1", None), ("v2", None)]
+
+
+def test_a_request_for_another_version_does_nothing():
+    model = RoutedModel(rollout=PROGRESSIVE).settle()
+    model.request(promote="v1", abort="v3", retry="v3/once")
+    assert model.deploy("v2").settle().routes[-1] == ("v2", 10)
+
+
+def test_going_back_is_immediate_and_a_superseded_ramp_ends():
+    model = RoutedModel().settle().deploy("v2").settle()
+    model.edit(rollout=PROGRESSIVE | {"gate": GATE})
+    model.deploy("v3").settle()
+    model.failing.add("v1")
+    assert model.deploy("v1").settle().routes[-3:] == [("v3", 10), (None, 0), ("v1", None)]
+
+
+def test_an_outage_of_the_router_does_not_count_against_the_deadline():
+    model = RoutedModel(rollout={"onFailure": "Rollback"}).settle()
+    model.silent.add("v2")
+    model.deploy("v2").settle().reachable = False
+    model.settle().wait(hours=1).reachable = True
+    assert model.settle().pool.status.rollout.failure is None
+    assert model.wait(minutes=11).settle().pool.status.rollout.failure.reason == "DeadlineExceeded"
+
+
+def test_the_router_is_read_quickly_only_while_a_rollout_waits_on_it():
+    model = RoutedModel(rollout=PROGRESSIVE).settle()
+    assert model.plan().poll_every is None
+    model.silent.add("v2")
+    assert model.deploy("v2").settle().plan().poll_every < timedelta(seconds=1)
+    assert model.wait(hours=1).settle().plan().poll_every > timedelta(seconds=1)
+    model.silent.clear()
+    assert model.settle().plan().poll_every is None
+
+
+@pytest.mark.parametrize("field", [{"capacity": 1}, {"rollout": {"maxSurge": 1}}])
+def test_a_field_that_means_nothing_under_temporal_is_named(field):
+    assert (
+        "no meaning under Temporal" in RoutedModel(**field).settle().condition("Degraded").message
+    )
+
+
+def test_without_a_router_a_step_is_a_share_of_the_replicas():
+    steps = [{"percent": 5, "pause": "1m"}, {"percent": 50, "pause": "1m"}]
+    model = by_replicas(strategy="Progressive", steps=steps)
+    seen = [model.settle().sizes(), *(model.wait(minutes=2).settle().sizes() for _ in steps)]
+    assert seen == [{"v1": 9, "v2": 1}, {"v1": 5, "v2": 5}, {"v2": 10}]
+
+
+def test_without_a_router_a_manual_version_gets_no_worker_until_promoted():
+    model = by_replicas(strategy="Manual").settle().wait(days=1)
+    assert model.settle().sizes() == {"v1": 10}
+    assert model.condition("Degraded").status == "False"
+    model.request(promote="v2")
+    assert model.settle().sizes() == {"v2": 10}
+
+
+@pytest.mark.parametrize(
+    ("policy", "sizes"), [("Hold", {"v1": 8, "v2": 5}), ("Rollback", {"v1": 10})]
+)
+def test_without_a_router_a_missed_deadline_holds_or_restores_the_old_workers(policy, sizes):
+    model = by_replicas(onFailure=policy, maxUnavailable=2).settle(start_pods=False)
+    assert model.wait(minutes=11).settle(start_pods=False).sizes() == sizes
+    assert model.condition("Degraded").reason == "DeadlineExceeded"
+    assert model.settle().sizes() == ({"v2": 10} if policy == "Hold" else {"v1": 10})
+
+
+def test_waiting_for_busy_old_workers_misses_no_deadline():
+    model = by_replicas(onFailure="Rollback")
+    model.set_busy(*model.pods)
+    assert model.settle().wait(days=1).settle().condition("Degraded").status == "False"
+    assert "maxSurge" in model.condition("Progressing").message
+
+
+def test_without_a_router_going_back_to_a_draining_version_skips_the_steps():
+    model = by_replicas()
+    model.set_busy(model.alive()[0])
+    assert model.settle().sizes() == {"v1": 1, "v2": 10}
+    rollout = {"strategy": "Progressive", "steps": [{"percent": 10, "pause": "1h"}]}
+    model.edit(version="v1", template=template(), rollout=rollout)
+    assert model.settle().sizes() == {"v1": 11}
