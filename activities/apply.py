@@ -130,8 +130,10 @@ class Application:
         now, previous = datetime.now(UTC), self.step.previous
         repeats = 0
         if previous is not None and previous.render == self.step.render:
-            # Only a program answers within a second, and once one has, it is assumed to be there.
-            spell = _AT_ONCE if previous.repeats < INSTANT_REPAIRS else _QUIET_SPELL
+            # Only a program answers within a second. One that edits is assumed to stay, but a
+            # missing object is too costly to wait long for.
+            rival = previous.repeats >= INSTANT_REPAIRS and self._uid == previous.uid
+            spell = _QUIET_SPELL if rival else _AT_ONCE
             contested = self.is_repair and (self._blind or now - previous.at < spell)
             if contested or (refusal and previous.refusal):
                 repeats = previous.repeats + 1

@@ -50,7 +50,7 @@ def fate_of(plan: Plan, pool: Pool, routing: Routing | None, name: str, wanted: 
             return Fate(VersionState.DELETING, served, forced=True)
         return Fate(VersionState.DRAINING, served)
 
-    if not served or pool.deleted_at:
+    if not served or pool.deleted_at or (memory and memory.state == VersionState.DELETING):
         return Fate(VersionState.DELETING, served, drained_at)
     sunset = pool.spec.sunset or Sunset()
     stop_at = drained_at + span(sunset.scale_down_after)

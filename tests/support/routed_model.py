@@ -48,9 +48,9 @@ class RoutedModel(Model):
         super().run_node(start_pods)
         versions = dict(self.router.versions)
         for pod in self.pods.values():
-            if pod.ready and pod.version not in self.silent:
-                if versions.get(pod.version, UNPOLLED) == UNPOLLED:
-                    versions[pod.version] = RoutedVersion(VersionState.INACTIVE)
+            polls = pod.ready and pod.version not in self.silent
+            if polls and versions.get(pod.version, UNPOLLED) == UNPOLLED:
+                versions[pod.version] = RoutedVersion(VersionState.INACTIVE)
         for name, found in versions.items():
             if found.state is VersionState.DRAINING and name not in self.pinned:
                 versions[name] = replace(found, state=VersionState.DRAINED, drained_at=self.now)

@@ -2,12 +2,13 @@
 
 import asyncio
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api.kinds import CRD, NAMESPACE, POD, WORKER
+from poolkeeper.api.kinds import CRD, DEPLOYMENT, NAMESPACE, POD, WORKER
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.witness import killed_while_busy, witness
 from support.operator import POOLKEEPER, Operator
@@ -55,9 +56,17 @@ class Site:
     async def new_namespace(self):
         made = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
         name = made["metadata"]["name"]
-        self._held.push_async_callback(self.kube.delete, NAMESPACE, None, name, uid=uid(made))
+        self._held.push_async_callback(self._quieten, name)
         await eventually(lambda: self.kube.get(SERVICE_ACCOUNT, name, "default"))
         return name
+
+    async def _quieten(self, namespace):
+        """End what would keep using the shared stack. That is far cheaper than deleting it all."""
+        await self.kube.request("DELETE", DEPLOYMENT.path(namespace))
+        query = f'TaskQueue STARTS_WITH "{namespace}" AND ExecutionStatus = "Running"'
+        async for found in self.temporal.list_workflows(query):
+            with suppress(RPCError):
+                await self.temporal.get_workflow_handle(found.id).terminate()
 
     def new_operator(self, installation=None, user=None):
         name = f"{self.namespace}-operator-{len(self._operators)}"
