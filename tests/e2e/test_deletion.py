@@ -12,6 +12,7 @@ from poolkeeper.api.kinds import (
     POD,
     REPLICA_SET,
     WORKER,
+    WORKER_POOL,
 )
 from support.pools import entry, names, uid
 from support.waiting import eventually
@@ -123,21 +124,18 @@ async def test_a_namesake_is_untouched_by_a_late_signal_and_by_a_stale_view_of_t
     await pool.gone()
     await workflow_completes(pool)
 
-    # One replica goes on believing that the pool is gone. The other brings up its namesake.
-    site.proxy.silence_watches("workerpools")
-    site.operator.service.pause()
-    fresh = site.new_operator()
-    await fresh.start()
+    without_it = await site.kube.request("GET", WORKER_POOL.path(site.namespace))
     await (await pool.create(replicas=2, resources=[entry()])).settled()
     before = [{uid(obj) for obj in await pool.owned(kind)} for kind in EVERYTHING]
-    await fresh.stop()
+    await site.operator.stop()
     writes, calls = len(site.proxy.writes()), len(site.proxy.calls)
 
-    site.operator.service.resume()
+    site.proxy.freeze("workerpools", without_it)
+    await site.operator.start()
     await pool.workflow.signal("reconcile", "the pool is gone")
 
     def live_checks():
-        return [c for c in site.proxy.calls[calls:] if (c.verb, c.plural) == ("list", "workers")]
+        return [c for c in site.proxy.calls[calls:] if (c.verb, c.plural) == ("get", "workerpools")]
 
     await eventually(lambda: len(live_checks()) >= 3)
     assert site.proxy.writes()[writes:] == []

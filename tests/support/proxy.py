@@ -47,6 +47,7 @@ class Proxy:
         self._faults = []
         self._watches = {}
         self._silenced = set()
+        self._frozen = {}
         self.calls = []
 
     async def __aenter__(self):
@@ -93,6 +94,10 @@ class Proxy:
         """The watches that are open now stay open, and deliver nothing more."""
         self._silenced |= {t for t, watched in self._watches.items() if watched == plural}
 
+    def freeze(self, plural, listing):
+        """Be an API server that lags: lists show an earlier moment, and new watches nothing."""
+        self._frozen[plural] = listing
+
     def writes(self, plural=None):
         return [call for call in self.calls if call.is_write and plural in (None, call.plural)]
 
@@ -106,6 +111,8 @@ class Proxy:
                 call.status = fault.status
                 return web.json_response({"message": "injected fault"}, status=fault.status)
             await fault.lifted.wait()
+        if call.verb == "list" and call.plural in self._frozen:
+            return web.json_response(self._frozen[call.plural])
         try:
             return await self._forward(request, call, body)
         except aiohttp.ClientError:
@@ -127,7 +134,7 @@ class Proxy:
             try:
                 with suppress(ConnectionError):
                     async for chunk in reply.content.iter_any():
-                        if transport not in self._silenced:
+                        if transport not in self._silenced and call.plural not in self._frozen:
                             await response.write(chunk)
             finally:
                 del self._watches[transport]
