@@ -1,5 +1,6 @@
 """Reading manifests from users' files, as kubectl would."""
 
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,7 +30,7 @@ def read_manifests(file: str) -> list[Json]:
     """The objects in a YAML or JSON file, or with `-` in standard input. Lists are opened."""
     text = _text(file)
     try:
-        documents = list(yaml.load_all(text, _Loader))
+        documents = _parse(text)
         budget = iter(range(_MOST_VALUES))
         return [obj for document in documents for obj in _objects(_plain(document, budget), file)]
     except yaml.MarkedYAMLError as error:
@@ -38,6 +39,8 @@ def read_manifests(file: str) -> list[Json]:
         raise DocumentError(f"{file}:{line}: {cause}") from None
     except yaml.YAMLError:
         raise DocumentError(f"{file}: it has characters that YAML does not allow") from None
+    except ValueError:
+        raise DocumentError(f"{file}: it has a value that JSON cannot hold") from None
     except (RecursionError, OverflowError):
         raise DocumentError(f"{file}: its aliases or nesting expand too far") from None
 
@@ -56,21 +59,30 @@ def _text(file: str) -> str:
         raise DocumentError(
             f"{file}: it is neither UTF-8 nor UTF-16 with a byte order mark"
         ) from None
-    # YAML takes any JSON, except JSON that is indented with tabs.
-    return text.replace("\t", " ") if _is_json(text) else text
+    return text
 
 
-def _is_json(text: str) -> bool:
-    return text.lstrip()[:1] in ("{", "[")
+def _parse(text: str) -> list[Any]:
+    """JSON first: PyYAML refuses its tabs, and misreads its surrogate pairs and exponents."""
+    try:
+        return [json.loads(text)]
+    except json.JSONDecodeError:
+        return list(yaml.load_all(text, _Loader))
 
 
 def _plain(value: Any, budget: Iterator[int]) -> Any:
-    """As JSON would have it: aliases expanded, and keys that are strings."""
+    """As JSON would have it: aliases expanded, keys that are strings, and 3 for 3.0."""
     if next(budget, None) is None:
         raise OverflowError
     if isinstance(value, dict):
         return {_key(key): _plain(item, budget) for key, item in value.items()}
-    return [_plain(item, budget) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_plain(item, budget) for item in value]
+    if isinstance(value, str):
+        value.encode()  # Raises for half of a surrogate pair.
+    elif not isinstance(value, int | float | None):
+        raise ValueError
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _key(key: object) -> str:

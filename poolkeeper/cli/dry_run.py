@@ -71,6 +71,12 @@ class _DryRun:
         for manifest in result.to_apply:
             if refusal := await rehearse(world.local, ref, manifest):
                 result.problems.append(refusal)
+        if pool.status.workflow_id is None:
+            anchor = replace(ref, installation="<installation>").anchor
+            result.changes = [
+                replace(change, subject=change.subject.replace(ref.anchor, anchor))
+                for change in result.changes
+            ]
         return result
 
     async def _with_registry(self, world: World, view: View, name: str) -> View:

@@ -6,16 +6,16 @@ from datetime import timedelta
 from poolkeeper.api import marks
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.status import Connection, PendingDeletion
+from poolkeeper.api.status import PendingDeletion
 from poolkeeper.plan.census import Census
 from poolkeeper.plan.course import follow
 from poolkeeper.plan.holds import hold_what_is_needed
 from poolkeeper.plan.inventory import existing
 from poolkeeper.plan.layout import Layout, Wait, missing_workers, version_status
 from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.question import question_for
+from poolkeeper.plan.question import question_for, trusted_routing
 from poolkeeper.plan.resources import version_scalers
-from poolkeeper.plan.routed_deployments import RoutedDeployments
+from poolkeeper.plan.routed_deployments import RoutedDeployments, order_for
 from poolkeeper.plan.routing import Question, Routing, VersionState
 from poolkeeper.plan.steps import DeleteVersion, LeaveRouter
 from poolkeeper.plan.sunset import Fate, fate_of
@@ -36,7 +36,7 @@ def lay_out(
     layout = Layout(RoutedDeployments(connection), None, connection=connection)
     if pool.deleted_at and connection is None and not census.groups:
         return layout  # It never reached the router, or has left it.
-    routing = _trusted_routing(plan, view, pool)
+    routing = trusted_routing(plan, view, pool)
     if plan.loading:
         return None  # The answer is moments away, and the status may be older than the last one.
     stage = _Stage(plan, view, pool, versions, census, layout, routing)
@@ -54,22 +54,6 @@ def check_fields(plan: Plan, pool: Pool) -> None:
     ):
         if value is not None:
             plan.fault("InvalidSpec", f"spec.{name} has no meaning under Temporal; remove it")
-
-
-def order_for(
-    pool: Pool, census: Census, name: str, current: str | None, state: VersionState, wanted: bool
-) -> Order:
-    """For a version that is to run."""
-    group, scalers = census.group(LOCAL, name), version_scalers(pool.spec.resources)
-    is_current = state is VersionState.CURRENT
-    if not scalers:
-        has_pinned_work = not (wanted or is_current)
-        return Order(LOCAL, name, max(pool.spec.replicas, int(has_pinned_work)), group)
-    model = census.group(LOCAL, current or "").deployment
-    size = max(model.replicas if model else pool.spec.replicas, 1)
-    # An HPA does not lift a Deployment from zero. Other scalers may put the current one to sleep.
-    may_sleep = is_current and scalers != {"HorizontalPodAutoscaler.autoscaling"}
-    return Order(LOCAL, name, size, group, Sizing.SCALED if may_sleep else Sizing.SCALED_FROM_ONE)
 
 
 @dataclass
@@ -254,34 +238,3 @@ class _Stage:
         if ours or empty:
             self.plan.add(LeaveRouter(routing, delete=empty))
         return not (ours or empty)
-
-
-def _trusted_routing(plan: Plan, view: View, pool: Pool) -> Routing | None:
-    routing = view.routing
-    if isinstance(routing, Routing) and _has_strayed(pool, routing):
-        where = pool.status.connection
-        assert where is not None
-        routing = Unknown(
-            f"the pool's versions are in {_place(where)}, and not in {_place(routing.connection)};"
-            " restore the registry and spec.temporal, or make a new pool",
-            "RegistryMoved",
-        )
-    if isinstance(routing, Unknown):
-        plan.cannot_see(routing)
-        return None
-    return routing
-
-
-def _has_strayed(pool: Pool, routing: Routing) -> bool:
-    """Whether the registry now leads somewhere else, whose "not found" would mean nothing."""
-    before, now = pool.status.connection, routing.connection
-    served = {row.name for row in pool.status.versions if row.has_served}
-    if before is None or not served:
-        return False
-    if (before.namespace, before.deployment_name) != (now.namespace, now.deployment_name):
-        return True
-    return before.address != now.address and not served & routing.versions.keys()
-
-
-def _place(connection: Connection) -> str:
-    return f"{connection.deployment_name} of {connection.namespace} at {connection.address}"

@@ -7,7 +7,7 @@ from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Sunset
 from poolkeeper.api.status import Connection, VersionStatus
-from poolkeeper.plan.by_routing import check_fields, order_for
+from poolkeeper.plan.by_routing import check_fields
 from poolkeeper.plan.census import Census, take_census
 from poolkeeper.plan.deployments import Deployments
 from poolkeeper.plan.inventory import Inventory, existing, is_as_applied
@@ -15,7 +15,7 @@ from poolkeeper.plan.layout import Layout
 from poolkeeper.plan.objects import take_inventory
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.question import connection_of
-from poolkeeper.plan.routed_deployments import RoutedDeployments
+from poolkeeper.plan.routed_deployments import RoutedDeployments, order_for
 from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.steps import Manifest, count, object_key
 from poolkeeper.plan.versions import Versions, identify

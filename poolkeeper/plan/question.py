@@ -1,11 +1,12 @@
-"""What a pool needs to know from its router."""
+"""What a pool needs to know from its router, and whether to believe the answer."""
 
 from poolkeeper.api import marks
 from poolkeeper.api.names import PoolRef, digest
 from poolkeeper.api.registry import API_KEY, CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.status import Connection
 from poolkeeper.plan.course import gate_key
-from poolkeeper.plan.routing import Question
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.routing import Question, Routing
 from poolkeeper.plan.template import SpecError, version_of
 from poolkeeper.plan.view import Pool, Unknown, View
 
@@ -89,3 +90,34 @@ def _secret_keys(view: View, name: str) -> list[str] | Unknown:
         needs = f"{API_KEY}, {CA_CERT}, or both {CLIENT_CERT} and {CLIENT_KEY}"
         return Unknown(f"Secret {name} must have {needs}", "SecretInvalid")
     return sorted(keys)
+
+
+def trusted_routing(plan: Plan, view: View, pool: Pool) -> Routing | None:
+    routing = view.routing
+    if isinstance(routing, Routing) and _has_strayed(pool, routing):
+        where = pool.status.connection
+        assert where is not None
+        routing = Unknown(
+            f"the pool's versions are in {_place(where)}, and not in {_place(routing.connection)};"
+            " restore the registry and spec.temporal, or make a new pool",
+            "RegistryMoved",
+        )
+    if isinstance(routing, Unknown):
+        plan.cannot_see(routing)
+        return None
+    return routing
+
+
+def _has_strayed(pool: Pool, routing: Routing) -> bool:
+    """Whether the registry now leads somewhere else, whose "not found" would mean nothing."""
+    before, now = pool.status.connection, routing.connection
+    served = {row.name for row in pool.status.versions if row.has_served}
+    if before is None or not served:
+        return False
+    if (before.namespace, before.deployment_name) != (now.namespace, now.deployment_name):
+        return True
+    return before.address != now.address and not served & routing.versions.keys()
+
+
+def _place(connection: Connection) -> str:
+    return f"{connection.deployment_name} of {connection.namespace} at {connection.address}"

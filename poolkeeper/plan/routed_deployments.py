@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.names import PoolRef
+from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.registry import API_KEY, CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.status import Connection
 from poolkeeper.plan import render
+from poolkeeper.plan.census import Census
 from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.resources import version_scalers
+from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.steps import Manifest, Scale
+from poolkeeper.plan.view import Pool
 from poolkeeper.plan.workload import Order, Sizing
 
 _VOLUME = "temporal-tls"
@@ -47,6 +51,22 @@ class RoutedDeployments:
         replicas = order.size if ours_to_set else deployment.replicas
         if replicas != deployment.replicas or deployment.paused:
             plan.add(Scale(order.cluster, deployment, replicas, paused=False))
+
+
+def order_for(
+    pool: Pool, census: Census, name: str, current: str | None, state: VersionState, wanted: bool
+) -> Order:
+    """For a version that is to run."""
+    group, scalers = census.group(LOCAL, name), version_scalers(pool.spec.resources)
+    is_current = state is VersionState.CURRENT
+    if not scalers:
+        has_pinned_work = not (wanted or is_current)
+        return Order(LOCAL, name, max(pool.spec.replicas, int(has_pinned_work)), group)
+    model = census.group(LOCAL, current or "").deployment
+    size = max(model.replicas if model else pool.spec.replicas, 1)
+    # An HPA does not lift a Deployment from zero. Other scalers may put the current one to sleep.
+    may_sleep = is_current and scalers != {"HorizontalPodAutoscaler.autoscaling"}
+    return Order(LOCAL, name, size, group, Sizing.SCALED if may_sleep else Sizing.SCALED_FROM_ONE)
 
 
 def _connect(pod: Json, connection: Connection, version: str) -> None:

@@ -38,6 +38,8 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, content):
         ("just words", "not a Kubernetes object"),
         (YAML.encode("latin-1"), "neither UTF-8"),
         ("a: \0", "characters"),
+        ('{"a": "\\ud83d"}', "JSON cannot hold"),
+        ("a: !!set {b}", "JSON cannot hold"),
         (BOMB, "expand too far"),
         ("a: &a [*a]", "expand too far"),
         ("#" * (LARGEST_FILE + 1), "larger than 5 MB"),
@@ -48,3 +50,8 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(DocumentError, match=cause) as refusal:
         read(tmp_path, content)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_json_escapes_and_numbers_are_read_as_kubectl_reads_them(tmp_path):
+    (found,) = read(tmp_path, '{"text": "\\ud83d\\udd27", "replicas": 3.0, "big": 1e3}')
+    assert repr(found) == repr({"text": "🔧", "replicas": 3, "big": 1000})
