@@ -63,7 +63,7 @@ async def sample(client: KubeClient, workers: History, paused: Service | None) -
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--samples", type=int, default=50)
     count = parser.parse_args().samples
     with running_operator() as stack:
         asyncio.run(measure(stack, count))

@@ -90,7 +90,7 @@ def reads(sandbox: Sandbox) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=20)
+    parser.add_argument("--samples", type=int, default=15)
     parser.add_argument("--minutes", type=int, default=3)
     options = parser.parse_args()
     with running_operator() as stack:

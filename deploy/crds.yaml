@@ -345,9 +345,17 @@ spec:
                         and Deleting.
                       type: string
                     hasServed:
-                      description: Whether it has ever been current, or under Temporal, given any share
-                        of the work.
+                      description: Under Temporal, whether it has ever been given a share of the work.
                       type: boolean
+                    wasCurrent:
+                      description: Whether it has ever been current. Going back to such a version skips
+                        steps and gates.
+                      type: boolean
+                    drainingSince:
+                      format: date-time
+                      type: string
+                      description: Under Temporal, since when it has been kept for pinned workflows. drain.timeout
+                        counts from here.
                     drainedAt:
                       format: date-time
                       type: string

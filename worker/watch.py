@@ -42,7 +42,7 @@ class Watch:
     sink: Sink
     labels: str = ""
     fields: str = ""
-    # The server sends a bookmark about once a minute, so two missed ones mean a dead connection.
+    # The server is asked to end each watch sooner than this, so silence means a dead connection.
     idle_seconds: float = 150
 
     _position: str = ""
@@ -78,7 +78,7 @@ class Watch:
             "fieldSelector": self.fields,
             "resourceVersion": self._position,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": random.randint(300, 600),
+            "timeoutSeconds": random.randint(100, 140),
         }
         async with self.client.watch(self.kind, self.namespace, query, self.idle_seconds) as events:
             self.sink.connected()

@@ -56,7 +56,7 @@ class Link:
     def __init__(self, wanted: Connection, secret: Mapping[str, bytes], budget: ReadBudget) -> None:
         self.connection = wanted
         self._wanted, self._budget = wanted, budget
-        self._secret = {key: secret[key].strip() for key in wanted.secret_keys}
+        self._secret = {key: secret[key] for key in wanted.secret_keys}
         self._client: Client | None = None
         self._connecting = asyncio.Lock()
 
@@ -103,8 +103,11 @@ class Link:
     async def _open(self, connection: Connection) -> Client:
         used = {key: self._secret[key] for key in connection.secret_keys}
         api_key = used.get(API_KEY, b"").decode("ascii", errors="replace")
-        if not (api_key.isascii() and api_key.isprintable()):
-            raise self._error("SecretInvalid", f"its {API_KEY} is not one line of text")
+        # Pods get the key as it is, so what would break them must not work here.
+        if not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
+            raise self._error(
+                "SecretInvalid", f"its {API_KEY} has a newline or other stray characters"
+            )
         tls = TLSConfig(
             server_root_ca_cert=used.get(CA_CERT),
             domain=connection.server_name,
@@ -142,7 +145,7 @@ class Link:
 
     def _error(self, reason: str, cause: str) -> RouterError:
         if api_key := self._secret.get(API_KEY):
-            cause = cause.replace(api_key.decode(errors="replace"), "…")
+            cause = cause.replace(api_key.strip().decode(errors="replace"), "…")
         secret = self._wanted.secret_name
         using = f" with Secret {secret}" if secret and reason.startswith(("Cred", "Secret")) else ""
         return RouterError(reason, f"Temporal at {self._wanted.address}{using}: {cause[:300]}")

@@ -1,7 +1,7 @@
 """Reading a Worker Deployment: one call at rest, and more only where that one leaves doubt."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -12,13 +12,13 @@ from temporalio.api.enums.v1 import (
     WorkerDeploymentVersionStatus,
     WorkerVersioningMode,
 )
-from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from poolkeeper.activities.routers.link import Link
 from poolkeeper.activities.routers.router import RouterError
-from poolkeeper.plan.routing import Question, RoutedVersion, Routing, VersionState
+from poolkeeper.plan.routing import UNVERSIONED, Question, RoutedVersion, Routing, VersionState
 
 T = TypeVar("T")
 
@@ -65,7 +65,8 @@ class Reading:
             connection,
             exists=True,
             current=config.current_deployment_version.build_id or None,
-            ramping=config.ramping_deployment_version.build_id or None,
+            ramping=config.ramping_deployment_version.build_id
+            or (UNVERSIONED if config.ramping_version_percentage else None),
             ramp_percent=config.ramping_version_percentage,
             changed_at=max(filter(None, changes), default=None),
             manager=info.manager_identity or None,
@@ -91,6 +92,7 @@ class Reading:
     async def _with_target(self, routing: Routing) -> Routing:
         target, gate_id = self.question.target, self.question.gate_id
         wants_pollers = self.question.wants_pollers and not routing.current
+        wants_pollers |= self.question.wants_last_poll
         if target is None or target not in routing.versions or not (gate_id or wants_pollers):
             return routing
         info = await self._describe(target)
@@ -102,11 +104,16 @@ class Reading:
         workflow_queues = [
             q for q, type_ in queues if type_ == TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
         ]
+        pollers = [await self._pollers(*queue) for queue in queues] if wants_pollers else []
+        polls = (
+            _time(p, "last_access_time") for ps in pollers for p in ps if self._is_of_target(p)
+        )
         return replace(
             routing,
             gates={q: await self._gate(gate_id + q) for q in workflow_queues} if gate_id else {},
-            unversioned_pollers=wants_pollers
-            and all([await self._unversioned(*q) for q in queues]),
+            unversioned_pollers=bool(pollers)
+            and all(any(map(_is_unversioned, p)) for p in pollers),
+            last_poll=max(filter(None, polls), default=None),
         )
 
     async def _describe(self, version: str) -> WorkerDeploymentVersionInfo | None:
@@ -137,13 +144,15 @@ class Reading:
             return "running"
         return found.status.name.lower().replace("_", " ") if found.status else None
 
-    async def _unversioned(self, queue: str, type_: TaskQueueType.ValueType) -> bool:
+    async def _pollers(self, queue: str, type_: TaskQueueType.ValueType) -> Sequence[PollerInfo]:
         request = rpc.DescribeTaskQueueRequest(
             namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=type_
         )
-        reply = await self._read(self.client.workflow_service.describe_task_queue, request)
-        modes = (poller.deployment_options.worker_versioning_mode for poller in reply.pollers)
-        return any(mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED for mode in modes)
+        return (await self._read(self.client.workflow_service.describe_task_queue, request)).pollers
+
+    def _is_of_target(self, poller: PollerInfo) -> bool:
+        options = poller.deployment_options
+        return (options.deployment_name, options.build_id) == (self._name, self.question.target)
 
     async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         self._calls += 1
@@ -171,6 +180,11 @@ def _version(info: Any) -> RoutedVersion:
         displaced_at=_time(info, "last_deactivation_time"),
         drained_at=drained_at if state is VersionState.DRAINED else None,
     )
+
+
+def _is_unversioned(poller: PollerInfo) -> bool:
+    mode = poller.deployment_options.worker_versioning_mode
+    return mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED
 
 
 def _time(message: Any, field: str) -> datetime | None:

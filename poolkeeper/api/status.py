@@ -40,7 +40,14 @@ class VersionStatus(Model):
     Under Temporal also NotRegistered (never polled), Drained, Stopped and Deleting."""
 
     has_served: bool = False
-    """Whether it has ever been current, or under Temporal, given any share of the work."""
+    """Under Temporal, whether it has ever been given a share of the work."""
+
+    was_current: bool = False
+    """Whether it has ever been current. Going back to such a version skips steps and gates."""
+
+    draining_since: AwareDatetime | None = None
+    """Under Temporal, since when it has been kept for pinned workflows. drain.timeout counts from
+    here."""
 
     drained_at: AwareDatetime | None = None
     """Under Temporal, since when no workflow has needed it."""

@@ -50,13 +50,13 @@ class _Replicas:
 
 def lay_out(plan: Plan, view: View, pool: Pool, versions: Versions, census: Census) -> Layout:
     desired = 0 if pool.deleted_at else pool.spec.replicas
-    served = {version.name for version in pool.status.versions if version.has_served}
+    proven = {version.name for version in pool.status.versions if version.was_current}
     target, current = versions.accepted, _current(pool, versions, census)
     layout = Layout(Deployments(Patience(pool.spec.drain.patience, pool.deleted_at)), target)
 
     percent, rollout = 100, None
     if target and current and target != current and not pool.deleted_at:
-        course = follow(plan, pool, target, _Replicas(target, desired, census, target in served))
+        course = follow(plan, pool, target, _Replicas(target, desired, census, target in proven))
         percent, rollout, layout.waits = course.state.percent, course.state, course.waits
         old_still_serves = any(census.serving(v) for v in census.versions if v != target)
         is_up = course.track.ready or not desired
@@ -76,8 +76,8 @@ def lay_out(plan: Plan, view: View, pool: Pool, versions: Versions, census: Cens
     for name in (order.version for order in layout.orders):
         state = VersionState.RAMPING if name == layout.leading else VersionState.DRAINING
         state = VersionState.CURRENT if name == current else state
-        has_served = name == current or name in served
-        layout.versions.append(version_status(name, state, census, has_served=has_served))
+        was_current = name == current or name in proven
+        layout.versions.append(version_status(name, state, census, was_current=was_current))
     layout.status = {"current_version": current, "rollout": rollout, **_totals(layout)}
     if rollout is None and current and not pool.deleted_at:
         layout.waits += _size_waits(desired, current, census)

@@ -8,7 +8,7 @@ from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import PendingDeletion
 from poolkeeper.plan.census import Census
-from poolkeeper.plan.course import follow
+from poolkeeper.plan.course import Course, follow
 from poolkeeper.plan.holds import hold_what_is_needed
 from poolkeeper.plan.inventory import existing
 from poolkeeper.plan.layout import Layout, Wait, missing_workers, version_status
@@ -24,8 +24,9 @@ from poolkeeper.plan.versions import Versions
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workload import Order, Sizing, is_running
 
-_QUICKLY, _NOW_AND_THEN = timedelta(milliseconds=250), timedelta(seconds=5)
+_QUICKLY, _NOW_AND_THEN = timedelta(milliseconds=250), timedelta(seconds=10)
 _DELETIONS_SHOWN = 20
+_REMEMBERED = ("has_served", "was_current", "draining_since", "drained_at")
 
 
 def lay_out(
@@ -84,7 +85,7 @@ class _Stage:
                 self.layout.orders.append(order)
             elif not self._is_still_on_record(name, fate):
                 continue
-            memory = {"has_served": fate.has_served, "drained_at": fate.drained_at}
+            memory = {field: getattr(fate, field) for field in _REMEMBERED}
             self.layout.versions.append(version_status(name, fate.state, self.census, **memory))
             self._wait_for_sunset(name, fate)
 
@@ -101,7 +102,7 @@ class _Stage:
                 traffic.route(None if self.current in ours else self.current)
         elif self.target is not None and self.target != self.current:
             self._roll_out(traffic, question, self.target)
-        elif self.target and self.routing.ramping in ours and not self._is_manual:
+        elif self.target and not self._is_manual:
             traffic.route(self.current)
 
     def sum_up(self) -> None:
@@ -153,7 +154,7 @@ class _Stage:
         self.layout.status["rollout"] = state
         self.layout.waits += course.waits
         if any(wait.reason == "RollingOut" for wait in course.waits):
-            self.plan.poll(_NOW_AND_THEN if course.overdue else _QUICKLY)
+            self.plan.poll(self._pace(course, traffic))
 
         ramping = traffic.routing.ramping
         if state.percent and not state.failure and ramp.lacks() is None:
@@ -166,6 +167,13 @@ class _Stage:
             by_hand = self._is_manual and self.pool.requests.get(marks.ABORT) != ramping
             if not by_hand and (ramping != target or not state.percent):
                 traffic.route(self.current)
+
+    def _pace(self, course: Course, traffic: Traffic) -> timedelta:
+        """Quick while the answer may change any moment, and slower the less likely that is."""
+        if course.overdue or not traffic.may_manage:
+            return _NOW_AND_THEN
+        at_gate_for = self.plan.now - (course.state.reached_at or self.plan.now)
+        return min(max(at_gate_for / 5, _QUICKLY), _NOW_AND_THEN)
 
     def _order(self, name: str, fate: Fate) -> Order | None:
         group = self.census.group(LOCAL, name)
@@ -217,8 +225,7 @@ class _Stage:
         if fate.state is VersionState.DRAINING:
             message = f"{name} is waiting for its pinned workflows"
             # Most drains are over soon. One that is not may take weeks, and is looked at rarely.
-            found = self.routing.versions.get(name) if self.routing else None
-            since = (found and found.displaced_at) or (self.routing and self.routing.changed_at)
+            since = fate.draining_since
             self.plan.poll(max((self.plan.now - since) / 5, _QUICKLY * 2) if since else None)
         elif fate.stages_end:
             verb = "stop" if fate.state is VersionState.DRAINED else "be deleted"

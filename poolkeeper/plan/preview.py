@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from poolkeeper.api import marks
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Sunset
@@ -102,11 +103,15 @@ def _rollout(pool: Pool, target: str) -> list[Change]:
     current, policy = pool.status.current_version, pool.spec.rollout
     if current == target or (current is None and not pool.is_routed):
         return []
-    proven = any(row.name == target and row.has_served for row in pool.status.versions)
+    proven = any(row.name == target and row.was_current for row in pool.status.versions)
     stages = [f"gate {policy.gate.workflow_type}"] if policy.gate and not proven else []
-    if policy.strategy == "Manual":
+    promoted, rollout = pool.requests.get(marks.PROMOTE) == target, pool.status.rollout
+    failed = rollout is not None and rollout.version == target and rollout.failure is not None
+    if failed or pool.requests.get(marks.ABORT) == target:
+        stages.insert(0, "wait for `poolkeeper retry`")
+    if policy.strategy == "Manual" and not promoted:
         stages.append("wait for `poolkeeper promote`")
-    for step in policy.steps or () if current and not proven else ():
+    for step in policy.steps or () if current and not (proven or promoted) else ():
         gate = f" and gate {step.gate.workflow_type}" if step.gate else ""
         stages.append(f"{step.percent}% for {step.pause}{gate}")
     subject = f"{target} in place of {current}" if current else target
@@ -121,7 +126,8 @@ def _sizes_and_drains(pool: Pool, order: Order, census: Census) -> list[Change]:
         changes.append(Change("scale", f"Deployment {name}", f"from {size} to {order.size}"))
     old = [version for version in census.versions if version != order.version]
     if pool.is_routed:
-        running = (version for version in old if census.serving(version))
+        routed = (VersionState.CURRENT, VersionState.RAMPING)
+        running = (r.name for r in pool.status.versions if r.name in old and r.state in routed)
         until = "it runs until its pinned workflows have finished"
         return changes + [Change("drain", f"version {version}", until) for version in running]
 

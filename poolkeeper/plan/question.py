@@ -7,7 +7,7 @@ from poolkeeper.api.status import Connection
 from poolkeeper.plan.course import gate_key
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.routing import Question, Routing
-from poolkeeper.plan.template import SpecError, version_of
+from poolkeeper.plan.versions import accepted_version
 from poolkeeper.plan.view import Pool, Unknown, View
 
 
@@ -18,7 +18,8 @@ def question_for(view: View, pool: Pool) -> Question | Unknown:
     if isinstance(revisions, Unknown):
         return revisions
     status, policy = pool.status, pool.spec.rollout
-    rollout, target = status.rollout, _target(pool)
+    rollout = status.rollout
+    target = None if pool.deleted_at else accepted_version(pool, revisions)
     gates = [policy.gate, *(step.gate for step in policy.steps or ()), None]
     at_gate = (
         rollout is not None
@@ -27,6 +28,9 @@ def question_for(view: View, pool: Pool) -> Question | Unknown:
         and not (rollout.gate_passed or rollout.failure)
         and pool.requests.get(marks.ABORT) != rollout.version
     )
+    served = {row.name for row in status.versions if row.has_served}
+    returning = target in served and target != status.current_version
+    begun = bool(rollout and rollout.version == target and (rollout.step or rollout.reached_at))
     all_gates = f"{view.ref.workflow_id}/gate/"
     degraded = status.condition("Degraded")
     recorded = [
@@ -41,6 +45,7 @@ def question_for(view: View, pool: Pool) -> Question | Unknown:
         gate_id=f"{all_gates}{gate_key(rollout)}/" if rollout and at_gate else None,
         all_gates=all_gates,
         wants_pollers=policy.strategy == "Progressive",
+        wants_last_poll=returning and not begun,
         stamp=digest(recorded),
     )
 
@@ -48,13 +53,6 @@ def question_for(view: View, pool: Pool) -> Question | Unknown:
 def deployment_name(ref: PoolRef, pool: Pool) -> str:
     named = pool.spec.temporal and pool.spec.temporal.deployment_name
     return named or f"{ref.namespace}/{ref.name}"
-
-
-def _target(pool: Pool) -> str | None:
-    try:
-        return None if pool.deleted_at else version_of(pool.spec)
-    except SpecError:
-        return None
 
 
 def connection_of(view: View, pool: Pool) -> Connection | Unknown:

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from poolkeeper.api.status import Connection
 
+UNVERSIONED = "__unversioned__"
+
 
 class VersionState(StrEnum):
     NOT_REGISTERED = "NotRegistered"
@@ -33,6 +35,7 @@ class Question:
     all_gates: str
     """The start of the IDs of all this pool's gate workflows."""
     wants_pollers: bool
+    wants_last_poll: bool
     stamp: str
     """Changes when another replica has recorded news, which makes this one read again."""
 
@@ -55,6 +58,7 @@ class Routing:
     exists: bool = False
     current: str | None = None
     ramping: str | None = None
+    """A version, or UNVERSIONED."""
     ramp_percent: float = 0
     changed_at: datetime | None = None
     manager: str | None = None
@@ -63,6 +67,8 @@ class Routing:
     """For each workflow task queue of the target, its gate's status, or None if not started."""
     unversioned_pollers: bool = False
     """Whether workers without a version poll every task queue of the target."""
+    last_poll: datetime | None = None
+    """When a worker of the target last polled, if the server still remembers."""
     reads: int = field(default=1, compare=False)
     """The calls that this answer took."""
     token: bytes = field(default=b"", compare=False)

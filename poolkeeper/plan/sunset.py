@@ -6,7 +6,7 @@ Its place on that line is worked out afresh in every plan. So a version that is 
 gets pinned work again, is back at the start whatever had been done to it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from poolkeeper.api.model import span
@@ -16,6 +16,7 @@ from poolkeeper.plan.inventory import NAMESPACE_TERMINATING
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.routing import RoutedVersion, Routing, VersionState
 from poolkeeper.plan.view import Pool
+from poolkeeper.plan.workload import Patience
 
 _PAST_DRAINING = (VersionState.DRAINED, VersionState.STOPPED, VersionState.DELETING)
 _ROUTER_LAG = timedelta(minutes=10)
@@ -24,7 +25,9 @@ _ROUTER_LAG = timedelta(minutes=10)
 @dataclass(frozen=True)
 class Fate:
     state: VersionState
-    has_served: bool
+    has_served: bool = False
+    was_current: bool = False
+    draining_since: datetime | None = None
     drained_at: datetime | None = None
     forced: bool = False
     """It is removed although workflows may still be pinned to it."""
@@ -37,37 +40,61 @@ def fate_of(plan: Plan, pool: Pool, routing: Routing | None, name: str, wanted: 
     if routing is None:
         return _as_remembered(memory, wanted)
     found = routing.versions.get(name)
-    served = bool((found and found.has_served) or (memory and memory.has_served))
-    if name in (routing.current, routing.ramping):
-        is_current = name == routing.current
-        return Fate(VersionState.CURRENT if is_current else VersionState.RAMPING, True)
+    sources = [source for source in (found, memory) if source is not None]
+    fate = Fate(
+        _unrouted(found),
+        has_served=any(source.has_served for source in sources),
+        was_current=any(source.was_current for source in sources),
+    )
+    if name == routing.current:
+        return Fate(VersionState.CURRENT, has_served=True, was_current=True)
+    if name == routing.ramping:
+        return replace(fate, state=VersionState.RAMPING, has_served=True)
     if wanted:
-        return Fate(_unrouted(found), served)
+        return fate
 
-    drained_at = _drained_at(plan, pool, routing, name, memory)
-    if drained_at is None:
-        if plan.has_passed(_patience_ends(plan, pool, found)):
-            return Fate(VersionState.DELETING, served, forced=True)
-        return Fate(VersionState.DRAINING, served)
+    if drained_at := _drained_at(plan, pool, routing, name, memory):
+        return _sunset(plan, pool, replace(fate, drained_at=drained_at), drained_at, memory)
+    since = _draining_since(plan, found, memory)
+    forced = plan.has_passed(_patience_ends(plan, pool, since))
+    state = VersionState.DELETING if forced else VersionState.DRAINING
+    return replace(fate, state=state, draining_since=since, forced=forced)
 
-    if not served or pool.deleted_at or (memory and memory.state == VersionState.DELETING):
-        return Fate(VersionState.DELETING, served, drained_at)
-    sunset = pool.spec.sunset or Sunset()
-    stop_at = drained_at + span(sunset.scale_down_after)
-    delete_at = drained_at + span(sunset.delete_after)
-    for state, end in ((VersionState.DRAINED, stop_at), (VersionState.STOPPED, delete_at)):
-        if not plan.has_passed(end):
-            return Fate(state, served, drained_at, stages_end=end)
-    return Fate(VersionState.DELETING, served, drained_at)
+
+def _sunset(
+    plan: Plan, pool: Pool, fate: Fate, drained_at: datetime, memory: VersionStatus | None
+) -> Fate:
+    begun = memory is not None and memory.state == VersionState.DELETING
+    if fate.has_served and not (pool.deleted_at or begun):
+        sunset = pool.spec.sunset or Sunset()
+        for state, delay in (
+            (VersionState.DRAINED, sunset.scale_down_after),
+            (VersionState.STOPPED, sunset.delete_after),
+        ):
+            if not plan.has_passed(drained_at + span(delay)):
+                return replace(fate, state=state, stages_end=drained_at + span(delay))
+    return replace(fate, state=VersionState.DELETING)
 
 
 def _as_remembered(memory: VersionStatus | None, wanted: bool) -> Fate:
     """Without an answer from the router, no version moves on."""
     if memory is None:
-        return Fate(VersionState.NOT_REGISTERED, False)
+        return Fate(VersionState.NOT_REGISTERED)
+    past = memory.has_served, memory.was_current
     if wanted and memory.state in _PAST_DRAINING:
-        return Fate(VersionState.INACTIVE, memory.has_served)
-    return Fate(VersionState(memory.state), memory.has_served, memory.drained_at)
+        return Fate(VersionState.INACTIVE, *past)
+    return Fate(VersionState(memory.state), *past, memory.draining_since, memory.drained_at)
+
+
+def _draining_since(
+    plan: Plan, found: RoutedVersion | None, memory: VersionStatus | None
+) -> datetime:
+    """Work that is pinned to it after it had drained gets a whole timeout of its own."""
+    if memory is not None and memory.draining_since:
+        return memory.draining_since
+    just_displaced = memory is None or memory.state in (VersionState.CURRENT, VersionState.RAMPING)
+    displaced_at = found.displaced_at if found and just_displaced else None
+    return displaced_at or plan.now.replace(microsecond=0)
 
 
 def _unrouted(found: RoutedVersion | None) -> VersionState:
@@ -100,10 +127,8 @@ def _drained_at(
     return noticed if settled or (pool.deleted_at and not rerouted_at) else None
 
 
-def _patience_ends(plan: Plan, pool: Pool, found: RoutedVersion | None) -> datetime | None:
+def _patience_ends(plan: Plan, pool: Pool, since: datetime) -> datetime | None:
     refusals = (receipt.refusal for receipt in pool.status.applied.values())
     if pool.deleted_at and any(r and r.reason == NAMESPACE_TERMINATING for r in refusals):
         return plan.now  # No pod can run here again, so no pinned workflow can finish.
-    starts = [start for start in (found and found.displaced_at, pool.deleted_at) if start]
-    patience = pool.spec.drain.patience
-    return min(starts) + patience if starts and patience is not None else None
+    return Patience(pool.spec.drain.patience, pool.deleted_at).deadline(since)

@@ -100,6 +100,8 @@ class Ramp:
             self._probe()
         if lacking := self.lacks():
             return lacking
+        if not percent and self._is_yet_to_poll_again():
+            return Pending("its restarted workers to poll Temporal")
         if not percent or (routing.ramping, routing.ramp_percent) == (self.version, percent):
             return None
         return Pending(f"Temporal to send it {percent}%", timed=self.traffic.may_manage)
@@ -120,6 +122,15 @@ class Ramp:
         # A gate's own timeout is the deadline.
         started = None not in outcomes.values()
         return Pending(f"the gate {gate.workflow_type}", timed=not started)
+
+    def _is_yet_to_poll_again(self) -> bool:
+        """The record of a version that was stopped says nothing of the pods that it has now."""
+        routing = self.traffic.routing
+        displaced_at = routing.versions[self.version].displaced_at
+        started = min(member.pod.created_at for member in self.census.serving(self.version))
+        if displaced_at is None or started < displaced_at:
+            return False
+        return routing.last_poll is None or routing.last_poll < started
 
     def _probe(self) -> None:
         """A server limit only makes polls fail, out of our sight. Registering says which it is."""

@@ -1,6 +1,6 @@
 """Which version is wanted, and which is current."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from poolkeeper.api.kinds import Json
@@ -15,24 +15,32 @@ class Versions:
     """What the spec asks for, unless its template cannot be rendered."""
     templates: Mapping[str, Json]
     """Those that are stored. A version runs only from its stored template."""
+    accepted: str | None = None
+    """The version to roll out."""
 
-    @property
-    def accepted(self) -> str | None:
-        """The target, once the API server has taken its template."""
-        return self.target if self.target in self.templates else None
+
+def accepted_version(pool: Pool, stored: Container[str]) -> str | None:
+    """The target once its template is stored. A refused one leaves the last rollout as it was."""
+    under_way = pool.status.rollout.version if pool.status.rollout else None
+    try:
+        candidates = version_of(pool.spec), under_way
+    except SpecError:
+        candidates = "", under_way
+    return next((version for version in candidates if version and version in stored), None)
 
 
 def identify(plan: Plan, pool: Pool, revisions: Mapping[str, Revision]) -> Versions:
     templates = {version: revision.template for version, revision in revisions.items()}
+    accepted = accepted_version(pool, templates)
     try:
         target = version_of(pool.spec)
     except SpecError as error:
         plan.fault(error.reason, str(error))
-        return Versions(None, templates)
+        return Versions(None, templates, accepted)
     if templates.get(target, pool.spec.template) != pool.spec.template:
         plan.fault(
             "VersionReused",
             f"spec.template has changed but spec.version is still {target};"
             " give the new template a new version",
         )
-    return Versions(target, templates)
+    return Versions(target, templates, accepted)

@@ -95,6 +95,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
         "other-ca": {"ca.crt": Authority("other").pem},
         "half": {"tls.crt": "x"},
         "junk": {"ca.crt": ca.pem, "tls.crt": "x", "tls.key": "y"},
+        "newline": {"ca.crt": ca.pem, "api-key": "right\n"},
         "key": {"ca.crt": ca.pem, "api-key": "wrong"},
     }
     for name, data in secrets.items():
@@ -125,6 +126,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
             (mutual.address, "ca", None, None, "certificate"),
             (renamed.address, "ca", None, "RegistryUnreachable", "tls.serverName"),
             (keyed.address, "key", None, "CredentialsRefused", "Secret key"),
+            (keyed.address, "newline", None, "SecretInvalid", "newline"),
             (limited.address, None, None, "LimitReached", "rate limit exceeded"),
         ]:
             reference = {"secretRef": {"name": secret}} if secret else {}
@@ -172,6 +174,21 @@ async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(site, missi
     await pool.condition("Degraded", reason=missing)
     await pool.delete()
     await pool.gone()
+
+
+async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_orphaning(
+    site, dead_port
+):
+    pool = await (await versioned_pool(site)).settled()
+    pods = await pool.pods()
+    await point(site, address=f"127.0.0.1:{dead_port}")
+    await pool.delete()
+    await pool.condition("Degraded", reason="RegistryUnreachable")
+
+    await site.kubectl("delete", "workerpool/crew", "--cascade=orphan", "--timeout=45s")
+
+    await pool.has_exactly(pods)
+    assert "finalizers" not in (await site.get(WORKER_REGISTRY, "temporal"))["metadata"]
 
 
 async def test_the_servers_limit_on_versions_is_named(site):

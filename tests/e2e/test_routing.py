@@ -33,13 +33,11 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
 
     ordering = asyncio.create_task(keep_ordering())
     await pool.deploy("v2")
-    for routing in (("v1", "v2", 30), ("v1", "v2", 60), ("v2",)):
-        await pool.routes(*routing)
+    await pool.routes("v2")
     await pool.ready()
     long_lived["v2"] = await pool.pin_order()
 
     await pool.deploy("v3", BROKEN="yes")
-    await pool.routes("v2", "v3", 30)
     assert "SmokeTest" in await pool.condition("Degraded", reason="GateFailed")
     await pool.routes("v2")
 
@@ -56,9 +54,13 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
     for version, order in long_lived.items():
         assert await finish(order) == [version, version]
 
+    await pool.settled()
     events = await site.kube.items(EVENT, site.namespace, fields="reason=Routed")
     changes = [event["message"].partition(": ")[2] for event in events]
-    assert changes[-2:] == ["the ramp has ended", "v1 is current"]
+    assert changes == [
+        *("v1 is current", "v2 gets 30%", "v2 gets 60%", "v2 is current"),
+        *("v3 gets 30%", "v3 gets 60%", "the ramp has ended", "v1 is current"),
+    ]
     assert await pool.owned(WORKER) == []
 
 
@@ -170,6 +172,11 @@ async def test_another_manager_is_respected_until_it_is_named(site):
     pool = await (await versioned_pool(site)).routes("v1")
     assert (await pool.describe()).manager_identity == pool.ref.manager_identity
     await pool.set_manager("someone")
+    await site.temporal.workflow_service.set_worker_deployment_ramping_version(
+        rpc.SetWorkerDeploymentRampingVersionRequest(
+            **pool.in_temporal, percentage=50, identity="someone", ignore_missing_task_queues=True
+        )
+    )
 
     await pool.deploy("v2")
     assert "someone" in await pool.condition("Degraded", reason="ManagedByOther")
@@ -178,7 +185,9 @@ async def test_another_manager_is_respected_until_it_is_named(site):
 
     await pool.edit(temporal={"takeOverFrom": "someone"})
     await pool.routes("v2")
-    assert (await pool.describe()).manager_identity == pool.ref.manager_identity
+    info = await pool.describe()
+    assert info.manager_identity == pool.ref.manager_identity
+    assert info.routing_config.ramping_version_percentage == 0
 
 
 async def test_a_version_that_we_did_not_create_is_replaced_but_never_removed(site):

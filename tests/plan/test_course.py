@@ -1,9 +1,11 @@
 """Strategies, gates and deadlines."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from poolkeeper.plan.routing import UNVERSIONED
 from support.model import Model
 from support.pools import template
 from support.routed_model import RoutedModel
@@ -133,3 +135,33 @@ def test_without_a_router_going_back_to_a_draining_version_skips_the_steps():
     rollout = {"strategy": "Progressive", "steps": [{"percent": 10, "pause": "1h"}]}
     model.edit(version="v1", template=template(), rollout=rollout)
     assert model.settle().sizes() == {"v1": 11}
+
+
+def test_a_stopped_version_gets_no_traffic_until_its_new_pods_poll():
+    model = RoutedModel().settle().deploy("v2").settle().wait(hours=2).settle()
+    model.silent.add("v1")
+    assert model.deploy("v1").settle().router.current == "v2"
+    model.silent.clear()
+    assert model.settle().router.current == "v1"
+
+
+def test_a_ramp_that_was_left_behind_by_hand_is_ended():
+    model = RoutedModel().settle()
+    model.router = replace(model.router, ramping=UNVERSIONED, ramp_percent=50)
+    assert model.settle().router.ramping is None
+
+
+def test_a_refused_template_leaves_a_rollout_where_it_is():
+    routed = RoutedModel(rollout=PROGRESSIVE).settle().deploy("v2").settle().wait(minutes=2)
+    plain = by_replicas(strategy="Progressive", steps=[{"percent": 50, "pause": "1h"}])
+    for model in (routed.settle(), plain.settle()):
+        before = model.pool.status.rollout, model.alive()
+        model.edit(template={"spec": {}}, version="v3")
+        assert model.settle().condition("Degraded").reason == "InvalidSpec"
+        assert (model.pool.status.rollout, model.alive()) == before
+
+
+def test_a_rollout_that_another_manager_blocks_is_read_slowly():
+    model = RoutedModel().settle()
+    model.router = replace(model.router, manager="someone")
+    assert model.deploy("v2").settle().plan().poll_every >= timedelta(seconds=10)

@@ -34,6 +34,15 @@ def test_drain_timeout_ends_the_wait_for_pinned_workflows():
     assert "v1" not in model.wait(minutes=1).settle().states()
 
 
+def test_work_pinned_to_a_drained_version_gets_a_whole_timeout():
+    model = displaced(drain={"timeout": "30m"})
+    model.pinned.clear()
+    model.settle().wait(minutes=40).settle()
+    again = replace(model.router.versions["v1"], pinned=True)
+    model.router = replace(model.router, versions=model.router.versions | {"v1": again})
+    assert model.settle().wait(minutes=29).settle().states()["v1"] == "Draining"
+
+
 def test_no_version_moves_on_while_the_router_is_silent():
     model = displaced()
     model.pinned.clear()

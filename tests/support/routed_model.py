@@ -5,7 +5,7 @@ from dataclasses import replace
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.plan import steps
 from poolkeeper.plan.question import connection_of
-from poolkeeper.plan.routing import RoutedVersion, Routing, VersionState
+from poolkeeper.plan.routing import UNVERSIONED, RoutedVersion, Routing, VersionState
 from poolkeeper.plan.view import RegistryObject, Unknown
 from support.model import REF, Model
 from support.pools import template
@@ -30,7 +30,12 @@ class RoutedModel(Model):
         if self.reachable:
             rollout = self.pool and self.pool.status.rollout
             key = rollout and (rollout.version, rollout.started_at, rollout.step)
-            routing = replace(self.router, gates={"queue": self.gates.get(key)})
+            target = self.pool and self.pool.spec.version
+            pods = (p for p in self.pods.values() if p.ready and p.version == target)
+            last_poll = self.now if any(pods) and target not in self.silent else None
+            routing = replace(
+                self.router, last_poll=last_poll, gates={"queue": self.gates.get(key)}
+            )
         return super().view(**{"routing": routing, **overrides})
 
     def deploy(self, version):
@@ -100,7 +105,12 @@ class RoutedModel(Model):
         else:
             after = replace(before, ramping=version, ramp_percent=percent)
         versions = dict(before.versions)
-        for name in {before.current, before.ramping} - {after.current, after.ramping, None}:
+        for name in {before.current, before.ramping} - {
+            after.current,
+            after.ramping,
+            None,
+            UNVERSIONED,
+        }:
             versions[name] = replace(
                 versions[name], state=VersionState.DRAINING, displaced_at=self.now
             )
