@@ -29,6 +29,6 @@ def running_operator() -> Iterator[Sandbox]:
 
 def summarise(what: str, seconds: list[float]) -> None:
     ms = sorted(1000 * value for value in seconds)
-    p90 = statistics.quantiles(ms, n=10)[-1]
+    p90 = statistics.quantiles(ms, n=10, method="inclusive")[-1]
     print(f"{what}, {len(ms)} samples")
     print(f"  median {statistics.median(ms):.0f} ms, p90 {p90:.0f} ms, worst {ms[-1]:.0f} ms")

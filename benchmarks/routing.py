@@ -54,6 +54,7 @@ async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
             seconds.append(await time_to_current(temporal))
     summarise("First poll to current", seconds)
 
+    await asyncio.sleep(10)  # The server publishes its counts late, and the last rollout's are due.
     before, started = reads(sandbox), time.monotonic()
     await asyncio.sleep(60 * minutes)
     rate = (reads(sandbox) - before) / ((time.monotonic() - started) / 60)

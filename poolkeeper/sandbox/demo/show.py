@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import signal
+import sysconfig
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -49,7 +50,9 @@ async def perform(sandbox: Sandbox, console: Console, *, stay: bool, patience: f
 
 def _invite(sandbox: Sandbox, console: Console) -> None:
     exports = sandbox.directory / "env.sh"
-    exports.write_text(f"{sandbox.access.exports()}\n")
+    # After `make demo`, the environment that has the `poolkeeper` command is not activated.
+    scripts = shlex.quote(sysconfig.get_path("scripts"))
+    exports.write_text(f'{sandbox.access.exports()}\nexport PATH="$PATH":{scripts}\n')
     lines = [
         f"\nTemporal UI: {sandbox.temporal_ui}",
         "\nIn another terminal:",
