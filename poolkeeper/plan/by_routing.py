@@ -6,7 +6,7 @@ from datetime import timedelta
 from poolkeeper.api import marks
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.status import PendingDeletion
+from poolkeeper.api.status import PendingDeletion, RolloutStatus
 from poolkeeper.plan.census import Census
 from poolkeeper.plan.course import Course, follow
 from poolkeeper.plan.holds import hold_what_is_needed
@@ -35,7 +35,8 @@ def lay_out(
     check_fields(plan, pool)
     connection = pool.status.connection
     layout = Layout(RoutedDeployments(connection), None, connection=connection)
-    if pool.deleted_at and connection is None and not census.groups:
+    runs = any(group.members or group.deployment for group in census.groups.values())
+    if pool.deleted_at and connection is None and not runs:
         return layout  # It never reached the router, or has left it.
     routing = trusted_routing(plan, view, pool)
     if plan.loading:
@@ -139,7 +140,7 @@ class _Stage:
     def _is_manual(self) -> bool:
         return self.pool.spec.rollout.strategy == "Manual"
 
-    def _suspended_rollout(self) -> object:
+    def _suspended_rollout(self) -> RolloutStatus | None:
         """While the router is silent a rollout keeps its place, and its deadline does not run."""
         rollout = self.pool.status.rollout
         if self.routing or self.pool.deleted_at or rollout is None:

@@ -9,7 +9,7 @@ from poolkeeper.api.status import Condition, PoolStatus
 from poolkeeper.plan.inventory import Inventory
 from poolkeeper.plan.layout import Layout, Wait
 from poolkeeper.plan.plan import Fault, Plan
-from poolkeeper.plan.steps import WriteStatus
+from poolkeeper.plan.steps import DeleteVersion, WriteStatus
 from poolkeeper.plan.view import Pool, View
 
 _LINES_SHOWN = 5
@@ -30,8 +30,10 @@ def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> Non
     if plan.loading:
         return
     planned = {f"{step.lane}/{step.action}" for step in plan.steps}
-    failures = {key: error for key, error in pool.status.failures.items() if key in planned}
-    for key, error in sorted(failures.items()):
+    owed = {step.owed_as for step in plan.of(DeleteVersion)}
+    failures = {key: error for key, error in pool.status.failures.items() if key in planned | owed}
+    for key in sorted(failures.keys() - owed):
+        error = failures[key]
         plan.fault(error.reason, f"{key.rpartition('/')[2]} is being retried: {error.message}")
 
     status = pool.status.model_copy(

@@ -102,7 +102,8 @@ class Ramp:
             return lacking
         if not percent and self._is_yet_to_poll_again():
             return Pending("its restarted workers to poll Temporal")
-        if not percent or (routing.ramping, routing.ramp_percent) == (self.version, percent):
+        # More counts too: the next step's ramp may be set before this one is recorded as reached.
+        if not percent or (routing.ramping == self.version and routing.ramp_percent >= percent):
             return None
         return Pending(f"Temporal to send it {percent}%", timed=self.traffic.may_manage)
 

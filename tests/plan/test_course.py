@@ -165,3 +165,10 @@ def test_a_rollout_that_another_manager_blocks_is_read_slowly():
     model = RoutedModel().settle()
     model.router = replace(model.router, manager="someone")
     assert model.deploy("v2").settle().plan().poll_every >= timedelta(seconds=10)
+
+
+def test_a_ramp_never_goes_back_though_the_status_lags():
+    steps = [{"percent": percent} for percent in (10, 20, 30)]
+    model = RoutedModel(rollout={"strategy": "Progressive", "steps": steps}).settle()
+    model.deploy("v2").settle()
+    assert model.routes[1:] == [("v2", 10), ("v2", 20), ("v2", 30), ("v2", None)]

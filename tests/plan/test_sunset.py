@@ -43,6 +43,16 @@ def test_work_pinned_to_a_drained_version_gets_a_whole_timeout():
     assert model.settle().wait(minutes=29).settle().states()["v1"] == "Draining"
 
 
+def test_a_pod_stuck_terminating_does_not_hold_a_deletion_for_ever():
+    model = RoutedModel().settle()
+    stuck = replace(*model.pods.values(), name="stuck", uid="stuck", gone_by=model.now)
+    run_node = model.run_node
+    model.run_node = lambda start: (run_node(start), model.pods.update(stuck=stuck))
+    model.silent.add("v1")
+    model.delete_pool()
+    assert model.settle().pool is None
+
+
 def test_no_version_moves_on_while_the_router_is_silent():
     model = displaced()
     model.pinned.clear()
