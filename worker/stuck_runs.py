@@ -36,6 +36,8 @@ _TIMEOUT = timedelta(seconds=2)
 _FIRST_CHECK, _LAST_CHECK = 3.0, 60.0
 _EVENTS_READ = 500
 _MOST_OVERRUNS = 3
+# A frozen replica swallows a task for each of its open polls, and then the others carry on.
+_OVERRUNNING_FOR = timedelta(seconds=90)
 _FAILING_FOR = timedelta(seconds=5)
 # Its successor would most likely fail alike, so there is no hurry.
 _FAILING_FROM_THE_START_FOR = timedelta(minutes=5)
@@ -65,11 +67,12 @@ def diagnose(newest_first: Sequence[HistoryEvent]) -> Health:
     failed = [event.event_time.ToDatetime() for event in since if _is_its_own_failure(event)]
     # A task that overruns costs the run its place in the cache, so the next must replay it first.
     # Where that alone takes too long there is no end to it, but a successor has nothing to replay.
-    overruns = sum(map(_is_an_overrun, since))
-    if overruns >= _MOST_OVERRUNS and since[-1].event_id > 1:
+    overruns = [event.event_time.ToDatetime() for event in since if _is_an_overrun(event)]
+    endless = len(overruns) >= _MOST_OVERRUNS and overruns[0] - overruns[-1] >= _OVERRUNNING_FOR
+    if endless and since[-1].event_id > 1:
         return Health.STUCK
     if not failed:
-        return Health.IN_DOUBT if overruns > 1 else Health.WELL
+        return Health.IN_DOUBT if len(overruns) > 1 else Health.WELL
     patience = _FAILING_FROM_THE_START_FOR if since[-1].event_id == 1 else _FAILING_FOR
     return Health.STUCK if failed[0] - failed[-1] >= patience else Health.IN_DOUBT
 

@@ -9,8 +9,9 @@ SAMPLE = [
     "drain/kill-after/patch-workers-draining.1",
     "drain/late/scale-deployments-crew-v1-to-1.1",
 ]
-# The one that needs a second cluster would cost as much as the rest, and is left to `make faults`.
-PLANTED = [f"bug/{name}" for name in BUGS if name != "owed-deletions-in-memory"]
+# Those that need a second cluster, a registry or minutes of waiting are left to `make faults`.
+DEAR = "owed-deletions-in-memory", "reused-identity-in-an-outside-registry", "signal-at-every-sweep"
+PLANTED = [f"bug/{name}" for name in BUGS if name not in DEAR]
 
 
 async def test_the_promises_hold_under_a_sample_of_faults_and_planted_bugs_are_caught(

@@ -11,8 +11,10 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import inventory, records
 from poolkeeper.plan.census import Member
+from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import Pool, Shot
+from poolkeeper.worker.signaller import Signaller
 
 BUGS = {}
 
@@ -32,6 +34,7 @@ class Bug:
 def bug(*expected):
     def register(plant):
         BUGS[plant.__name__.replace("_", "-")] = Bug(plant, *expected)
+        return plant
 
     return register
 
@@ -101,6 +104,20 @@ def reused_one_shot_identity():
     def judge(original, plan, pod, record, terms):
         step = original(plan, pod, record, terms)
         return Deregister(record, False) if isinstance(step, Drain) and record.used else step
+
+
+@bug("one-shot+redis", promises.NO_SECOND_LIFE, "a used identity was registered again")
+def reused_identity_in_an_outside_registry():
+    reused_one_shot_identity()
+
+
+@bug("create", promises.QUIET_AT_REST, "it keeps writing")
+def signal_at_every_sweep():
+    @wrap(Signaller, "_sweep")
+    async def sweep(original, signaller):
+        for ref in signaller._world.refs():
+            await signaller._signal(ref, Agenda())
+        await original(signaller)
 
 
 @bug("recreate/late/delete-configmaps-crew-settings.1", promises.ONLY_ITS_OWN, "names no UID")

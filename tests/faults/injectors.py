@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from faults.calls import REGISTRY
-from faults.oracle import BYSTANDER
+from faults.oracle import BYSTANDER, RECORD
 from faults.relays import HANG, RESET
 from poolkeeper.activities.clusters.errors import KubeError
 
@@ -22,12 +22,14 @@ _SLOW_LIST = 13
 _OFFSPRING = {
     "configmaps": ["ConfigMap"],
     "controllerrevisions": ["ControllerRevision"],
-    "deployments": ["Deployment", "Pod", "Worker"],
+    "deployments": ["Deployment", "Pod", "Worker", RECORD],
     "poddisruptionbudgets": ["PodDisruptionBudget"],
-    "pods": ["Pod", "Worker", "Secret"],
+    "pods": ["Pod", "Worker", "Secret", RECORD],
     "secrets": ["Secret"],
     "workers": ["Worker"],
 }
+_ENROLMENT = "registry-post-generate-jitconfig", "create-secrets", "patch-pods-runner"
+_REGISTRATIONS = "registry-register", "registry-put-workers"
 
 
 class Fault:
@@ -88,13 +90,22 @@ class Fault:
     def excuses(self, kind):
         """How many more objects of a kind may come and go than without the fault.
 
-        No precondition stops a create that lands late, so its object has to be removed. And a
-        runner's pod is replaced if it has the credential of an enrolment that was cut short.
+        No precondition stops a create that lands late, so its object has to be removed. A runner
+        whose enrolment was cut short is registered again, since its credential is given only once,
+        and its pod is replaced if it has that credential.
         """
         plurals = [call.plural for call in self._late if call.status == 201]
         if any((c.label, c.status) == ("create-secrets", 409) for c in self.trial.writes):
             plurals.append("pods")
-        return sum(kind in _OFFSPRING.get(plural, ()) for plural in plurals)
+        excused = sum(kind in _OFFSPRING.get(plural, ()) for plural in plurals)
+        if kind == RECORD:
+            excused += sum(call.label in _REGISTRATIONS for call in self._late)
+            excused += self.fired and self._label in _ENROLMENT and self._is_on_github
+        return excused
+
+    @property
+    def _is_on_github(self):
+        return self.trial.plan.workload.registry == "github"
 
     def caller(self, call):
         """Other clusters and registries have one relay for all replicas, so there it is a guess."""
@@ -297,7 +308,7 @@ class OneFrozen(Fault, name="replica-frozen"):
     """Of two replicas, the caller stops, and carries on where it was when the workload is over."""
 
     replicas, delay = 2, 60
-    _frozen = None
+    _frozen = _thawed = None
 
     async def strike(self, call):
         self._frozen = self.caller(call)
@@ -306,11 +317,11 @@ class OneFrozen(Fault, name="replica-frozen"):
     async def lift(self):
         await super().lift()
         if frozen := self._frozen:
-            self._frozen = None
+            self._frozen, self._thawed = None, frozen
             frozen.thaw()
 
     async def meanwhile(self, call):
-        if self._frozen is None:
+        if self._thawed and self.caller(call) is self._thawed:
             self._late.append(call)
 
 

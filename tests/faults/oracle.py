@@ -4,13 +4,14 @@ import json
 from collections import Counter, defaultdict
 
 from faults import promises
-from faults.calls import FAR, LOCAL, UID
+from faults.calls import FAR, LOCAL, REGISTRY, UID
 from faults.rig import HELD, RENDERED
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, WORKER, WORKER_POOL
 from support.pools import uid
 
 BYSTANDER = "bystander"
+RECORD = "Record"
 _STATUS = "replicas", "readyReplicas", "currentVersion", "pendingDeletions", "failures"
 
 
@@ -24,7 +25,7 @@ class Oracle:
         """The pods that the trial itself has deleted."""
         self._objects = defaultdict(dict)
         self._ending, self._pod_names, self._registered = set(), {}, set()
-        self._bystanders = {}
+        self._bystanders, self._outside = {}, set()
         self._has_written_far = False
 
     def breach(self, promise, what):
@@ -53,10 +54,16 @@ class Oracle:
         if kind == POD:
             self._see_pod(obj, gone)
         if kind == WORKER and new:
-            if name in self._registered and name in self._trial.scheduler.used:
-                self.breach(promises.NO_SECOND_LIFE, "a used identity was registered again")
-            self._registered.add(name)
+            self._see_registration(name)
         self._trial.wake()
+
+    def see_outside(self, workers):
+        """All that an outside registry holds for the pool, just after a write to it."""
+        for name in workers - self._outside:
+            self.counts[f"created {REGISTRY} {RECORD}"] += 1
+            self._see_registration(name)
+        self.counts[f"deleted {REGISTRY} {RECORD}"] += len(self._outside - workers)
+        self._outside = set(workers)
 
     def hear(self, call):
         if call.verb == "delete" and call.plural:
@@ -74,8 +81,11 @@ class Oracle:
         self.breach(promises.CONVERGES, f"the operator has exited; see {replica.log}")
 
     def check_log(self, replica):
-        if replica.log.exists() and "Traceback" in replica.log.read_text():
+        text = replica.log.read_text() if replica.log.exists() else ""
+        if "Traceback" in text:
             self.breach(promises.CONVERGES, f"there is a traceback in {replica.log}")
+        if "a new run replaces" in text:
+            self.breach(promises.CONVERGES, f"a sound run was replaced; see {replica.log}")
 
     async def check_nothing_is_left(self):
         """Called as the pool goes: by then every deletion must have been confirmed."""
@@ -107,6 +117,11 @@ class Oracle:
         now = metadata.get("labels"), metadata.get("annotations"), obj.get("data"), obj.get("spec")
         if gone or is_ending(obj) or self._bystanders.setdefault(uid(obj), now) != now:
             self.breach(promises.ONLY_ITS_OWN, f"another's {kind.name} was changed or deleted")
+
+    def _see_registration(self, worker):
+        if worker in self._registered and worker in self._trial.scheduler.used:
+            self.breach(promises.NO_SECOND_LIFE, "a used identity was registered again")
+        self._registered.add(worker)
 
     def _see_pod(self, pod, gone):
         scheduler = self._trial.scheduler

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import aiohttp
 from aiohttp import web
 
-from faults.calls import redis_call
+from faults.calls import REGISTRY, redis_call
 
 # What a fault can answer, besides an HTTP status, or None to let the call through.
 RESET, HANG = "reset", "hang"
@@ -67,6 +67,8 @@ class HttpRelay:
         async def deliver():
             async with send() as reply:
                 call.status, content = reply.status, await reply.read()
+            if call.label and self.channel == REGISTRY:
+                await asyncio.shield(self._trial.scheduler.count_records())
             if call.label:
                 self._trial.wake()
             return web.Response(status=reply.status, body=content, headers=_kept(reply.headers))
@@ -149,14 +151,16 @@ class RedisRelay:
     async def _deliver(self, call):
         await self._side.script(call.body[:1], call.body[1:])
         call.status = 200
+        await self._trial.scheduler.count_records()
         self._trial.wake()
 
     async def _copy(self, server, to_client):
         with suppress(OSError):
             while data := await server.read(2**16):
-                to_client.write(data)
                 if b"$2\r\nOK\r\n" in data:  # The script's word for a write that was made.
+                    await asyncio.shield(self._trial.scheduler.count_records())
                     self._trial.wake()
+                to_client.write(data)
         to_client.close()
 
 

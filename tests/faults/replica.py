@@ -18,6 +18,10 @@ class Replica:
         self._kubeconfig = trial.folder / f"operator-{number}.kubeconfig"
         self._process = None
 
+    @property
+    def running(self):
+        return self._process is not None
+
     async def start(self):
         trial, rig = self._trial, self._trial.rig
         self._kubeconfig.write_text(

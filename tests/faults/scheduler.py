@@ -1,7 +1,11 @@
 """The user's scheduler: it reads the pool's registry, and starts and ends jobs."""
 
+import asyncio
 import os
 import signal
+from contextlib import suppress
+
+from redis import RedisError
 
 from faults import promises
 from faults.oracle import is_ending
@@ -21,6 +25,13 @@ class Scheduler:
         """The workers that are running one."""
         self.used = set()
         """The one-shot workers that have ever had one."""
+        self._counting = asyncio.Lock()
+
+    async def count_records(self):
+        """The relays call this before a write is answered, so no record comes and goes unseen."""
+        async with self._counting:
+            with suppress(RedisError):  # It is being restarted.
+                self._trial.oracle.see_outside((await self.side.workers(self._trial.pool.ref)).keys())
 
     async def refresh(self):
         if self.side:
@@ -70,6 +81,8 @@ class Scheduler:
     async def end_job(self, pod):
         now = await self.check_survived(pod)
         await self._trial.surely(lambda: self._set_claim(uid(pod), held=False))
+        if self.side:
+            await self.count_records()  # GitHub removes a runner that has done its job.
         if now and "command" in now["spec"]["containers"][0]:
             os.kill(process_of(now), signal.SIGUSR1)  # A GitHub runner exits after its job.
 

@@ -212,14 +212,28 @@ class Trial:
         while time.monotonic() < deadline:
             await self.until(promises.CONVERGES, self._differences, lambda: not self._differences())
             before = await self._activity()
-            for replica in self.replicas:
-                replica.relay.cut(WORKER_POOL.plural)  # A watch that reopens sets off a sweep.
+            await self._bring_about_a_sweep()
             await asyncio.sleep(_QUIET_SECONDS)
             await self.scheduler.refresh()
             if before and before == await self._activity() and not self._differences():
                 return
         self.oracle.breach(promises.QUIET_AT_REST, "it keeps writing, or its history growing")
         raise promises.Broken
+
+    async def _bring_about_a_sweep(self):
+        """A watch that reopens sets one off, but the more often it is cut, the later it does."""
+
+        def watches(replica):
+            return {s for s in replica.relay.streams if s.plural == WORKER_POOL.plural}
+
+        cut = {replica: watches(replica) for replica in self.replicas if replica.running}
+        for replica in cut:
+            replica.relay.cut(WORKER_POOL.plural)
+        await self.until(
+            promises.CONVERGES,
+            "the operator watches pools again",
+            lambda: all(watches(replica) - old for replica, old in cut.items()),
+        )
 
     async def _activity(self):
         """A value that any write, change or history event alters. None while work is pending."""
