@@ -1,6 +1,7 @@
 """Applying one rendered object, and nothing that is not ours."""
 
 from collections.abc import Awaitable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from poolkeeper.activities.clusters.cluster import Cluster
@@ -41,6 +42,10 @@ class Application:
         return previous is not None and previous.render == self.step.render and not previous.refusal
 
     async def run(self) -> Echo | None:
+        if self.is_repair and self.step.missing:
+            # A create overwrites nothing, so it needs no read unless it is refused.
+            with suppress(KubeError):
+                return await self._confirm(await self._create())
         try:
             live = await self._read()
         except KubeError:
@@ -114,6 +119,9 @@ class Application:
                 raise
             self._refuse(reason, str(error))
             return None
+        return await self._confirm(written)
+
+    async def _confirm(self, written: Json) -> Echo:
         if self._manifest.kind != self._collection.kind:
             # The digest must be of the API version in which the watch will show the object.
             written = await self._read() or written

@@ -1,24 +1,21 @@
 """Paying what a pool owes in one registry or cluster."""
 
-from datetime import UTC, datetime
-
 from poolkeeper.activities.resources import prune_resources
 from poolkeeper.activities.turn import Turn
 from poolkeeper.activities.workers import deregister_workers
-from poolkeeper.plan.planner import plan
 from poolkeeper.plan.steps import Deregister, Prune
 
 
 async def delete_remote(turn: Turn) -> None:
-    if turn.planned(Deregister):
+    if await turn.planned(Deregister):
         await deregister_workers(turn)
-    if turn.planned(Prune):
+    if await turn.planned(Prune):
         await prune_resources(turn)
 
 
-def still_owed(turn: Turn, lane: str) -> str | None:
+async def still_owed(turn: Turn, lane: str) -> str | None:
     """What is left, and why."""
-    result = plan(turn.world.cached(turn.ref), datetime.now(UTC))
+    result = await turn.world.planning.recent(turn.world.cached(turn.ref))
     debts = [debt for debt in result.debts if debt.lane == lane]
     if not debts:
         return "the pool has not been observed yet" if result.loading else None

@@ -60,7 +60,6 @@ EFFECTS: dict[Action, Effect] = {
     Action.HOLD_REGISTRY: pool.hold_registry,
     Action.RECORD_ABANDONMENT: pool.record_abandonment,
     Action.CHECK_NEEDS: resources.check_needs,
-    Action.ADD_FINALIZER: pool.add_finalizer,
     Action.REMOVE_FINALIZER: pool.remove_finalizer,
     Action.WRITE_STATUS: pool.write_status,
 }
@@ -72,11 +71,11 @@ _BENIGN = ApplicationErrorCategory.BENIGN
 def activities(world: World) -> list[Callable[..., Any]]:
     @activity.defn
     async def observe(look: Look) -> Sight:
-        return observing.observe(world, look)
+        return await observing.observe(world, look)
 
     @activity.defn
     async def describe_debts(job: Job) -> str:
-        return observing.describe_debts(world, job)
+        return await observing.describe_debts(world, job)
 
     @activity.defn
     async def delete_remote(job: Job) -> None:
@@ -84,7 +83,7 @@ def activities(world: World) -> list[Callable[..., Any]]:
         turn = Turn(world, job, owed=True)
         with _heartbeats(), tracing.work("delete_remote", job.pool):
             await _take_turn(turn, debts.delete_remote, owed_as(job.lane))
-        if owed := debts.still_owed(turn, job.lane):
+        if owed := await debts.still_owed(turn, job.lane):
             soon = timedelta(milliseconds=50) if turn.done else None
             raise ApplicationError(owed, type="StillOwed", category=_BENIGN, next_retry_delay=soon)
 
@@ -96,7 +95,7 @@ def _define(world: World, action: Action) -> Callable[..., Any]:
     async def perform(job: Job) -> int:
         """Returns how many steps had an effect. Fails only if none had, and one failed."""
         span = tracing.work(action.value, job.pool, parent=job.trace)
-        with _heartbeats(), world.at_work(job.pool, job.lane), span:
+        with _heartbeats(), span:
             return await _take_turn(Turn(world, job), EFFECTS[action], f"{job.lane}/{action}")
 
     return perform

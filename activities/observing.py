@@ -7,17 +7,18 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import SEARCH_ATTRIBUTES, PoolRef, digest
 from poolkeeper.plan.overview import Phase, debt_overview, phase_of, pool_overview
-from poolkeeper.plan.plan import Job, Look, Sight
-from poolkeeper.plan.planner import plan
-from poolkeeper.plan.view import Unknown
+from poolkeeper.plan.plan import Agenda, Job, Look, Plan, Sight
+from poolkeeper.plan.steps import Apply
+from poolkeeper.plan.triage import triage
+from poolkeeper.plan.view import Pool, Unknown, View
 
 
-def observe(world: World, look: Look) -> Sight:
+async def observe(world: World, look: Look) -> Sight:
     ref, (parent, *others) = look.pool, look.signalled_by or [""]
     with tracing.work("observe", ref, parent=parent, links=[*others, *look.follows]):
         view = world.cached(ref)
-        agenda = plan(view, datetime.now(UTC)).agenda()
-        world.known_to_workflow[ref] = agenda
+        agenda = await _agenda(world, look, view)
+        world.briefings.note_observation(look, agenda)
         tracing.note({"poolkeeper.plan": agenda.summary})
 
         overview = pool_overview(ref, view.pool)
@@ -31,8 +32,29 @@ def observe(world: World, look: Look) -> Sight:
         )
 
 
-def describe_debts(world: World, job: Job) -> str:
-    return debt_overview(job.pool, job.lane, plan(world.cached(job.pool), datetime.now(UTC)).debts)
+async def _agenda(world: World, look: Look, view: View) -> Agenda:
+    """Where it leaves something out, the watchers see that, and signal again."""
+    at_rest = not (look.running or look.tried)
+    if at_rest and (urgent := triage(view, datetime.now(UTC))).steps:
+        return urgent.agenda()
+    result = await world.planning.recent(view)
+    # What follows a first apply is up to Kubernetes' controllers. Rather than trail behind them
+    # step by step while others wait, the pool goes to the back of the line, and does it in one go.
+    if look.tried and result.can_wait and world.briefings.others_wait() and _is_fresh(view, result):
+        return Agenda()
+    return result.agenda()
+
+
+def _is_fresh(view: View, result: Plan) -> bool:
+    pool = view.pool
+    if not isinstance(pool, Pool) or pool.status.workflow_id or view.records:
+        return False
+    return bool(pool.status.applied) and not result.of(Apply)
+
+
+async def describe_debts(world: World, job: Job) -> str:
+    result = await world.planning.recent(world.cached(job.pool))
+    return debt_overview(job.pool, job.lane, result.debts)
 
 
 def search_attributes(registered: Set[str], ref: PoolRef, phase: Phase | None) -> dict[str, str]:

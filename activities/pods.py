@@ -40,7 +40,7 @@ async def guard_pods(turn: Turn) -> None:
         patch = {"metadata": {"labels": {marks.KEEP: "true"}}}
         return _pods(turn, step).merge(turn.ref, step.pod, patch, if_unchanged=True)
 
-    await turn.each(turn.planned(Guard), guard)
+    await turn.each(await turn.planned(Guard), guard)
 
 
 async def choose_pods(turn: Turn) -> None:
@@ -113,7 +113,7 @@ async def forget_pods(turn: Turn) -> None:
         others = [name for name in step.pod.shot.finalizers if name != marks.FINALIZER]
         return await _pods(turn, step).set_finalizers(turn.ref, step.pod, others)
 
-    steps = turn.planned(Forget)
+    steps = await turn.planned(Forget)
     if any(step.pod.alive and not step.pod.shot.disowned for step in steps):
         steps = [step for step in steps if step.pod.shot.disowned] + await turn.confirmed(Forget)
     await turn.each(steps, forget)
@@ -126,7 +126,7 @@ async def protect_pods(turn: Turn) -> None:
         metadata = {"labels": {marks.BUSY: "true" if step.busy else None}, "annotations": values}
         return _pods(turn, step).merge(turn.ref, step.pod, {"metadata": metadata})
 
-    await turn.each(turn.planned(Protect), protect)
+    await turn.each(await turn.planned(Protect), protect)
 
 
 async def scale_deployments(turn: Turn) -> None:
@@ -141,7 +141,7 @@ async def scale_deployments(turn: Turn) -> None:
         deployments = turn.world.cluster(step.cluster).collection_of(DEPLOYMENT)
         return deployments.patch(turn.ref, step.deployment, patch)
 
-    steps = turn.planned(Scale)
+    steps = await turn.planned(Scale)
     if any(step.replicas < step.deployment.replicas for step in steps):
         steps = await turn.confirmed(Scale)
     resized = [

@@ -19,7 +19,7 @@ async def is_as_seen(turn: Turn, pool: Pool) -> bool:
 
 
 async def add_finalizer(turn: Turn) -> None:
-    steps = turn.planned(AddFinalizer)
+    steps = await turn.planned(AddFinalizer)
     if pool := turn.pool:
         await turn.each(
             steps,
@@ -48,7 +48,7 @@ async def hold_registry(turn: Turn) -> None:
         ours = [finalizer] if step.held else []
         return await collection.set_finalizers(turn.ref, step.target, others + ours)
 
-    steps = turn.planned(Hold)
+    steps = await turn.planned(Hold)
     await turn.each(
         steps if all(s.held for s in steps) else await turn.confirmed(Hold, every_kind=True), hold
     )
@@ -83,7 +83,7 @@ async def record_abandonment(turn: Turn) -> None:
 
 
 async def write_status(turn: Turn) -> None:
-    steps = turn.planned(WriteStatus)
+    steps = await turn.planned(WriteStatus)
     if pool := turn.pool:
         await set_status(turn, pool, steps)
 

@@ -5,7 +5,7 @@ from poolkeeper.activities.apply import Application
 from poolkeeper.activities.clusters.collection import Echo
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.errors import CallError
-from poolkeeper.activities.pool import is_as_seen
+from poolkeeper.activities.pool import add_finalizer, is_as_seen
 from poolkeeper.activities.turn import Turn
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP
@@ -18,15 +18,29 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 async def apply_resources(turn: Turn) -> None:
-    tried: set[str] = set()
-    for _ in range(_ROUNDS):
-        steps = [step for step in turn.planned(Apply) if step.manifest.key not in tried]
-        # Orphaning looks like an edit to a cache that has not yet seen the pool's deletion.
-        if not steps or turn.pool is None or not await is_as_seen(turn, turn.pool):
-            return
-        tried.update(step.manifest.key for step in steps)
-        await _apply_all(turn, turn.pool, steps)
+    if turn.pool and marks.FINALIZER not in turn.pool.finalizers:
+        await add_finalizer(turn)
         await turn.await_echoes()
+    tries: dict[str, Application] = {}
+    done: list[Apply] = []
+    pool = turn.pool
+    try:
+        for _ in range(_ROUNDS):
+            steps = [step for step in await turn.planned(Apply) if step.manifest.key not in tries]
+            if not (steps and pool and turn.pool and turn.pool.uid == pool.uid):
+                break
+            # Orphaning looks like an edit to a cache that has not yet seen the pool's deletion.
+            if not await is_as_seen(turn, turn.pool):
+                break
+            for step in steps:
+                cluster = turn.world.cluster(step.cluster)
+                tries[step.manifest.key] = Application(cluster, turn.ref, step)
+            done += await turn.each(steps, lambda step: tries[step.manifest.key].run())
+            await turn.await_echoes()
+    except CallError as error:
+        turn.errors.append(error)
+    if pool:
+        await _record(turn, pool, tries, done)
 
 
 async def prune_resources(turn: Turn) -> None:
@@ -68,17 +82,12 @@ async def check_needs(turn: Turn) -> None:
                 ) from None
             raise
 
-    await turn.each(turn.planned(CheckNeeds), check)
+    await turn.each(await turn.planned(CheckNeeds), check)
     if not turn.errors:
         await turn.withdraw_failure(Action.CHECK_NEEDS)
 
 
-async def _apply_all(turn: Turn, pool: Pool, steps: list[Apply]) -> None:
-    tries = {
-        step.manifest.key: Application(turn.world.cluster(step.cluster), turn.ref, step)
-        for step in steps
-    }
-    done = await turn.each(steps, lambda step: tries[step.manifest.key].run())
+async def _record(turn: Turn, pool: Pool, tries: dict[str, Application], done: list[Apply]) -> None:
     # Nulls included, or the merge would keep an old refusal.
     receipts = {
         key: attempt.receipt.model_dump(mode="json", by_alias=True)

@@ -17,7 +17,7 @@ async def set_routing(turn: Turn) -> None:
 
 
 async def start_gates(turn: Turn) -> None:
-    done = await _each(turn, turn.planned(StartGate), lambda router, s: router.start_gate(s))
+    done = await _each(turn, await turn.planned(StartGate), lambda router, s: router.start_gate(s))
     await turn.tell("GateStarted", "Started", [step.workflow_id for step in done])
 
 

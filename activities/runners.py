@@ -36,7 +36,7 @@ async def enrol_runners(turn: Turn) -> None:
         )
         return cluster.pods.echo_of(written)
 
-    done = await turn.each(turn.planned(Enrol), enrol, first_alone=True)
+    done = await turn.each(await turn.planned(Enrol), enrol, first_alone=True)
     await turn.tell("Registered", "Registered", [step.pod.name for step in done])
 
 
@@ -49,7 +49,9 @@ async def unregister_runners(turn: Turn, *, only_the_dying: bool = False) -> Non
         return await _annotate(turn, step, marks.UNREGISTERED, Parting[verdict.name])
 
     # A pod that has ended or was chosen stays so, and then even a stale cache is right.
-    steps = [step for step in turn.planned(Unregister) if not (only_the_dying and step.pod.alive)]
+    steps = [
+        step for step in await turn.planned(Unregister) if not (only_the_dying and step.pod.alive)
+    ]
     done = await turn.each(steps, unregister)
     await turn.tell("Draining", "Unregistering", [step.pod.name for step in done if step.pod.alive])
 
@@ -59,7 +61,7 @@ async def note_runners(turn: Turn) -> None:
         since = timestamp(datetime.now(UTC)) if step.offline else None
         return _annotate(turn, step, marks.OFFLINE_SINCE, since)
 
-    done = await turn.each(turn.planned(NoteOffline), note)
+    done = await turn.each(await turn.planned(NoteOffline), note)
     offline = [step.pod.name for step in done if step.offline]
     await turn.tell("RunnerOffline", "Running, but offline at GitHub", offline, warning=True)
 

@@ -14,10 +14,10 @@ from poolkeeper.activities.errors import CallError
 from poolkeeper.activities.events import record_event
 from poolkeeper.activities.world import World
 from poolkeeper.api.status import Refusal
-from poolkeeper.plan.plan import Job, S
-from poolkeeper.plan.planner import plan
+from poolkeeper.plan.plan import Job, Plan, S
 from poolkeeper.plan.steps import REGISTRY_LANE, lane_of
-from poolkeeper.plan.view import Pool, View
+from poolkeeper.plan.triage import triage
+from poolkeeper.plan.view import Pool
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +40,20 @@ class Turn:
     def pool(self) -> Pool | None:
         return self.view.pool if isinstance(self.view.pool, Pool) else None
 
-    def planned(self, kind: type[S]) -> list[S]:
+    async def planned(self, kind: type[S]) -> list[S]:
         """The steps that the cache calls for. Good enough for those that destroy nothing."""
-        return self._pick(kind, self.world.cached(self.ref))
+        self.view = self.world.cached(self.ref)
+        return self._pick(kind, await self.world.planning.recent(self.view))
+
+    def urgent(self, kind: type[S]) -> list[S]:
+        """Those of them that can be found without planning the whole pool."""
+        return triage(self.view, datetime.now(UTC)).of(kind)
 
     async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
         """The steps that a plan made from live reads calls for."""
         clusters = [n for n in self.view.clusters if self._lane in (lane_of(n), REGISTRY_LANE)]
-        return self._pick(kind, await self.world.live(self.ref, clusters, every_kind=every_kind))
+        self.view = await self.world.live(self.ref, clusters, every_kind=every_kind)
+        return self._pick(kind, await self.world.planning.fresh(self.view))
 
     async def each(
         self,
@@ -125,8 +131,6 @@ class Turn:
             client = self.world.local.client
             await record_event(client, self.ref, self.pool, reason, message, warning=warning)
 
-    def _pick(self, kind: type[S], view: View) -> list[S]:
-        self.view = view
-        result = plan(view, datetime.now(UTC))
+    def _pick(self, kind: type[S], result: Plan) -> list[S]:
         steps = result.owed_steps if self._owed else result.steps
         return [step for step in steps if isinstance(step, kind) and step.lane == self._lane]

@@ -19,26 +19,34 @@ async def register_workers(turn: Turn) -> None:
         registry = _of_claims(turn, turn.pool.registry_name if turn.pool else "")
         return registry.register(turn.ref, step.worker, step.listing, step.existing)
 
-    done = await turn.each(turn.planned(Register), register)
+    done = await turn.each(await turn.planned(Register), register)
     new = [step.listing.pod_name for step in done if step.existing is None]
     await turn.tell("Registered", "Registered", new)
 
 
 async def drain_workers(turn: Turn) -> None:
     # A pod that is terminating or chosen stays so, and then even a stale cache is right.
-    steps = turn.planned(Drain)
+    dying = turn.urgent(Drain)
+    done = await turn.each(dying, _retire(turn))
+    await turn.await_echoes()
+    taken = {step.key for step in dying}
+    done += await turn.each([s for s in await _drains(turn) if s.key not in taken], _retire(turn))
+    await turn.tell("Draining", "Draining", _pods(done))
+
+
+async def _drains(turn: Turn) -> list[Drain]:
+    steps = await turn.planned(Drain)
     pool, clusters = turn.pool, turn.view.clusters
     if pool is None or any(clusters[step.record.listing.cluster].blind for step in steps):
-        steps = await turn.confirmed(Drain)
-    elif pool.deleted_at and not await is_as_seen(turn, pool):
-        return  # These may be the workers of a new pool of that name.
-    done = await turn.each(steps, _retire(turn))
-    await turn.tell("Draining", "Draining", _pods(done))
+        return await turn.confirmed(Drain)
+    if pool.deleted_at and not await is_as_seen(turn, pool):
+        return []  # These may be the workers of a new pool of that name.
+    return steps
 
 
 async def drain_the_dying(turn: Turn) -> None:
     """Only take workers out of service, and only those whose process is ending or has ended."""
-    steps = [step for step in turn.planned(RecordStep) if not step.record.state.retired]
+    steps = [step for step in await turn.planned(RecordStep) if not step.record.state.retired]
     dying: list[RecordStep] = [s for s in steps if isinstance(s, Drain) and s.dying]
     dead = [s for s in steps if isinstance(s, ReportLost) or _is_by_its_pod(s)]
     done = await turn.each(dying, _retire(turn))
@@ -58,7 +66,7 @@ async def report_lost_workers(turn: Turn) -> None:
             turn.ref, step.record, datetime.now(UTC)
         )
 
-    done = await turn.each(turn.planned(ReportLost), _if_still_called_for(turn, report))
+    done = await turn.each(await turn.planned(ReportLost), _if_still_called_for(turn, report))
     await turn.tell("ClaimsLost", "Ended with claims open", _pods(done), warning=True)
 
 
@@ -66,7 +74,7 @@ async def deregister_workers(turn: Turn) -> None:
     def deregister(step: RecordStep) -> Awaitable[Echo]:
         return turn.world.registry(turn.ref, step.record.registry).deregister(turn.ref, step.record)
 
-    steps = turn.planned(Deregister)
+    steps = await turn.planned(Deregister)
     if all(step.by_its_pod for step in steps):
         done = await turn.each(steps, _if_still_called_for(turn, deregister))
     else:

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from poolkeeper.activities.briefings import Briefings
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.cluster import Cluster
 from poolkeeper.activities.clusters.collection import Collection
@@ -15,6 +15,7 @@ from poolkeeper.activities.clusters.readers import read_pool, read_registry
 from poolkeeper.activities.clusters.remotes import Remotes
 from poolkeeper.activities.clusters.secrets import Secrets
 from poolkeeper.activities.clusters.store import EVERY_POOL, Listeners, Source, Store
+from poolkeeper.activities.planning import Planning
 from poolkeeper.activities.registries.registry import Registry
 from poolkeeper.activities.registries.roster import RunnerRoster
 from poolkeeper.activities.registries.rosters import Rosters
@@ -25,7 +26,6 @@ from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.registry import RegistryType
 from poolkeeper.plan.binding import Records, with_records
 from poolkeeper.plan.holds import secrets_in_view
-from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.sites import clusters_in_view, with_clusters
 from poolkeeper.plan.view import Catalog, ClusterView, Pool, Unknown, View
 
@@ -49,20 +49,8 @@ class World:
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)
         self._workers = WorkerObjects(client, installation, namespaces, self.listeners)
-
-        # These two only spare the watchers needless signals. Nothing is lost with them.
-        self.known_to_workflow: dict[PoolRef, Agenda] = {}
-        self.working: dict[PoolRef, list[str]] = {}
-
-    @contextmanager
-    def at_work(self, ref: PoolRef, lane: str) -> Iterator[None]:
-        self.working.setdefault(ref, []).append(lane)
-        try:
-            yield
-        finally:
-            self.working[ref].remove(lane)
-            if not self.working[ref]:
-                del self.working[ref]
+        self.planning = Planning()
+        self.briefings = Briefings()
 
     def cluster(self, name: str) -> Cluster:
         if (found := self.local if name == LOCAL else self.remotes.connected().get(name)) is None:
@@ -158,7 +146,7 @@ class World:
         """Every pool that exists, or that anything of ours says it belongs to."""
         keys = {key for store in self.stores() for key in store.pools()}
         keys |= {(ns, pool) for (ns, _), r in self.rosters.current.items() for pool in r.pools()}
-        refs = {PoolRef(self.installation, *key) for key in keys} | {*self.known_to_workflow}
+        refs = {PoolRef(self.installation, *key) for key in keys} | {*self.briefings.pools()}
         known = self.remotes.known()
         for found in () if isinstance(known, Unknown) else known.values():
             refs |= self.remotes.holders(found)

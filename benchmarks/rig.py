@@ -6,6 +6,7 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from poolkeeper.api import manifests
@@ -16,16 +17,27 @@ HOLLOW = {"spec": {"containers": [{"name": "worker", "image": "worker:v1"}]}}
 
 
 @contextmanager
-def running_operator(*flags: str) -> Iterator[Sandbox]:
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    print(f"{machine}, Python {platform.python_version()}")
+def running_sandbox() -> Iterator[Sandbox]:
+    _name_the_machine()
     installed = manifests.crds() + manifests.guard()
     with (
         tempfile.TemporaryDirectory() as folder,
         Sandbox.start(Path(folder), manifests=installed) as sandbox,
     ):
+        yield sandbox
+
+
+@contextmanager
+def running_operator(*flags: str) -> Iterator[Sandbox]:
+    with running_sandbox() as sandbox:
         sandbox.spawn_operator("--installation=bench", *flags)
         yield sandbox
+
+
+@cache
+def _name_the_machine() -> None:
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}")
 
 
 def summarise(what: str, seconds: list[float]) -> None:

@@ -7,18 +7,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from temporalio.client import Client
-from temporalio.common import (
-    SearchAttributeKey,
-    SearchAttributePair,
-    TypedSearchAttributes,
-    WorkflowIDConflictPolicy,
-)
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from poolkeeper.activities.observing import search_attributes
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef, task_queue
 from poolkeeper.plan.plan import Job
+from poolkeeper.worker.searchable import first_attributes
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
 
 _TIMEOUT = timedelta(seconds=2)
@@ -60,8 +55,6 @@ class Collectors:
         return min((told.due - time.monotonic() for told in self._told.values()), default=None)
 
     async def _start(self, lane: str, *, wake: bool) -> bool:
-        attributes = search_attributes(self._world.searchable, self._ref, None).items()
-        pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in attributes]
         try:
             await self._temporal.start_workflow(
                 RemoteDeletionWorkflow.run,
@@ -69,7 +62,7 @@ class Collectors:
                 id=self._ref.deletion_id(lane),
                 task_queue=task_queue(self._ref.installation),
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                search_attributes=TypedSearchAttributes(pairs),
+                search_attributes=first_attributes(self._world, self._ref, None),
                 start_signal="wake" if wake else None,
                 start_signal_args=["what can be deleted has changed"] if wake else [],
                 rpc_timeout=_TIMEOUT,

@@ -1,8 +1,10 @@
 """The operator process: `poolkeeper run`."""
 
 import asyncio
+import gc
 import logging
 import signal
+import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 from functools import partial
@@ -21,6 +23,7 @@ from poolkeeper.activities.definitions import activities
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import task_queue
 from poolkeeper.worker import startup
+from poolkeeper.worker.attendant import Desk
 from poolkeeper.worker.connections import keep_connections
 from poolkeeper.worker.health import serve_health
 from poolkeeper.worker.inboxes import find_inbox
@@ -29,6 +32,7 @@ from poolkeeper.worker.roll_call import RollCall
 from poolkeeper.worker.searchable import find_search_attributes, follow_search_attributes
 from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signaller import Signaller
+from poolkeeper.worker.stuck_runs import StuckRuns
 from poolkeeper.worker.telemetry import Telemetry
 from poolkeeper.worker.watchers import Watchers
 from poolkeeper.worker.webhooks import serve_webhooks
@@ -38,10 +42,13 @@ from poolkeeper.workflows.pool import WorkerPoolWorkflow
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 5
+_THREAD_SWITCH_SECONDS = 0.001
+_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 async def run(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError` if it cannot begin."""
+    _tune_the_interpreter()
     operating = asyncio.create_task(_operate(settings))
 
     def stop() -> None:
@@ -53,6 +60,14 @@ async def run(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await operating
+
+
+def _tune_the_interpreter() -> None:
+    # After each system call the event loop waits this long for a thread that is planning.
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    # Nearly all that lives long is the cache, and each full collection stalls the loop on it.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 async def _operate(settings: Settings) -> None:
@@ -85,14 +100,14 @@ async def _operate(settings: Settings) -> None:
         log.info("Installation %s keeps the pools in %s", installation, scope)
         watchers = Watchers(world, settings.allowed_kinds)
         pollers, roll_call = Pollers(world), RollCall(world)
-        signaller = Signaller(world, temporal, settings.resync, watchers, pollers, roll_call)
+        desk = Desk(world, temporal, watchers, pollers, roll_call, StuckRuns(temporal, world))
         async with asyncio.TaskGroup() as group:
             group.create_task(pollers.run())
             group.create_task(roll_call.run())
             home = settings.operator_namespace or pod_namespace()
             group.create_task(keep_connections(world, settings, home))
             group.create_task(follow_search_attributes(temporal, world))
-            group.create_task(signaller.run())
+            group.create_task(Signaller(desk, settings.resync).run())
             group.create_task(watchers.run())
             group.create_task(_work(temporal, world))
 

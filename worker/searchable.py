@@ -6,10 +6,13 @@ from datetime import timedelta
 from typing import NoReturn
 
 from temporalio.client import Client
+from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError, RPCStatusCode
 
+from poolkeeper.activities.observing import search_attributes
 from poolkeeper.activities.world import World
-from poolkeeper.api.names import SEARCH_ATTRIBUTES
+from poolkeeper.api.names import SEARCH_ATTRIBUTES, PoolRef
+from poolkeeper.plan.overview import Phase
 
 log = logging.getLogger(__name__)
 
@@ -44,3 +47,10 @@ async def follow_search_attributes(temporal: Client, world: World) -> NoReturn:
     while True:
         await asyncio.sleep(_EVERY_SECONDS)
         await find_search_attributes(temporal, world)
+
+
+def first_attributes(world: World, ref: PoolRef, phase: Phase | None) -> TypedSearchAttributes:
+    """To start a workflow with."""
+    values = search_attributes(world.searchable, ref, phase).items()
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in values]
+    return TypedSearchAttributes(pairs)

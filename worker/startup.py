@@ -6,7 +6,6 @@ import secrets
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -23,6 +22,7 @@ from poolkeeper.api.kinds import (
     Kind,
 )
 from poolkeeper.api.manifests import guard
+from poolkeeper.worker.payloads import DATA_CONVERTER
 from poolkeeper.worker.settings import Settings, StartupError
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ async def connect_temporal() -> Client:
     namespace = config.setdefault("namespace", "default")
     try:
         async with asyncio.timeout(_TEMPORAL_TIMEOUT):
-            client = await Client.connect(**config, data_converter=pydantic_data_converter)
+            client = await Client.connect(**config, data_converter=DATA_CONVERTER)
             request = DescribeNamespaceRequest(namespace=namespace)
             await client.workflow_service.describe_namespace(request)
     except RPCError as error:

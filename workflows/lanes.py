@@ -57,6 +57,9 @@ class Lanes:
         rest = _Rest(batch.fingerprint, delay, now + delay, batch.summary)
         self._rests[batch.lane, batch.action] = rest
 
+    def tried(self) -> list[str]:
+        return [rest.fingerprint for rest in self._rests.values()]
+
     def next_retry(self) -> datetime | None:
         return rest.until if (rest := self._next_rest()) else None
 

@@ -94,7 +94,8 @@ class WorkerPoolWorkflow:
         self._passes += 1
         attributes = {k.name: str(v) for k, v in workflow.info().typed_search_attributes}
         shown = digest(self._overview)
-        look = Look(self._pool, shown, attributes, self._signalled_by, self._follows)
+        lanes = list(self._lanes.running), self._lanes.tried()
+        look = Look(self._pool, shown, attributes, self._signalled_by, self._follows, *lanes)
         self._signalled_by, self._follows = [], []
         try:
             sight: Sight | Agenda = await workflow.execute_local_activity(

@@ -13,6 +13,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from kubernetes.aio.client.api_client import ApiClient
@@ -239,10 +241,18 @@ async def _transport(kubeconfig: Path | None) -> ApiClient:
 def open_transport(configuration: Configuration) -> ApiClient:
     # Each watch holds a connection for good, so any limit could starve the writes.
     configuration.connection_pool_maxsize = 0
+    # Or aiohttp would look for a proxy and a .netrc before every call, each time in a thread.
+    configuration.client_session_kwargs = {"trust_env": False}
+    configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
     try:
         return ApiClient(configuration)
     except OSError as error:
         raise KubeError(0, f"cannot load the cluster's certificates: {error}") from None
+
+
+def _proxy_for(server: str) -> str | None:
+    url = urlsplit(server)
+    return None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
 
 
 def _cause(error: Exception) -> str:

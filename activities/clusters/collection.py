@@ -20,12 +20,12 @@ _ECHO_SECONDS = 1.0
 
 async def await_echoes(echoes: list[Echo]) -> None:
     """Give the cache a moment to show our writes, so that the next plan starts from them."""
-    deadline = time.monotonic() + _ECHO_SECONDS
-    while echoes and time.monotonic() < deadline:
+    started = time.monotonic()
+    while echoes and (waited := time.monotonic() - started) < _ECHO_SECONDS:
         if echoes[-1]():
             echoes.pop()
         else:
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(0.001 + waited / 3)
     echoes.clear()
 
 

@@ -60,7 +60,10 @@ class Remotes:
         """The identities that are being recorded just now, and for which name."""
         self._namespaces = namespaces
         # A change to a WorkerCluster may concern any pool, and such changes come in bursts.
-        sweeping = Listeners(lambda _: listeners.all_changed(), lambda: listeners.all_changed())
+        sweeping = Listeners(
+            pool_changed=lambda _: listeners.all_changed(),
+            all_changed=lambda: listeners.all_changed(),
+        )
         source = Source(WORKER_CLUSTER, read_cluster, shared=True, namespaced=False)
         self.objects = Collection(client, source, (), sweeping)
         quiet = Listeners(stores_changed=lambda: listeners.stores_changed())

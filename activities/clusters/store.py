@@ -46,6 +46,8 @@ class Source(Generic[T]):
 @dataclass
 class Listeners:
     pool_changed: Callable[[Key], None] = lambda _: None
+    pool_lost_something: Callable[[Key], None] = lambda _: None
+    """Follows `pool_changed` if the object is gone or going."""
     all_changed: Callable[[], None] = lambda: None
     stores_changed: Callable[[], None] = lambda: None
     reconnected: Callable[[Kind], None] = lambda _: None
@@ -96,10 +98,10 @@ class Store(Generic[T]):
         self._index, self._position = fresh, _number(page)
 
     def put(self, obj: Json) -> None:
-        self._announce(obj, self._index.put(obj))
+        self._announce(obj, self._index.put(obj), "deletionTimestamp" in obj["metadata"])
 
     def remove(self, obj: Json) -> None:
-        self._announce(obj, self._index.remove(obj))
+        self._announce(obj, self._index.remove(obj), True)
 
     def connected(self) -> None:
         if self.blind:
@@ -116,10 +118,12 @@ class Store(Generic[T]):
             self.blind = Unknown(f"cannot watch {self.source.kind.plural}: {error}")
             self._listeners.all_changed()
 
-    def _announce(self, obj: Json, pools: set[Key]) -> None:
+    def _announce(self, obj: Json, pools: set[Key], ending: bool) -> None:
         self._position = _number(obj)
         for pool in pools:
             self._listeners.pool_changed(pool)
+            if ending:
+                self._listeners.pool_lost_something(pool)
 
 
 class _Index(Generic[T]):

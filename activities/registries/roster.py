@@ -51,7 +51,7 @@ class Roster(Generic[B]):
         except RegistryError as error:
             return self._fail(error)
         self._take(ref.name, records, began)
-        return records
+        return dict(records)
 
     async def refresh(self) -> None:
         began = time.monotonic()

@@ -1,6 +1,7 @@
 """Kinds of Kubernetes object, and where the API serves them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -22,7 +23,7 @@ class Kind:
     name: str
     plural: str
 
-    @property
+    @cached_property
     def qualified(self) -> str:
         return qualified_kind(self.api_version, self.name)
 

@@ -14,6 +14,7 @@ SEARCH_ATTRIBUTES = ("PoolkeeperNamespace", "PoolkeeperPool", "PoolkeeperPhase")
 
 _LONGEST_LABEL = 63
 _HASH_LENGTH = 8
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 @dataclass(frozen=True, order=True)
@@ -84,8 +85,7 @@ def default_version(image: str, template_hash: str) -> str:
 
 
 def digest(value: Any) -> str:
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
 def _with_hash(prefix: str, hash_: str) -> str:

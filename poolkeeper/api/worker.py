@@ -20,7 +20,10 @@ class WorkerState(StrEnum):
     @property
     def retired(self) -> bool:
         """Out of service for good: no claim can ever be added again."""
-        return self in (WorkerState.DRAINING, WorkerState.LOST)
+        return self in _RETIRED
+
+
+_RETIRED = frozenset({WorkerState.DRAINING, WorkerState.LOST})
 
 
 class WorkerSpec(Model):

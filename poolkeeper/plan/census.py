@@ -10,41 +10,24 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
 
 
-@dataclass(frozen=True)
 class Member:
-    """A pod that is alive, and its record if it has one."""
+    """A pod that is alive, and its record if it has one. Every stage asks these questions of every
+    pod, so they are answered once."""
 
-    pod: Pod
-    record: Record | None
-    routed: bool = False
-    """A router gives it work, so it has no record and needs none."""
+    __slots__ = "active", "busy", "leaving", "pod", "record", "retired", "state", "untraceable"
 
-    @property
-    def state(self) -> WorkerState | None:
-        return self.record.state if self.record else None
-
-    @property
-    def untraceable(self) -> bool:
-        """It has had its one job, and its record is lost. So nothing will say when it is done."""
-        return self.record is None and self.pod.shot.used
-
-    @property
-    def busy(self) -> bool:
-        return self.record.busy if self.record else self.untraceable
-
-    @property
-    def retired(self) -> bool:
-        return self.record.state.retired if self.record else self.untraceable
-
-    @property
-    def leaving(self) -> bool:
-        has_done_its_job = self.record is not None and self.record.used and not self.busy
-        return self.pod.drain_started is not None or self.retired or has_done_its_job
-
-    @property
-    def active(self) -> bool:
-        registered = self.routed or self.state is WorkerState.ACTIVE
-        return self.pod.ready and registered and not self.leaving
+    def __init__(self, pod: Pod, record: Record | None, routed: bool = False) -> None:
+        """A `routed` one is given work by a router, so it has no record and needs none."""
+        self.pod, self.record = pod, record
+        self.state = record.listing.state if record else None
+        # It has had its one job, and its record is lost. So nothing will say when it is done.
+        self.untraceable = record is None and pod.shot.used
+        self.busy = record.busy if record else self.untraceable
+        self.retired = self.state.retired if self.state else self.untraceable
+        has_done_its_job = record is not None and record.used and not self.busy
+        self.leaving = pod.drain_started is not None or self.retired or has_done_its_job
+        registered = routed or self.state is WorkerState.ACTIVE
+        self.active = registered and not self.leaving and pod.ready
 
 
 @dataclass

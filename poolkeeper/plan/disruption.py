@@ -33,8 +33,9 @@ def meet_disruptions(
 
 
 def _protect(plan: Plan, pool: Pool, order: Order, template: Json) -> None:
+    protects_busy = pool.spec.protects_busy
     for member in order.group.members:
-        busy = pool.spec.protects_busy and member.busy and member.state is not WorkerState.LOST
+        busy = protects_busy and member.busy and member.state is not WorkerState.LOST
         about_to_go = member.leaving and not member.busy
         used = member.record is not None and member.record.used and not member.pod.shot.used
         if (busy != member.pod.protected or used) and not about_to_go:

@@ -58,7 +58,10 @@ def apply_missing(plan: Plan, view: View, pool: Pool, inventory: Inventory) -> b
         if receipt and unchanged and receipt.refusal:
             plan.fault(receipt.refusal.reason, receipt.refusal.message)
         if plan.has_passed(_due(live, receipt, render_hash, plan.now), "the next try at an apply"):
-            plan.add(Apply(manifest.cluster, manifest, tuple(owners), render_hash, receipt))
+            missing = live is None
+            plan.add(
+                Apply(manifest.cluster, manifest, tuple(owners), render_hash, receipt, missing)
+            )
     return complete
 
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from poolkeeper.api.names import PoolRef, digest
-from poolkeeper.plan.steps import Action, Step, describe
+from poolkeeper.plan.steps import URGENT, Action, Step, describe
 from poolkeeper.plan.view import Unknown
 
 S = TypeVar("S", bound=Step)
@@ -72,6 +72,10 @@ class Look:
     """The traces of the signals since the last pass."""
     follows: list[str] = field(default_factory=list)
     """The traces of the passes whose batches have ended since."""
+    running: list[str] = field(default_factory=list)
+    """The lanes that are at work."""
+    tried: list[str] = field(default_factory=list)
+    """The fingerprints of the batches that would rest if they were planned again."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,12 @@ class Plan:
     debts: list[Debt] = field(default_factory=list)
     owed_steps: list[Step] = field(default_factory=list)
     """Those that are left to a RemoteDeletionWorkflow."""
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether other pools may go first. One in trouble would only hold up the line."""
+        is_urgent = any(step.action in URGENT for step in self.steps)
+        return bool(self.steps) and not (is_urgent or self.faults or self.debts)
 
     def add(self, *steps: Step) -> None:
         self.steps.extend(steps)

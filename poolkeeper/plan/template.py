@@ -1,6 +1,5 @@
 """From the user's pod template to the pods that run."""
 
-import copy
 import re
 from typing import Any
 
@@ -32,8 +31,8 @@ def version_of(spec: PoolSpec) -> str:
 
 
 def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
-    pod = copy.deepcopy(template)
-    metadata = pod["metadata"] = pod.get("metadata") or {}
+    """What it leaves as it is, it shares with the template."""
+    metadata, spec = dict(template.get("metadata") or {}), dict(template["spec"])
     ours = ref.labels(version) | {marks.ATTACHED: "true", marks.KEEP: "true"}
     metadata["labels"] = (metadata.get("labels") or {}) | ours
 
@@ -44,10 +43,10 @@ def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
         {"name": worker_id, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
     ]
     for key in _CONTAINER_LISTS:
-        for container in pod["spec"].get(key) or ():
+        if containers := spec.get(key):
             # Ours go first, so that the user's own can refer to them as $(POOLKEEPER_POOL).
-            container["env"] = [*variables, *(container.get("env") or ())]
-    return pod
+            spec[key] = [c | {"env": [*variables, *(c.get("env") or ())]} for c in containers]
+    return template | {"metadata": metadata, "spec": spec}
 
 
 def as_the_user_wrote_it(refusal: str) -> str:

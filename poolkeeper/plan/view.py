@@ -319,8 +319,10 @@ class ClusterView:
 
     def all_of(self, kind: Kind) -> Mapping[str, Rendered] | Unknown:
         """Those of a kind, whichever of its API versions is watched."""
-        watched = (found for k, found in self.objects.items() if k.qualified == kind.qualified)
-        return next(watched, Unknown())
+        for watched, found in self.objects.items():
+            if watched.qualified == kind.qualified:
+                return found
+        return Unknown()
 
     def find(self, kind: Kind, name: str) -> Rendered | Unknown | None:
         found = self.all_of(kind)

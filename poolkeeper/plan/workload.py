@@ -1,5 +1,6 @@
 """The seam between deciding which workers stay and making Kubernetes run exactly those."""
 
+import heapq
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -100,8 +101,8 @@ def take_out_of_service(plan: Plan, order: Order, patience: Patience) -> set[str
 
 def surplus(order: Order) -> list[Member]:
     """The workers to go, in the order in which they are chosen."""
-    serving = sorted(order.group.serving, key=_least_useful if order.replaced else _idlest)
-    return serving[: max(len(serving) - order.size, 0)]
+    serving, order_by = order.group.serving, _least_useful if order.replaced else _idlest
+    return heapq.nsmallest(len(serving) - order.size, serving, key=order_by)
 
 
 def is_idle_for_good(member: Member) -> bool:

@@ -45,7 +45,7 @@ async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
 
     lineages = [collector.lineage(span) for span in collector.spans]
     paths = {tuple(span.name for span in lineage) for lineage in lineages}
-    assert ("signal", "observe", "add_finalizer", "kubernetes PATCH") in paths
+    assert ("signal", "observe", "apply_resources", "kubernetes PATCH") in paths
     assert any(path[:2] + path[3:] == ("signal", "observe", "redis EVALSHA") for path in paths)
     assert {lineage[0].name for lineage in lineages} == {"signal", "observe"}
     assert {lineage[0].attributes["poolkeeper.pool"] for lineage in lineages} == {"crew"}
@@ -70,7 +70,7 @@ async def test_metrics_follow_a_pool_and_go_with_it(site):
     await reads(site, "repairs_total", 0, **ours)
     await reads(site, "watch_up", 1, kind="Pod", cluster="local")
     # These were done before anybody had asked for metrics.
-    await reads(site, "reaction_seconds_count", 1, action="add_finalizer")
+    await reads(site, "reaction_seconds_count", 3, action="register_workers")
 
     settings = await site.get(CONFIG_MAP, "crew-settings")
     await site.delete(CONFIG_MAP, settings)

@@ -14,6 +14,7 @@ from poolkeeper.plan.census import Member
 from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import Pool, Shot
+from poolkeeper.worker.attendant import Attendant
 from poolkeeper.worker.signaller import Signaller
 
 BUGS = {}
@@ -98,7 +99,11 @@ def owed_deletions_in_memory():
 def reused_one_shot_identity():
     """A worker that has done its job is registered afresh, and keeps its pod."""
     Shot.used = property(lambda shot: False, lambda shot, value: None)
-    Member.leaving = property(lambda m: m.pod.drain_started is not None or m.retired)
+
+    @wrap(Member, "__init__")
+    def init(original, member, *arguments):
+        original(member, *arguments)
+        member.leaving = member.pod.drain_started is not None or member.retired
 
     @wrap(records, "judge")
     def judge(original, plan, pod, record, terms):
@@ -115,8 +120,9 @@ def reused_identity_in_an_outside_registry():
 def signal_at_every_sweep():
     @wrap(Signaller, "_sweep")
     async def sweep(original, signaller):
-        for ref in signaller._world.refs():
-            await signaller._signal(ref, Agenda())
+        desk = signaller._desk
+        for ref in desk.world.refs():
+            await Attendant(desk, ref)._signal(desk.world.cached(ref), Agenda())
         await original(signaller)
 
 

@@ -31,7 +31,9 @@ class Scheduler:
         """The relays call this before a write is answered, so no record comes and goes unseen."""
         async with self._counting:
             with suppress(RedisError):  # It is being restarted.
-                self._trial.oracle.see_outside((await self.side.workers(self._trial.pool.ref)).keys())
+                self._trial.oracle.see_outside(
+                    (await self.side.workers(self._trial.pool.ref)).keys()
+                )
 
     async def refresh(self):
         if self.side:

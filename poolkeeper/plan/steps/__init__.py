@@ -3,6 +3,7 @@
 from poolkeeper.plan.steps.base import (
     REGISTRY_LANE,
     STATUS_LANE,
+    URGENT,
     Action,
     Step,
     count,
@@ -53,6 +54,7 @@ from poolkeeper.plan.steps.registry import (
 __all__ = [
     "REGISTRY_LANE",
     "STATUS_LANE",
+    "URGENT",
     "Abandon",
     "Action",
     "AddFinalizer",

@@ -19,7 +19,6 @@ class Action(StrEnum):
     REPORT_LOST_WORKERS = "report_lost_workers"
     SET_ROUTING = "set_routing"
     START_GATES = "start_gates"
-    ADD_FINALIZER = "add_finalizer"
     HOLD_REGISTRY = "hold_registry"
     RECORD_ABANDONMENT = "record_abandonment"
     KEEP_ORPHANS = "keep_orphans"
@@ -44,6 +43,20 @@ class Action(StrEnum):
     CHECK_NEEDS = "check_needs"
     REMOVE_FINALIZER = "remove_finalizer"
     WRITE_STATUS = "write_status"
+
+
+URGENT = frozenset(
+    {
+        Action.DRAIN_WORKERS,
+        Action.UNREGISTER_RUNNERS,
+        Action.REPORT_LOST_WORKERS,
+        Action.DEREGISTER_WORKERS,
+        Action.SET_ROUTING,
+        Action.PROTECT_PODS,
+        Action.GUARD_PODS,
+    }
+)
+"""Those that keep work from a dead worker, or an eviction from a busy one."""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ class Apply(ClusterStep):
     owners: tuple[Json, ...]
     render: str
     previous: Receipt | None
+    missing: bool = False
+    """The object has been seen to be absent."""
 
     @property
     def key(self) -> str:

@@ -44,7 +44,7 @@ class Abandon(Step):
 
 
 class AddFinalizer(Step):
-    action, phrase = Action.ADD_FINALIZER, "add the finalizer"
+    action, phrase = Action.APPLY_RESOURCES, "add the finalizer, and apply what can be"
 
 
 class RemoveFinalizer(Step):

@@ -17,6 +17,7 @@ from poolkeeper.plan.binding import with_records
 from poolkeeper.plan.holds import secrets_in_view
 from poolkeeper.plan.planner import plan
 from poolkeeper.plan.sites import clusters_in_view, with_clusters
+from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Unknown
 from support.model.cluster import Cluster
 from support.model.effects import carry_out
@@ -71,7 +72,10 @@ class Model:
         return with_clusters(seen, remote)
 
     def plan(self, **overrides):
-        return plan(self.view(**overrides), self.now)
+        view = self.view(**overrides)
+        whole = plan(view, self.now)
+        assert all(step in whole.steps for step in triage(view, self.now).steps)
+        return whole
 
     def settle(self, *, start_pods=True):
         """Until nothing changes without time passing."""

@@ -1,0 +1,49 @@
+"""Running the planner no more often than need be, and so that no pool keeps another waiting."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.planner import plan
+from poolkeeper.plan.view import Unknown, View
+
+# From this many pods a plan takes milliseconds, which the event loop should not wait for.
+_LARGE = 200
+# Equal views may differ in resource versions. A write with an old one fails, and is planned again.
+_GOOD_FOR = timedelta(milliseconds=100)
+_POOLS_REMEMBERED = 16
+
+
+class Planning:
+    def __init__(self) -> None:
+        self._recent: dict[PoolRef, tuple[View, Plan]] = {}
+        # A second thread would add no speed, and leave the event loop less of the interpreter.
+        self._aside = ThreadPoolExecutor(1, thread_name_prefix="planner")
+
+    async def fresh(self, view: View) -> Plan:
+        """A view is a snapshot and the planner is pure, so another thread can run it."""
+        pods = (cluster.pods for cluster in view.clusters.values())
+        if sum(len(found) for found in pods if not isinstance(found, Unknown)) < _LARGE:
+            return _plan(view)
+        return await asyncio.get_running_loop().run_in_executor(self._aside, _plan, view)
+
+    async def recent(self, view: View) -> Plan:
+        """The watchers, the workflow and an activity all ask within moments. None may change it."""
+        seen, result = self._recent.pop(view.ref, (None, None))
+        if result is None or seen != view or not _still_holds(result):
+            result = await self.fresh(view)
+        self._recent[view.ref] = view, result
+        if len(self._recent) > _POOLS_REMEMBERED:
+            del self._recent[next(iter(self._recent))]
+        return result
+
+
+def _plan(view: View) -> Plan:
+    return plan(view, datetime.now(UTC))
+
+
+def _still_holds(result: Plan) -> bool:
+    expiry = result.now + _GOOD_FOR
+    return result.now <= datetime.now(UTC) < min(expiry, result.wake_at or expiry)

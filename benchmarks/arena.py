@@ -1,0 +1,175 @@
+"""A sandbox in which Poolkeeper and the baselines keep pools, and a user who watches them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from gauges import Gauges
+from rig import HOLLOW, running_sandbox
+from temporalio.client import Client
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import NAMESPACE, POD, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.api.names import PoolRef
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
+from poolkeeper.sandbox.processes import python_module
+from poolkeeper.sandbox.stack import Sandbox, Service
+from poolkeeper.worker.watch import Watch
+
+SCRIPT, KOPF, POOLKEEPER = CONTENDERS = "script", "kopf", "poolkeeper"
+
+T = TypeVar("T")
+
+
+class Tally(Generic[T]):
+    """One fact about each object of a kind. It keeps nothing else, to leave the CPU to others."""
+
+    def __init__(self, fact: Callable[[Json], T | None]) -> None:
+        self._fact = fact
+        self.facts: dict[tuple[str, str], T] = {}
+        """By namespace and name. An object whose fact is None or False is left out."""
+        self.open = asyncio.Event()
+        self._changed = asyncio.Event()
+
+    async def until(self, check: Callable[[], object], timeout: float = 1200) -> float:
+        """Returns the time at which `check` first held."""
+        async with asyncio.timeout(timeout):
+            while not check():
+                self._changed.clear()
+                await self._changed.wait()
+        return time.monotonic()
+
+    async def replace(self, pages: AsyncIterator[Json]) -> None:
+        listed = [obj async for page in pages for obj in page["items"]]
+        self.facts.clear()
+        for obj in listed:
+            self.put(obj)
+
+    def put(self, obj: Json) -> None:
+        self.remove(obj)
+        if fact := self._fact(obj):
+            self.facts[_key(obj)] = fact
+
+    def remove(self, obj: Json) -> None:
+        self.facts.pop(_key(obj), None)
+        self._changed.set()
+
+    def connected(self) -> None:
+        self.open.set()
+
+    def disconnected(self, error: KubeError) -> None:
+        pass
+
+
+class Arena:
+    ready: Tally[int]
+    """The pools that are Ready, each with its Active workers."""
+
+    def __init__(
+        self, sandbox: Sandbox, kube: KubeClient, temporal: Client, held: AsyncExitStack
+    ) -> None:
+        self.sandbox, self.kube, self.temporal, self._held = sandbox, kube, temporal, held
+        self.gauges = Gauges(sandbox, temporal)
+
+    def enter(self, contender: str, namespace: str | None = None, *flags: str) -> Service:
+        """Start a contender. Its installation is its name."""
+        scope = [f"--namespace={namespace}"] if namespace else []
+        kopf = "run", "--standalone", "--quiet", "-m", "baselines.kopf_operator"
+        argv = {
+            SCRIPT: python_module("baselines.script", *filter(None, [namespace])),
+            KOPF: python_module("kopf", *kopf, *(scope or ["--all-namespaces"])),
+            POOLKEEPER: python_module("poolkeeper", "run", f"--installation={POOLKEEPER}", *scope),
+        }[contender]
+        env = {"PYTHONPATH": str(Path(__file__).parent)}
+        service = self.sandbox.spawn(contender, [*argv, *flags], env)
+        self._held.callback(service.kill)
+        self.gauges.services[contender] = service
+        return service
+
+    async def enter_all(self, contenders: Iterable[str]) -> None:
+        """Each keeps the namespace of its name."""
+        for name in contenders:
+            await self.make_namespace(name)
+            self.enter(name, name)
+
+    async def make_namespace(self, name: str) -> None:
+        await self.kube.create(NAMESPACE, None, {"metadata": {"name": name}})
+        with suppress(KubeError):  # Its controller may be quicker.
+            await self.kube.create(SERVICE_ACCOUNT, name, {"metadata": {"name": "default"}})
+
+    async def make_pool(self, namespace: str, name: str, replicas: int, **spec: object) -> None:
+        spec = {"replicas": replicas, "version": "v1", "template": HOLLOW, **spec}
+        await self.kube.create(WORKER_POOL, namespace, {"metadata": {"name": name}, "spec": spec})
+
+    async def until_ready(self, namespace: str, name: str, replicas: int) -> float:
+        return await self.ready.until(lambda: self.ready.facts.get((namespace, name)) == replicas)
+
+    async def watch(
+        self, kind: Kind, fact: Callable[[Json], T | None], namespace: str = "", labels: str = ""
+    ) -> Tally[T]:
+        tally = Tally(fact)
+        task = asyncio.create_task(Watch(self.kube, kind, namespace or None, tally, labels).run())
+        self._held.callback(task.cancel)
+        await tally.open.wait()
+        return tally
+
+    async def crew(self, namespace: str, name: str, replicas: int, **spec: object) -> "Crew":
+        """Make a pool, and return when it is Ready."""
+        active = await self.watch(WORKER, _pod_if_active, namespace, f"{marks.POOL}={name}")
+        await self.make_pool(namespace, name, replicas, **spec)
+        crew = Crew(self, PoolRef(POOLKEEPER, namespace, name), replicas, active)
+        await crew.until_whole()
+        return crew
+
+
+class Crew:
+    """A pool whose pods are to be deleted."""
+
+    def __init__(self, arena: Arena, ref: PoolRef, size: int, active: Tally[str]) -> None:
+        self._arena, self.ref, self.size, self.active = arena, ref, size, active
+
+    async def until_whole(self) -> None:
+        await self.active.until(lambda: len(self.active.facts) == self.size)
+        await self._arena.until_ready(self.ref.namespace, self.ref.name, self.size)
+
+    def oldest(self) -> tuple[str, str]:
+        """The UID and the name of an Active worker's pod."""
+        (_, uid), pod = next(iter(self.active.facts.items()))
+        return uid, pod
+
+    async def delete_pod(self, uid: str, pod: str, grace_seconds: int | None = None) -> None:
+        kube = self._arena.kube
+        await kube.delete(POD, self.ref.namespace, pod, uid=uid, grace_seconds=grace_seconds)
+
+    async def until_out_of_service(self, uid: str) -> float:
+        return await self.active.until(lambda: (self.ref.namespace, uid) not in self.active.facts)
+
+
+@asynccontextmanager
+async def arena() -> AsyncIterator[Arena]:
+    async with AsyncExitStack() as held:
+        sandbox = held.enter_context(running_sandbox())
+        kube = await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench")
+        await held.enter_async_context(kube)
+        made = Arena(sandbox, kube, await Client.connect(sandbox.temporal_address), held)
+        made.ready = await made.watch(WORKER_POOL, _size_if_ready)
+        yield made
+
+
+def _key(obj: Json) -> tuple[str, str]:
+    return obj["metadata"]["namespace"], obj["metadata"]["name"]
+
+
+def _size_if_ready(pool: Json) -> int | None:
+    status = pool.get("status", {})
+    ready = any((c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ()))
+    return status["readyReplicas"] if ready else None
+
+
+def _pod_if_active(worker: Json) -> str | None:
+    return worker["spec"]["podName"] if worker["spec"]["state"] == "Active" else None

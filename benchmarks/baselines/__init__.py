@@ -1,0 +1,1 @@
+"""What Poolkeeper is compared with: the same writes, made with no workflow in between."""

@@ -1,0 +1,57 @@
+"""Pods are replaced at a steady rate for a long time. Do memory and history stay bounded?"""
+
+import argparse
+import asyncio
+import itertools
+import statistics
+import time
+
+from arena import POOLKEEPER, arena
+from results import judge, keep
+
+POOLS, REPLICAS = 4, 25
+# Where the workflow continues as new at the latest, and what the batches under way may then add.
+_LONGEST_HISTORY = 8000 + 100
+_MOST_GROWTH = 5
+
+
+async def measure(minutes: float, per_second: float) -> None:
+    sizes: list[tuple[float, float]] = []
+    async with arena() as ring:
+        await ring.enter_all([POOLKEEPER])
+        crews = [await ring.crew(POOLKEEPER, f"crew-{n}", REPLICAS) for n in range(POOLS)]
+        started = time.monotonic()
+        for crew in itertools.cycle(crews):
+            if (elapsed := time.monotonic() - started) > minutes * 60:
+                break
+            sizes.append((elapsed / 60, ring.gauges.megabytes(POOLKEEPER)))
+            await crew.until_whole()
+            uid, pod = crew.oldest()
+            await crew.delete_pod(uid, pod)
+            await crew.until_out_of_service(uid)
+            await asyncio.sleep(started + len(sizes) / per_second - time.monotonic())
+        runs = [run for crew in crews for run in await ring.gauges.runs(crew.ref)]
+
+    def megabytes(third: int) -> float:
+        return statistics.median(mb for minute, mb in sizes if 3 * minute // minutes == third)
+
+    print(
+        f"{len(sizes)} pods replaced in {minutes:g} minutes, by {len(runs)} runs of {POOLS} pools"
+    )
+    print(f"  memory in each third: {', '.join(f'{megabytes(n):.0f} MB' for n in range(3))}")
+    judge(
+        "growth from the second to the last",
+        100 * (megabytes(2) / megabytes(1) - 1),
+        _MOST_GROWTH,
+        "%",
+    )
+    judge("events in the longest history", max(map(len, runs)), _LONGEST_HISTORY)
+    keep("soak", {"megabytes": sizes})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--per-second", type=float, default=2, help="pods to replace")
+    options = parser.parse_args()
+    asyncio.run(measure(options.minutes, options.per_second))

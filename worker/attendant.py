@@ -1,0 +1,198 @@
+"""Telling one pool's workflow to look again, when and only when there is something to do."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from poolkeeper.activities import metrics, tracing
+from poolkeeper.activities.briefings import Briefing
+from poolkeeper.activities.world import World
+from poolkeeper.api.names import PoolRef, task_queue
+from poolkeeper.plan.overview import Phase
+from poolkeeper.plan.plan import Agenda, Plan
+from poolkeeper.plan.triage import triage
+from poolkeeper.plan.view import Pool, View
+from poolkeeper.worker.collectors import Collectors
+from poolkeeper.worker.pollers import Pollers
+from poolkeeper.worker.reactions import Stopwatch
+from poolkeeper.worker.reminder import Reminder
+from poolkeeper.worker.roll_call import RollCall
+from poolkeeper.worker.searchable import first_attributes
+from poolkeeper.worker.stand_in import stand_in_for_workflow
+from poolkeeper.worker.stuck_runs import StuckRuns
+from poolkeeper.worker.turnstile import Ticket, Turnstile
+from poolkeeper.worker.watchers import Watchers
+from poolkeeper.workflows.pool import WorkerPoolWorkflow
+
+_SIGNAL_TIMEOUT = 2.0
+_SIGNALS_AT_ONCE = 32
+_STALLED_AFTER = 3.0
+# The first change is signalled at once. What follows it within this time is looked at as one.
+_COALESCE_SECONDS = 0.1
+# How long other changes than a deletion may go unplanned: while the workflow is at work, and so
+# looking for itself, and while the pool is in line.
+_AT_WORK_SECONDS, _IN_LINE_SECONDS = 0.5, 2.0
+
+
+@dataclass
+class Desk:
+    """What all attendants share."""
+
+    world: World
+    temporal: Client
+    watchers: Watchers
+    pollers: Pollers
+    roll_call: RollCall
+    stuck_runs: StuckRuns
+    turnstile: Turnstile = field(default_factory=Turnstile)
+    signalling: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_SIGNALS_AT_ONCE)
+    )
+
+
+class Attendant:
+    """Runs the planner on the cache, whenever that changes."""
+
+    def __init__(self, desk: Desk, ref: PoolRef) -> None:
+        self._desk, self._world, self._ref = desk, desk.world, ref
+        self._changed, self._hurried = asyncio.Event(), asyncio.Event()
+        self._stopwatch, self._reminder = Stopwatch(), Reminder()
+        self._collectors = Collectors(desk.temporal, desk.world, ref)
+        self._ticket = Ticket(desk.turnstile, self.hurry)
+
+    def note_change(self) -> None:
+        self._stopwatch.note_event()
+        self._changed.set()
+
+    def hurry(self) -> None:
+        self._hurried.set()
+        self._changed.set()
+
+    def note_idle_workflow(self) -> None:
+        if self._ticket.called:
+            self._ticket.hand_in()
+        self.hurry()
+
+    def leave(self) -> None:
+        self._ticket.hand_in()
+
+    async def until_settled(self) -> None:
+        while True:
+            await self._triage()
+            self._changed.clear()
+            self._hurried.clear()
+            started, view = time.monotonic(), self._world.cached(self._ref)
+            result = await self._plan(view)
+            since, planning = self._stopwatch.note_plan(result), time.monotonic() - started
+            admitted, signalled = self._is_admitted(result), False
+            if admitted:
+                agenda = result.agenda()
+                self._desk.stuck_runs.attend(self._ref, result)
+                signalled = await self._brief(view, agenda, since)
+            if not result.loading:
+                await self._collectors.attend(result.owed_lanes())
+
+            # However large the pool, planning it takes no more than a third of the time.
+            await asyncio.sleep(max(_COALESCE_SECONDS if signalled else 0, 2 * planning))
+            if not admitted:
+                await wait(self._hurried, _IN_LINE_SECONDS)
+                await self._changed.wait()
+            elif not await self._await_change(result, agenda):
+                return
+
+    async def _triage(self) -> None:
+        """A workflow at rest hears of a dying pod before the whole pool is planned."""
+        if self._hurried.is_set() and not self._world.briefings.of(self._ref).agenda.batches:
+            view = self._world.cached(self._ref)
+            if (urgent := triage(view, datetime.now(UTC))).steps:
+                await self._brief(view, urgent.agenda(), self._stopwatch.note_plan(urgent))
+                await asyncio.sleep(_COALESCE_SECONDS)
+
+    async def _plan(self, view: View) -> Plan:
+        desk, ref, result = self._desk, self._ref, await self._world.planning.recent(view)
+        if (isinstance(view.pool, Pool) and view.pool.is_routed) or desk.pollers.is_polling(ref):
+            desk.pollers.attend(ref, result.poll_every)
+        if any(fault.reason in ("UnknownKind", "KindNotAllowed") for fault in result.faults):
+            desk.watchers.want_kinds()
+        if result.finished:
+            metrics.forget(ref)
+        awaited = result.steps or result.debts or result.poll_every is not None
+        desk.roll_call.attend(view, eager=bool(awaited))
+        return result
+
+    def _is_admitted(self, result: Plan) -> bool:
+        if not result.steps:
+            self._ticket.hand_in()
+        elif result.faults or result.debts or self._reminder.failing_for():
+            self._ticket.make_room()
+        elif result.can_wait:
+            return self._ticket.enter()
+        return True
+
+    async def _brief(self, view: View, agenda: Agenda, since: float) -> bool:
+        """Signal if the workflow may not know of this. Either way it counts as known afterwards."""
+        briefings, reminder = self._world.briefings, self._reminder
+        if agenda.finished:
+            briefing, news = Briefing(), briefings.forget(self._ref)
+        else:
+            briefing = briefings.kept(self._ref)
+            news = briefing.lacks(agenda)
+        reminder.note_plan(agenda != briefing.agenda, briefing.observed_at)
+        briefing.note_plan(agenda)
+        if not (news or reminder.is_due(agenda)):
+            return False
+        briefing.signalled = bool(agenda.batches)
+        with tracing.work("signal", self._ref, since=since):
+            error = await self._signal(view, agenda)
+        briefing.signalled &= error is None
+        reminder.note_signal(news, error)
+        if reminder.failing_for() >= _STALLED_AFTER:
+            await stand_in_for_workflow(self._world, self._ref, reminder.error)
+        return True
+
+    async def _signal(self, view: View, agenda: Agenda) -> str | None:
+        """Returns the error, if any."""
+        tracing.note({"poolkeeper.plan": agenda.summary})
+        ref, is_new = self._ref, isinstance(view.pool, Pool) and not view.pool.status.workflow_id
+        try:
+            async with self._desk.signalling, asyncio.timeout(_SIGNAL_TIMEOUT):
+                await self._desk.temporal.start_workflow(
+                    WorkerPoolWorkflow.run,
+                    ref,
+                    id=ref.workflow_id,
+                    task_queue=task_queue(ref.installation),
+                    # That spares the new run an update of them, which is an action of its own.
+                    search_attributes=(
+                        first_attributes(self._world, ref, Phase.PROGRESSING) if is_new else None
+                    ),
+                    start_signal="reconcile",
+                    start_signal_args=[agenda.summary, *filter(None, [tracing.handle()])],
+                    rpc_timeout=timedelta(seconds=_SIGNAL_TIMEOUT),
+                )
+        except (RPCError, TimeoutError) as error:
+            tracing.fail("TemporalUnreachable")
+            return str(error) or "no answer"
+        return None
+
+    async def _await_change(self, result: Plan, agenda: Agenda) -> bool:
+        """False if the pool is settled."""
+        if self._world.briefings.of(self._ref).is_at_work:
+            await wait(self._hurried, _AT_WORK_SECONDS)
+        debts = self._collectors.seconds_left()
+        waits = self._reminder.seconds_left(agenda), None if result.loading else debts
+        timeout = min((seconds for seconds in waits if seconds is not None), default=None)
+        if timeout is None and debts is None and not self._changed.is_set():
+            return False
+        await wait(self._changed, timeout)
+        return True
+
+
+async def wait(event: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

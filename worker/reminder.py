@@ -1,0 +1,47 @@
+"""When to signal again although nothing has changed: the workflow may have been terminated, or
+have looked through a replica that lags."""
+
+import time
+from datetime import UTC, datetime
+
+from poolkeeper.plan.plan import Agenda
+
+_FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
+
+
+class Reminder:
+    def __init__(self) -> None:
+        self._delay = _FIRST_REMINDER
+        self._due = time.monotonic() + self._delay
+        self._failing_since: float | None = None
+        self.error = ""
+
+    def is_due(self, agenda: Agenda) -> bool:
+        return bool(agenda.batches) and time.monotonic() >= self._due
+
+    def note_plan(self, changed: bool, observed_at: float) -> None:
+        if changed:
+            self._delay = _FIRST_REMINDER
+            self._due = min(self._due, time.monotonic() + self._delay)
+        # A workflow that has only just looked is alive, and needs no reminder.
+        self._due = max(self._due, observed_at + _FIRST_REMINDER)
+
+    def note_signal(self, news: bool, error: str | None) -> None:
+        now = time.monotonic()
+        self._delay = _FIRST_REMINDER if news else min(self._delay * 2, _LAST_REMINDER)
+        if error is None:
+            self._failing_since = None
+        else:
+            self._failing_since, self.error = self._failing_since or now, error
+            self._delay = min(0.5 + self.failing_for() / 4, _LAST_RETRY)
+        self._due = now + self._delay
+
+    def failing_for(self) -> float:
+        return 0 if self._failing_since is None else time.monotonic() - self._failing_since
+
+    def seconds_left(self, agenda: Agenda) -> float | None:
+        """None if the pool is settled."""
+        waits = [self._due - time.monotonic()] if agenda.batches else []
+        if agenda.wake_at is not None:
+            waits.append((agenda.wake_at - datetime.now(UTC)).total_seconds())
+        return min(waits, default=None)
