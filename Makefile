@@ -38,10 +38,10 @@ format: $(INSTALLED)
 manifests: $(INSTALLED)
 	$(BIN)/python -m poolkeeper.api.manifests deploy
 
-BENCHMARKS ?= drain_latency routing one_shot claims remote_deletion
+BENCHMARKS ?= reaction burst fleet large_pool soak actions chart routing one_shot claims remote_deletion
 
 bench: $(INSTALLED)
-	for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py $(ARGS) || exit; done
 
 # Installs the last commit as a user would, from a wheel and from a git URL, and runs the demo.
 test-install:

@@ -151,8 +151,18 @@ class World:
         for found in () if isinstance(known, Unknown) else known.values():
             refs |= self.remotes.holders(found)
         for shared in [ref for ref in refs if ref.name == EVERY_POOL]:
-            refs = refs - {shared} | self._holders(shared)
+            refs = refs - {shared} | self._registry_holders(shared)
         return sorted(ref for ref in refs if namespace in (None, ref.namespace))
+
+    def holders(self, namespace: str, finalizers: Iterable[str]) -> set[PoolRef]:
+        """Whose those are, among our pools. Without a namespace they are a WorkerCluster's."""
+        refs = (
+            PoolRef.holding(self.installation, namespace, finalizer)
+            if namespace
+            else PoolRef.holding_cluster(self.installation, finalizer)
+            for finalizer in finalizers
+        )
+        return {ref for ref in refs if ref and self.pools.covers(ref.namespace)}
 
     def forget_unused_secrets(self) -> None:
         if self.secrets.watched and not self.unwatched():
@@ -161,13 +171,12 @@ class World:
             by_pools = {(view.ref.namespace, name) for view in views for name in view.secrets}
             self.secrets.keep_only(by_pools | self.rosters.secrets_in_use())
 
-    def _holders(self, shared: PoolRef) -> set[PoolRef]:
+    def _registry_holders(self, shared: PoolRef) -> set[PoolRef]:
         """The pools whose finalizer is on a registry in that namespace."""
         found = self.registries.cached(shared)
         registries = () if isinstance(found, Unknown) else found.values()
         holds = {finalizer for registry in registries for finalizer in registry.finalizers}
-        refs = (replace(shared, name=hold.partition("/")[2]) for hold in holds)
-        return {ref for ref in refs if ref.hold in holds}
+        return self.holders(shared.namespace, holds)
 
     def _own(self) -> list[Collection[Any]]:
         return [self.pools, self.registries, self._workers.collection]

@@ -12,6 +12,7 @@ from results import show_counts
 
 from poolkeeper.api.kinds import WORKER, WORKER_POOL
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.steps import count
 
 
 class Bill:
@@ -47,14 +48,19 @@ async def live_a_life(ring: Arena, bill: Bill, name: str, replicas: int) -> None
         await crew.until_whole()
 
 
-async def measure(samples: int) -> None:
+async def measure(samples: int, operators: int) -> None:
     async with arena() as ring:
-        await ring.enter_all([POOLKEEPER])
+        await ring.make_namespace(POOLKEEPER)
+        for _ in range(operators):
+            ring.enter(POOLKEEPER)
+        await ring.crew(POOLKEEPER, "first", 1)
         for replicas in (10, 100):
             bill = Bill(ring)
             for n in range(samples):
                 await live_a_life(ring, bill, f"crew-{replicas}-{n}", replicas)
-            print(f"A pool of {replicas}, as a mean of {samples}")
+            print(
+                f"A pool of {replicas}, as a mean of {samples}, with {count(operators, 'operator')}"
+            )
             for what, actions in bill.actions.items():
                 total = f"{actions.total() / samples:.0f} actions"
                 heading = f"{what}: {bill.events[what] / samples:.0f} events, {total}"
@@ -64,4 +70,6 @@ async def measure(samples: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=3)
-    asyncio.run(measure(parser.parse_args().samples))
+    samples = parser.parse_args().samples
+    for operators in (1, 2):
+        asyncio.run(measure(samples, operators))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Set
 from contextvars import Context
 from datetime import timedelta
 from typing import NoReturn
@@ -26,14 +27,15 @@ class Signaller:
         async with self._group:
             self._group.create_task(self._desk.stuck_runs.run())
             listeners.pool_changed, listeners.all_changed = self._on_change, self._sweep_due.set
-            listeners.pool_lost_something = self._on_loss
+            listeners.pool_lost_something, listeners.holds_changed = self._on_loss, self._on_holds
             self._world.briefings.on_idle = self._on_idle
             self._world.briefings.others_wait = self._desk.turnstile.is_crowded
             try:
                 while True:
                     await self._sweep()
             finally:
-                listeners.pool_changed = lambda _: None
+                listeners.pool_changed = lambda _key: None
+                listeners.holds_changed = lambda _namespace, _finalizers: None
 
     async def _sweep(self) -> None:
         """Look at every pool, and at whatever is ours and has none."""
@@ -52,6 +54,10 @@ class Signaller:
         if name == EVERY_POOL and namespace:
             self._world.rosters.in_namespace(namespace)
         for ref in self._world.refs(namespace or None) if name == EVERY_POOL else one:
+            self._look_at(ref)
+
+    def _on_holds(self, namespace: str, finalizers: Set[str]) -> None:
+        for ref in self._world.holders(namespace, finalizers):
             self._look_at(ref)
 
     def _on_loss(self, key: Key) -> None:

@@ -63,6 +63,7 @@ class Remotes:
         sweeping = Listeners(
             pool_changed=lambda _: listeners.all_changed(),
             all_changed=lambda: listeners.all_changed(),
+            holds_changed=lambda *change: listeners.holds_changed(*change),
         )
         source = Source(WORKER_CLUSTER, read_cluster, shared=True, namespaced=False)
         self.objects = Collection(client, source, (), sweeping)

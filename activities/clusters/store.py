@@ -1,14 +1,15 @@
 """The trimmed copy of one watched collection, indexed by pool."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.clusters.readers import pool_name
 from poolkeeper.api.kinds import WORKER_POOL, Json, Kind
-from poolkeeper.plan.view import Seen, Unknown
+from poolkeeper.plan.limits import is_full
+from poolkeeper.plan.view import Held, Seen, Unknown
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,8 @@ class Listeners:
     pool_changed: Callable[[Key], None] = lambda _: None
     pool_lost_something: Callable[[Key], None] = lambda _: None
     """Follows `pool_changed` if the object is gone or going."""
+    holds_changed: Callable[[str, Set[str]], None] = lambda _namespace, _finalizers: None
+    """Instead of `pool_changed`, if a shared object has only gained or lost those finalizers."""
     all_changed: Callable[[], None] = lambda: None
     stores_changed: Callable[[], None] = lambda: None
     reconnected: Callable[[Kind], None] = lambda _: None
@@ -98,7 +101,13 @@ class Store(Generic[T]):
         self._index, self._position = fresh, _number(page)
 
     def put(self, obj: Json) -> None:
-        self._announce(obj, self._index.put(obj), "deletionTimestamp" in obj["metadata"])
+        before = self._index.get(key := _key(obj))
+        pools = self._index.put(obj)
+        # Every pool puts a finalizer on what it shares. To wake all for each would be quadratic.
+        if holds := _mere_holds(before, self._index.get(key)):
+            self._listeners.holds_changed(key[0], holds)
+            pools = set()
+        self._announce(obj, pools, "deletionTimestamp" in obj["metadata"])
 
     def remove(self, obj: Json) -> None:
         self._announce(obj, self._index.remove(obj), True)
@@ -165,6 +174,14 @@ class _Index(Generic[T]):
             if not table.get(pool):
                 table.pop(pool, None)
         return {pool}
+
+
+def _mere_holds(before: Seen | None, after: Seen | None) -> Set[str]:
+    """The finalizers that have come or gone, if that concerns none but their owners."""
+    if not (isinstance(before, Held) and isinstance(after, Held)) or is_full(before):
+        return set()
+    same = replace(before, finalizers=after.finalizers) == after
+    return set(before.finalizers) ^ set(after.finalizers) if same else set()
 
 
 def _key(obj: Json) -> Key:

@@ -51,6 +51,11 @@ class PoolRef:
         return f"{self.namespace}.{self.hold}"
 
     @classmethod
+    def holding(cls, installation: str, namespace: str, finalizer: str) -> "PoolRef | None":
+        ref = cls(installation, namespace, finalizer.partition("/")[2])
+        return ref if ref.hold == finalizer else None
+
+    @classmethod
     def holding_cluster(cls, installation: str, finalizer: str) -> "PoolRef | None":
         ref = cls(installation, finalizer.partition(".")[0], finalizer.partition("/")[2])
         return ref if ref.cluster_hold == finalizer else None

@@ -62,11 +62,15 @@ def abridged(applied: Mapping[str, Receipt], inventory: Inventory) -> dict[str, 
 
 def has_room_for_hold(plan: Plan, kind: str, target: Held) -> bool:
     """Each pool that uses a cluster, registry or Secret puts a finalizer on it."""
-    if sum(map(len, target.finalizers)) < ROOM_FOR_FINALIZERS:
+    if not is_full(target):
         return True
     message = f"{kind} {target.name} has as many pools as it can take; make another for this one"
     plan.fault(_EXCEEDED, message)
     return False
+
+
+def is_full(target: Held) -> bool:
+    return sum(map(len, target.finalizers)) >= ROOM_FOR_FINALIZERS
 
 
 def _cost(key: str) -> int:

@@ -1,0 +1,33 @@
+"""More pools than may work at once."""
+
+import asyncio
+
+from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_REGISTRY
+from poolkeeper.sandbox.node.names import IGNORE
+from support.pools import also_on_valkey
+from support.waiting import eventually
+
+CROWD = 12
+
+
+@also_on_valkey
+async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(site, registry_type):
+    settled = await site.settled_pool()
+    (pod,) = await settled.pods()
+    await site.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
+
+    held = site.proxy.hold("patch", CONFIG_MAP.plural)
+    crowd = [await site.pool(f"crowd-{n}") for n in range(CROWD)]
+
+    async def turns_are_taken():
+        return held.fired >= 8
+
+    await eventually(turns_are_taken)
+    await site.delete(POD, pod)
+    await settled.in_state(pod, "Draining")
+    held.lift()
+    await asyncio.gather(*(pool.ready() for pool in crowd))
+    await site.delete(POD, pod, grace_seconds=0)
+    if registry_type == "redis":
+        holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
+        assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}

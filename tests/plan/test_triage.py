@@ -1,0 +1,34 @@
+"""What is urgent. That triage finds nothing but what is planned, the model checks throughout."""
+
+from dataclasses import replace
+
+import pytest
+
+from poolkeeper.plan.steps import Drain
+from poolkeeper.plan.triage import triage
+from poolkeeper.plan.view import Unknown
+from support.model.world import Model
+
+
+def with_a_dying_pod(**options):
+    model = Model(replicas=3, **options).settle()
+    name, pod = min(model.pods.items())
+    model.pods[name] = replace(pod, gone_by=model.now)
+    return model, pod
+
+
+@pytest.mark.parametrize("registry", ["", "redis"])
+def test_a_terminating_pod_is_found_and_does_not_wait_its_turn(registry):
+    model, pod = with_a_dying_pod(registry=registry)
+    assert triage(model.view(), model.now).steps == [Drain(model.records[pod.uid], dying=True)]
+    assert not model.plan().can_wait
+
+
+@pytest.mark.parametrize("unknown", ["pool", "pods", "replica_sets", "records"])
+def test_it_finds_nothing_on_a_partial_view(unknown):
+    model, _ = with_a_dying_pod()
+    assert triage(model.view(**{unknown: Unknown()}), model.now).steps == []
+
+
+def test_a_new_pool_can_wait():
+    assert Model().plan().can_wait

@@ -1,0 +1,35 @@
+"""Whom a change to a shared object wakes."""
+
+import pytest
+
+from poolkeeper.activities.clusters.readers import read_secret
+from poolkeeper.activities.clusters.store import EVERY_POOL, Listeners, Source, Store
+from poolkeeper.api.kinds import SECRET
+from poolkeeper.plan.limits import ROOM_FOR_FINALIZERS
+
+EVERYONE = [("team", EVERY_POOL)]
+
+
+def secret(finalizers, token="YQ=="):
+    metadata = {"namespace": "team", "name": "s", "uid": "u", "resourceVersion": "1"}
+    return {"metadata": metadata | {"finalizers": finalizers}, "data": {"token": token}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "woken"),
+    [
+        (secret(["a", "b"]), secret(["b", "c"]), [("team", {"a", "c"})]),
+        (secret(["a"]), secret(["a"]), []),
+        (secret(["a"]), secret(["a", "b"], token="Yg=="), EVERYONE),
+        (secret(["a" * ROOM_FOR_FINALIZERS]), secret([]), EVERYONE),
+    ],
+    ids=["holds", "nothing", "content", "room at last"],
+)
+def test_a_finalizer_wakes_only_its_owner(before, after, woken):
+    heard = []
+    listeners = Listeners(heard.append, holds_changed=lambda *change: heard.append(change))
+    store = Store(Source(SECRET, read_secret, shared=True), listeners)
+    store.put(before)
+    heard.clear()
+    store.put(after)
+    assert heard == woken

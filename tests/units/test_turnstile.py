@@ -1,0 +1,32 @@
+"""Which pools may begin work that can wait."""
+
+import asyncio
+
+from poolkeeper.worker.turnstile import Ticket, Turnstile
+
+
+def tickets(turnstile, names):
+    calls = []
+    return calls, [Ticket(turnstile, lambda name=name: calls.append(name)) for name in names]
+
+
+async def test_pools_are_called_in_order_as_others_leave():
+    turnstile = Turnstile(at_once=2, longest_turn=3600)
+    calls, (a, b, c, d, e) = tickets(turnstile, "abcde")
+    assert [t.enter() for t in (a, b, c, d, e, c)] == [True, True, False, False, False, False]
+
+    d.hand_in()
+    a.hand_in()
+    assert not a.enter()
+    b.make_room()
+    assert b.enter() and turnstile.is_crowded()
+    c.hand_in()
+    assert calls == [*"abcea"] and not turnstile.is_crowded()
+
+
+async def test_a_slow_pool_loses_its_place_but_carries_on():
+    turnstile, called = Turnstile(at_once=1, longest_turn=0), asyncio.Event()
+    slow, next_ = Ticket(turnstile, lambda: None), Ticket(turnstile, called.set)
+    assert slow.enter() and not next_.enter()
+    await called.wait()
+    assert slow.enter() and next_.enter()
