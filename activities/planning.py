@@ -1,7 +1,9 @@
 """Running the planner no more often than need be, and so that no pool keeps another waiting."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from poolkeeper.api.names import PoolRef
@@ -16,32 +18,47 @@ _GOOD_FOR = timedelta(milliseconds=100)
 _POOLS_REMEMBERED = 16
 
 
+@dataclass(frozen=True)
+class _Made:
+    view: View
+    plan: Plan
+    cpu_seconds: float
+
+
 class Planning:
     def __init__(self) -> None:
-        self._recent: dict[PoolRef, tuple[View, Plan]] = {}
+        self._recent: dict[PoolRef, _Made] = {}
         # A second thread would add no speed, and leave the event loop less of the interpreter.
         self._aside = ThreadPoolExecutor(1, thread_name_prefix="planner")
 
     async def fresh(self, view: View) -> Plan:
-        """A view is a snapshot and the planner is pure, so another thread can run it."""
-        pods = (cluster.pods for cluster in view.clusters.values())
-        if sum(len(found) for found in pods if not isinstance(found, Unknown)) < _LARGE:
-            return _plan(view)
-        return await asyncio.get_running_loop().run_in_executor(self._aside, _plan, view)
+        return (await self._make(view)).plan
 
     async def recent(self, view: View) -> Plan:
         """The watchers, the workflow and an activity all ask within moments. None may change it."""
-        seen, result = self._recent.pop(view.ref, (None, None))
-        if result is None or seen != view or not _still_holds(result):
-            result = await self.fresh(view)
-        self._recent[view.ref] = view, result
+        made = self._recent.pop(view.ref, None)
+        if made is None or not _still_holds(made.plan) or made.view != view:
+            made = await self._make(view)
+        self._recent[view.ref] = made
         if len(self._recent) > _POOLS_REMEMBERED:
             del self._recent[next(iter(self._recent))]
-        return result
+        return made.plan
+
+    def cpu_seconds(self, ref: PoolRef) -> float:
+        """What the plan that `recent` has just given took to make."""
+        return made.cpu_seconds if (made := self._recent.get(ref)) else 0
+
+    async def _make(self, view: View) -> _Made:
+        """A view is a snapshot and the planner is pure, so another thread can run it."""
+        pods = (cluster.pods for cluster in view.clusters.values())
+        if sum(len(found) for found in pods if not isinstance(found, Unknown)) < _LARGE:
+            return _timed(view)
+        return await asyncio.get_running_loop().run_in_executor(self._aside, _timed, view)
 
 
-def _plan(view: View) -> Plan:
-    return plan(view, datetime.now(UTC))
+def _timed(view: View) -> _Made:
+    started = time.thread_time()
+    return _Made(view, plan(view, datetime.now(UTC)), time.thread_time() - started)
 
 
 def _still_holds(result: Plan) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from arena import POOLKEEPER, Arena, arena
+from arena import OPERATORS, POOLKEEPER, Arena, arena
 from reaction import time_drain
 from results import show_counts
 
@@ -48,18 +48,16 @@ async def live_a_life(ring: Arena, bill: Bill, name: str, replicas: int) -> None
         await crew.until_whole()
 
 
-async def measure(samples: int, operators: int) -> None:
+async def measure(samples: int) -> None:
     async with arena() as ring:
-        await ring.make_namespace(POOLKEEPER)
-        for _ in range(operators):
-            ring.enter(POOLKEEPER)
+        await ring.enter_all([POOLKEEPER])
         await ring.crew(POOLKEEPER, "first", 1)
         for replicas in (10, 100):
             bill = Bill(ring)
             for n in range(samples):
                 await live_a_life(ring, bill, f"crew-{replicas}-{n}", replicas)
             print(
-                f"A pool of {replicas}, as a mean of {samples}, with {count(operators, 'operator')}"
+                f"A pool of {replicas}, as a mean of {samples}, with {count(OPERATORS, 'operator')}"
             )
             for what, actions in bill.actions.items():
                 total = f"{actions.total() / samples:.0f} actions"
@@ -70,6 +68,4 @@ async def measure(samples: int, operators: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=3)
-    samples = parser.parse_args().samples
-    for operators in (1, 2):
-        asyncio.run(measure(samples, operators))
+    asyncio.run(measure(parser.parse_args().samples))

@@ -1,6 +1,7 @@
 """A sandbox in which Poolkeeper and the baselines keep pools, and a user who watches them."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -18,10 +19,13 @@ from poolkeeper.api.kinds import NAMESPACE, POD, WORKER, WORKER_POOL, Json, Kind
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.processes import python_module
-from poolkeeper.sandbox.stack import Sandbox, Service
+from poolkeeper.sandbox.stack import Sandbox
 from poolkeeper.worker.watch import Watch
 
 SCRIPT, KOPF, POOLKEEPER = CONTENDERS = "script", "kopf", "poolkeeper"
+
+OPERATORS = int(os.environ.get("OPERATORS", "1"))
+"""Poolkeeper's replicas."""
 
 T = TypeVar("T")
 
@@ -76,8 +80,8 @@ class Arena:
         self.sandbox, self.kube, self.temporal, self._held = sandbox, kube, temporal, held
         self.gauges = Gauges(sandbox, temporal)
 
-    def enter(self, contender: str, namespace: str | None = None, *flags: str) -> Service:
-        """Start a contender. Its installation is its name."""
+    def enter(self, contender: str, namespace: str | None = None, *flags: str) -> None:
+        """Start a contender, with `flags` for its first replica. Its installation is its name."""
         scope = [f"--namespace={namespace}"] if namespace else []
         kopf = "run", "--standalone", "--quiet", "-m", "baselines.kopf_operator"
         argv = {
@@ -86,10 +90,12 @@ class Arena:
             POOLKEEPER: python_module("poolkeeper", "run", f"--installation={POOLKEEPER}", *scope),
         }[contender]
         env = {"PYTHONPATH": str(Path(__file__).parent)}
-        service = self.sandbox.spawn(contender, [*argv, *flags], env)
-        self._held.callback(service.kill)
-        self.gauges.services[contender] = service
-        return service
+        others = (f"{contender}-{n + 1}" for n in range(1, OPERATORS) if contender == POOLKEEPER)
+        for name, own_flags in ((contender, flags), *((other, ()) for other in others)):
+            service = self.gauges.services[name] = self.sandbox.spawn(
+                name, [*argv, *own_flags], env
+            )
+            self._held.callback(service.kill)
 
     async def enter_all(self, contenders: Iterable[str]) -> None:
         """Each keeps the namespace of its name."""

@@ -23,6 +23,8 @@ async def create(ring: Arena, contender: str, refs: list[PoolRef]) -> dict[str, 
     await ring.until_ready("default", "first", 1)
     await gauges.until_idle()
 
+    at_first = gauges.megabytes(contender)
+
     async def make() -> None:
         while queue:
             ref = queue.pop()
@@ -35,14 +37,15 @@ async def create(ring: Arena, contender: str, refs: list[PoolRef]) -> dict[str, 
     spent = gauges.cpu_seconds() - cpu
     await gauges.until_idle()
     megabytes, writes = gauges.megabytes(contender), await gauges.writes() - written
-    print(f"{len(refs)} new pools, to all Ready: {contender} {seconds:.1f} s, {megabytes:.0f} MB")
+    memory = f"from {at_first:.0f} to {megabytes:.0f} MB"
+    print(f"{len(refs)} new pools, to all Ready: {contender} {seconds:.1f} s, {memory}")
     show_counts("CPU seconds", spent)
     show_counts("writes for each pool", {kind: n / len(refs) for kind, n in writes.items()})
     if contender == POOLKEEPER:
         sample = refs[:: max(len(refs) // 50, 1)]
         actions = sum([await gauges.actions(ref) for ref in sample], Counter())
         show_counts("actions for each pool", {k: n / len(sample) for k, n in actions.items()})
-    return {"seconds": seconds, "megabytes": megabytes}
+    return {"seconds": seconds, "added megabytes": megabytes - at_first}
 
 
 async def rest(ring: Arena, refs: list[PoolRef], seconds: float) -> None:
@@ -108,10 +111,10 @@ async def measure(contenders: list[str], sizes: list[int], rest_seconds: float) 
     keep("fleet", figures)
     if not (ours := figures.get(POOLKEEPER)):
         return
-    print(f"{most} new pools")
+    print(f"{most} new pools, compared")
     if SCRIPT in figures:
         judge("over the floor", ours[most]["seconds"] / figures[SCRIPT][most]["seconds"], 2, "x")
-    for what in ("seconds", "megabytes") if fewest < most else ():
+    for what in ("seconds", "added megabytes") if fewest < most else ():
         judge(
             f"{what} over {fewest} pools'",
             ours[most][what] / ours[fewest][what],

@@ -29,6 +29,8 @@ async def time_beside_churn(ring: Arena, quiet: Crew, noisy: Crew, samples: int)
     churning, started = asyncio.create_task(churn(noisy, replaced)), time.monotonic()
     with ring.gauges.profile(POOLKEEPER, "churn"):
         seconds = [await time_drain(ring, quiet, on_idle_machine=False) for _ in range(samples)]
+    if churning.done() or len(replaced) < 2 * _CHURN_AT_ONCE:
+        raise RuntimeError("the large pool did not churn; take more samples")
     churning.cancel()
     print(
         f"The large pool replaced {len(replaced) / (time.monotonic() - started):.0f} pods a second"
@@ -68,6 +70,6 @@ async def measure(pods: int, samples: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=5000)
-    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--samples", type=int, default=120)
     options = parser.parse_args()
     asyncio.run(measure(options.pods, options.samples))

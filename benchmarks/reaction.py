@@ -7,7 +7,7 @@ import time
 from arena import CONTENDERS, KOPF, POOLKEEPER, Arena, Crew, Tally, arena
 from results import judge, judge_medians, keep, percentile, show_times
 
-from poolkeeper.api.kinds import CONFIG_MAP, POD
+from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
 
 SETTINGS = {"name": "settings", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": {}}}
@@ -26,6 +26,8 @@ async def time_drain(ring: Arena, crew: Crew, *, on_idle_machine: bool = True) -
     started = time.monotonic()
     await crew.delete_pod(uid, pod)
     elapsed = await drained - started
+    worker = await ring.kube.get(WORKER, crew.ref.namespace, uid)
+    assert worker and worker["spec"]["state"] == "Draining"
     await crew.delete_pod(uid, pod, grace_seconds=0)
     await crew.until_whole()
     return elapsed

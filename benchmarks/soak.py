@@ -12,7 +12,8 @@ from results import judge, keep
 POOLS, REPLICAS = 4, 25
 # Where the workflow continues as new at the latest, and what the batches under way may then add.
 _LONGEST_HISTORY = 8000 + 100
-_MOST_GROWTH = 5
+# Less than a leak of one object for each would show as.
+_MOST_KILOBYTES_FOR_A_POD = 1
 
 
 async def measure(minutes: float, per_second: float) -> None:
@@ -39,12 +40,10 @@ async def measure(minutes: float, per_second: float) -> None:
         f"{len(sizes)} pods replaced in {minutes:g} minutes, by {len(runs)} runs of {POOLS} pools"
     )
     print(f"  memory in each third: {', '.join(f'{megabytes(n):.0f} MB' for n in range(3))}")
-    judge(
-        "growth from the second to the last",
-        100 * (megabytes(2) / megabytes(1) - 1),
-        _MOST_GROWTH,
-        "%",
-    )
+    # The first third is left to caches and the allocator, to reach their working size.
+    warm = sizes[len(sizes) // 3 :]
+    slope, _ = statistics.linear_regression(range(len(warm)), [1000 * mb for _, mb in warm])
+    judge("growth for each pod since the first third", slope, _MOST_KILOBYTES_FOR_A_POD, " kB")
     judge("events in the longest history", max(map(len, runs)), _LONGEST_HISTORY)
     keep("soak", {"megabytes": sizes})
 

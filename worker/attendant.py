@@ -1,8 +1,8 @@
 """Telling one pool's workflow to look again, when and only when there is something to do."""
 
 import asyncio
-import time
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -34,9 +34,9 @@ _SIGNALS_AT_ONCE = 32
 _STALLED_AFTER = 3.0
 # The first change is signalled at once. What follows it within this time is looked at as one.
 _COALESCE_SECONDS = 0.1
-# How long other changes than a deletion may go unplanned: while the workflow is at work, and so
-# looking for itself, and while the pool is in line.
-_AT_WORK_SECONDS, _IN_LINE_SECONDS = 0.5, 2.0
+# While a pool is in line or its workflow at work, changes are looked at together for that long too.
+# With no worker registered, little can be urgent.
+_UNHURRIED_SECONDS = 1.0
 
 
 @dataclass
@@ -63,32 +63,39 @@ class Attendant:
         self._changed, self._hurried = asyncio.Event(), asyncio.Event()
         self._stopwatch, self._reminder = Stopwatch(), Reminder()
         self._collectors = Collectors(desk.temporal, desk.world, ref)
-        self._ticket = Ticket(desk.turnstile, self.hurry)
+        self._ticket = Ticket(desk.turnstile, self._hurry)
+        self._planning = desk.world.planning
+        self._triage: asyncio.Task[None] | None = None
 
     def note_change(self) -> None:
         self._stopwatch.note_event()
         self._changed.set()
 
-    def hurry(self) -> None:
-        self._hurried.set()
-        self._changed.set()
+    def note_loss(self) -> None:
+        """Triage runs beside the loop, which may be waiting for a large plan, or resting."""
+        if self._triage is None or self._triage.done():
+            self._triage = asyncio.create_task(self._signal_the_dying(), context=Context())
+        self._hurry()
 
     def note_idle_workflow(self) -> None:
         if self._ticket.called:
             self._ticket.hand_in()
-        self.hurry()
+        self._hurry()
 
     def leave(self) -> None:
         self._ticket.hand_in()
+        if self._triage:
+            self._triage.cancel()
 
     async def until_settled(self) -> None:
         while True:
-            await self._triage()
+            if self._triage:
+                await self._triage
             self._changed.clear()
             self._hurried.clear()
-            started, view = time.monotonic(), self._world.cached(self._ref)
+            view = self._world.cached(self._ref)
             result = await self._plan(view)
-            since, planning = self._stopwatch.note_plan(result), time.monotonic() - started
+            since, cost = self._stopwatch.note_plan(result), self._planning.cpu_seconds(self._ref)
             admitted, signalled = self._is_admitted(result), False
             if admitted:
                 agenda = result.agenda()
@@ -98,23 +105,28 @@ class Attendant:
                 await self._collectors.attend(result.owed_lanes())
 
             # However large the pool, planning it takes no more than a third of the time.
-            await asyncio.sleep(max(_COALESCE_SECONDS if signalled else 0, 2 * planning))
+            await asyncio.sleep(max(_COALESCE_SECONDS if signalled else 0, 2 * cost))
+            if not admitted or self._world.briefings.of(self._ref).is_at_work:
+                await wait(self._hurried, _COALESCE_SECONDS if view.records else _UNHURRIED_SECONDS)
             if not admitted:
-                await wait(self._hurried, _IN_LINE_SECONDS)
                 await self._changed.wait()
             elif not await self._await_change(result, agenda):
                 return
 
-    async def _triage(self) -> None:
-        """A workflow at rest hears of a dying pod before the whole pool is planned."""
-        if self._hurried.is_set() and not self._world.briefings.of(self._ref).agenda.batches:
+    def _hurry(self) -> None:
+        self._hurried.set()
+        self._changed.set()
+
+    async def _signal_the_dying(self) -> None:
+        """A workflow at rest hears of them before the whole pool is planned."""
+        if not self._world.briefings.of(self._ref).agenda.batches:
             view = self._world.cached(self._ref)
             if (urgent := triage(view, datetime.now(UTC))).steps:
-                await self._brief(view, urgent.agenda(), self._stopwatch.note_plan(urgent))
+                await self._brief(view, urgent.agenda(), self._stopwatch.note_part(urgent))
                 await asyncio.sleep(_COALESCE_SECONDS)
 
     async def _plan(self, view: View) -> Plan:
-        desk, ref, result = self._desk, self._ref, await self._world.planning.recent(view)
+        desk, ref, result = self._desk, self._ref, await self._planning.recent(view)
         if (isinstance(view.pool, Pool) and view.pool.is_routed) or desk.pollers.is_polling(ref):
             desk.pollers.attend(ref, result.poll_every)
         if any(fault.reason in ("UnknownKind", "KindNotAllowed") for fault in result.faults):
@@ -181,8 +193,6 @@ class Attendant:
 
     async def _await_change(self, result: Plan, agenda: Agenda) -> bool:
         """False if the pool is settled."""
-        if self._world.briefings.of(self._ref).is_at_work:
-            await wait(self._hurried, _AT_WORK_SECONDS)
         debts = self._collectors.seconds_left()
         waits = self._reminder.seconds_left(agenda), None if result.loading else debts
         timeout = min((seconds for seconds in waits if seconds is not None), default=None)

@@ -19,6 +19,13 @@ class Stopwatch:
         self._last_event = time.time()
         self._first_event = self._first_event or self._last_event
 
+    def note_part(self, plan: Plan) -> float:
+        """For a plan that says nothing of other steps. Returns the time of the last event."""
+        since = self._last_event or time.time()
+        for step in plan.steps:
+            self._called_for.setdefault((step.action, step.key), since)
+        return since
+
     def note_plan(self, plan: Plan) -> float:
         """Returns the time of the first event that this plan answers."""
         now = time.time()

@@ -62,7 +62,7 @@ class Signaller:
 
     def _on_loss(self, key: Key) -> None:
         if attendant := self._attendants.get(PoolRef(self._world.installation, *key)):
-            attendant.hurry()
+            attendant.note_loss()
 
     def _on_idle(self, ref: PoolRef) -> None:
         if attendant := self._attendants.get(ref):

@@ -137,7 +137,7 @@ class Course:
         if not pending.timed:
             self._set(waiting_since=None)
             return True
-        since = state.waiting_since
+        self.plan.on_the_clock, since = True, state.waiting_since
         if since is None or self.track.ready > state.most_ready:
             since = self.plan.now.replace(microsecond=0) + _TICK
         self._set(waiting_since=since, most_ready=max(state.most_ready, self.track.ready))

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import TypeVar
 
 from poolkeeper.api.names import PoolRef, digest
-from poolkeeper.plan.steps import URGENT, Action, Step, describe
+from poolkeeper.plan.steps import Action, Step, describe
 from poolkeeper.plan.view import Unknown
 
 S = TypeVar("S", bound=Step)
@@ -111,6 +111,8 @@ class Plan:
     """The pool is gone, and nothing is owed."""
     loading: bool = False
     """An input has not been read yet, so there is no status worth writing."""
+    on_the_clock: bool = False
+    """A rollout's deadline is running."""
     poll_every: timedelta | None = None
     """How often the registry is worth reading, if more often than at rest."""
     findings: dict[str, object] = field(default_factory=dict)
@@ -122,7 +124,7 @@ class Plan:
     @property
     def can_wait(self) -> bool:
         """Whether other pools may go first. One in trouble would only hold up the line."""
-        is_urgent = any(step.action in URGENT for step in self.steps)
+        is_urgent = self.on_the_clock or any(step.is_urgent for step in self.steps)
         return bool(self.steps) and not (is_urgent or self.faults or self.debts)
 
     def add(self, *steps: Step) -> None:

@@ -70,7 +70,7 @@ async def test_metrics_follow_a_pool_and_go_with_it(site):
     await reads(site, "repairs_total", 0, **ours)
     await reads(site, "watch_up", 1, kind="Pod", cluster="local")
     # These were done before anybody had asked for metrics.
-    await reads(site, "reaction_seconds_count", 3, action="register_workers")
+    assert await metric(site.operator, "reaction_seconds_count", action="apply_resources") >= 1
 
     settings = await site.get(CONFIG_MAP, "crew-settings")
     await site.delete(CONFIG_MAP, settings)

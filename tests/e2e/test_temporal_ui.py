@@ -153,8 +153,9 @@ async def _check_history(site, pool):
     assert "" not in phrases
 
     upserts = (e.upsert_workflow_search_attributes_event_attributes for e in events)
+    settings = events[0].workflow_execution_started_event_attributes, *upserts
     phases = [
-        f["PoolkeeperPhase"].data for u in upserts if (f := u.search_attributes.indexed_fields)
+        f["PoolkeeperPhase"].data for s in settings if (f := s.search_attributes.indexed_fields)
     ]
     assert len(phases) == len(list(groupby(phases))) >= 3
 

@@ -9,7 +9,7 @@ from poolkeeper.activities.clusters.store import Store
 from poolkeeper.activities.world import World
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan import inventory, records
+from poolkeeper.plan import inventory, records, triage
 from poolkeeper.plan.census import Member
 from poolkeeper.plan.plan import Agenda
 from poolkeeper.plan.steps import Deregister, Drain
@@ -62,6 +62,8 @@ def ip_check_before_deletion_check():
         if pod and not pod.address and record.state is WorkerState.UNREADY:
             return None
         return original(plan, pod, record, terms)
+
+    triage.judge = records.judge
 
 
 @bug("scale/slow-start/scale-deployments-crew-v1-to-2.1", promises.ONLY_ITS_OWN, "a running")

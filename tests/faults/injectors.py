@@ -99,7 +99,7 @@ class Fault:
             plurals.append("pods")
         excused = sum(kind in _OFFSPRING.get(plural, ()) for plural in plurals)
         if kind == RECORD:
-            excused += sum(call.label in _REGISTRATIONS for call in self._late)
+            excused += sum(c.label in _REGISTRATIONS and 0 < c.status < 300 for c in self._late)
             excused += self.fired and self._label in _ENROLMENT and self._is_on_github
         return excused
 
@@ -321,7 +321,7 @@ class OneFrozen(Fault, name="replica-frozen"):
             frozen.thaw()
 
     async def meanwhile(self, call):
-        if self._thawed and self.caller(call) is self._thawed:
+        if self._thawed and call.replica in (self._thawed, None):
             self._late.append(call)
 
 

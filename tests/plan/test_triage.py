@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.plan.steps import Drain
+from poolkeeper.plan.steps import Drain, Register
 from poolkeeper.plan.triage import triage
-from poolkeeper.plan.view import Unknown
+from poolkeeper.plan.view import Stage, Unknown
 from support.model.world import Model
 
 
@@ -32,3 +32,18 @@ def test_it_finds_nothing_on_a_partial_view(unknown):
 
 def test_a_new_pool_can_wait():
     assert Model().plan().can_wait
+
+
+def test_a_worker_that_turns_unready_cannot_wait():
+    model = Model().settle()
+    name, pod = min(model.pods.items())
+    model.pods[name] = replace(pod, stage=Stage.UNREADY)
+    assert model.plan().of(Register) and not model.plan().can_wait
+
+
+def test_a_rollout_cannot_wait_while_its_deadline_runs():
+    model = Model().settle()
+    model.edit(version="v2")
+    model.settle(start_pods=False)
+    model.run_node(True)
+    assert model.plan().of(Register) and not model.plan().can_wait

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -95,8 +96,9 @@ async def test_a_restart_of_the_control_plane_disturbs_no_pod(cluster, kube, pod
     await pods.create(hollow())
     before = await pods.until(ready)
     cluster.controller_manager.stop()
-    assert cluster.api_server.stop() == 0
-    cluster.api_server.start()
+    # In a thread, so that the client hears its connections close.
+    assert await asyncio.to_thread(cluster.api_server.stop) == 0
+    await asyncio.to_thread(cluster.api_server.start)
     cluster.controller_manager.start()
     await pods.node_caught_up()
     [node] = await kube.items(NODE, None)

@@ -3,7 +3,6 @@
 from poolkeeper.plan.steps.base import (
     REGISTRY_LANE,
     STATUS_LANE,
-    URGENT,
     Action,
     Step,
     count,
@@ -54,7 +53,6 @@ from poolkeeper.plan.steps.registry import (
 __all__ = [
     "REGISTRY_LANE",
     "STATUS_LANE",
-    "URGENT",
     "Abandon",
     "Action",
     "AddFinalizer",

@@ -45,18 +45,18 @@ class Action(StrEnum):
     WRITE_STATUS = "write_status"
 
 
-URGENT = frozenset(
+_URGENT = frozenset(
     {
         Action.DRAIN_WORKERS,
         Action.UNREGISTER_RUNNERS,
         Action.REPORT_LOST_WORKERS,
         Action.DEREGISTER_WORKERS,
+        Action.ENROL_RUNNERS,
         Action.SET_ROUTING,
         Action.PROTECT_PODS,
         Action.GUARD_PODS,
     }
 )
-"""Those that keep work from a dead worker, or an eviction from a busy one."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ class Step:
     action: ClassVar[Action]
     phrase: ClassVar[str]
     """For people. `{n}` is the batch's size, `{s}` its plural ending, and `{of}` its version."""
+
+    @property
+    def is_urgent(self) -> bool:
+        """Delay would give work to a dead worker, expose a busy one, or use up a timeout."""
+        return self.action in _URGENT
 
     @property
     def of_version(self) -> str:

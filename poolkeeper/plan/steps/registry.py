@@ -52,6 +52,10 @@ class Register(RegistryStep):
     existing: Record | None
 
     @property
+    def is_urgent(self) -> bool:
+        return self.existing is not None
+
+    @property
     def key(self) -> str:
         return f"{self.worker}={self.listing}"
 
