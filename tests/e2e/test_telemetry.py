@@ -8,7 +8,7 @@ import pytest
 
 from poolkeeper.activities.metrics import TALLIES, TIMINGS
 from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, SECRET, WORKER_REGISTRY
-from poolkeeper.sandbox.node.names import READY
+from poolkeeper.sandbox.node.names import IGNORE, READY
 from poolkeeper.worker.readings import GAUGES
 from support.outside import REGISTRY
 from support.pools import SETTINGS, Pool, entry, template
@@ -38,7 +38,12 @@ async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
     await site.operator.start("--log-format=json", env=env)
     pool = await site.settled_pool(replicas=2)
 
-    await site.delete(POD, (await pool.pods())[0])
+    # It lingers, so that the signal's own pass has a write to make.
+    dying = (await pool.pods())[0]
+    await site.patch(POD, dying, {"metadata": {"annotations": {IGNORE: "true"}}})
+    await site.delete(POD, dying)
+    await pool.in_state(dying, "Draining")
+    await site.delete(POD, dying, grace_seconds=0)
     await pool.edit(replicas=1)
     await pool.settled()
     assert await site.operator.stop() == 0
