@@ -131,7 +131,9 @@ def _place(
 
 def workload_to_render(view: View, pool: Pool) -> Workload:
     """For listing a pool's objects without steering its pods."""
-    return OneShots(view, pool, {}) if pool.spec.is_one_shot else Deployments(Patience(None, None))
+    if pool.spec.is_one_shot:
+        return OneShots(view, pool, {})
+    return Deployments(Patience(None, pool.deleted_at))
 
 
 def _workload(plan: Plan, view: View, pool: Pool, versions: Versions) -> Workload:

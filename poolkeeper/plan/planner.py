@@ -104,7 +104,9 @@ def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
 
     inventory = take_inventory(plan, view, pool, versions, layout)
     fit_in_status(plan, pool, inventory)
-    applied = apply_missing(plan, view, pool, inventory)
+    # Its teardown may have begun, before something went out of reach. That is not to be undone.
+    wound_down = pool.deleted_at is not None and not layout.orders
+    applied = wound_down or apply_missing(plan, view, pool, inventory)
     prune_unwanted(plan, view, inventory)
     meet_disruptions(plan, view, pool, layout, versions.templates)
     _steer(plan, view, layout, versions)
@@ -134,6 +136,7 @@ def _keep_blind(plan: Plan, view: View, pool: Pool, census: Census | Unknown) ->
     protect_all(plan, view, pool)
     # The status has each version's size only as a whole, which says nothing of one cluster's part.
     repairable = not pool.is_routed and view.clusters.keys() == {LOCAL}
+    repairable &= not pool.deleted_at or any(pod.alive for _, pod in view.pods())
     if repairable and not (plan.loading or isinstance(revisions, Unknown)):
         versions = identify(plan, pool, revisions)
         layout = Layout(by_replicas.workload_to_render(view, pool), versions.accepted)

@@ -1,14 +1,17 @@
-"""What the state machine has found: rare crossings of a deletion, a lost status and an outage."""
+"""Rare crossings of a deletion, a lost status and an outage."""
 
 from dataclasses import replace
 
 import pytest
 
+from poolkeeper.api.kinds import CONFIG_MAP
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.plan import steps
 from poolkeeper.plan.abandon import request_for
+from poolkeeper.plan.steps import Apply
 from poolkeeper.plan.view import Unknown
 from support.model import Model
+from support.pools import entry
 
 
 def test_a_pool_that_is_orphaned_without_its_status_still_deregisters_first():
@@ -52,3 +55,25 @@ def test_a_cluster_is_not_taken_for_unused_while_its_hold_cannot_be_read():
     model.pool = replace(model.pool, status=PoolStatus())
     model.unknown = {"worker_clusters": Unknown("it fails")}
     assert model.settle().pool and model.records
+
+
+@pytest.mark.parametrize("unknown", ["records", "pods", "replica_sets"])
+def test_no_outage_during_a_teardown_brings_back_what_it_has_removed(unknown):
+    model = Model(registry="redis", resources=[entry()]).settle()
+    model.delete_pool()
+    for _ in range(50):
+        model.take_round()
+        model.run_controllers()
+        model.run_node(True)
+        if model.pool is None:
+            break
+        assert not model.plan(**{unknown: Unknown("no answer")}).of(Apply)
+    assert model.pool is None
+
+
+def test_a_deleted_pool_that_still_has_pods_is_repaired_in_an_outage():
+    model = Model(registry="redis", resources=[entry()]).settle()
+    model.delete_pool()
+    del model.objects[CONFIG_MAP]["crew-settings"]
+    (repair,) = model.plan(records=Unknown("no answer")).of(Apply)
+    assert repair.manifest.name == "crew-settings"
