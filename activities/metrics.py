@@ -10,7 +10,7 @@ from poolkeeper.plan.steps import DeletePod, DeleteVersion, Release, Step
 
 Labels = dict[str, str]
 
-_SAMPLES_KEPT = 10_000
+_SAMPLES_KEPT = 1000
 
 
 @dataclass

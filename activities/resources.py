@@ -8,7 +8,7 @@ from poolkeeper.activities.errors import CallError
 from poolkeeper.activities.pool import add_finalizer, is_as_seen
 from poolkeeper.activities.turn import Turn
 from poolkeeper.api import marks
-from poolkeeper.api.kinds import CONFIG_MAP
+from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT
 from poolkeeper.plan.steps import Action, Apply, CheckNeeds, KeepOrphans, Prune
 from poolkeeper.plan.view import Pool
 
@@ -26,7 +26,7 @@ async def apply_resources(turn: Turn) -> None:
     pool = turn.pool
     try:
         for _ in range(_ROUNDS):
-            steps = [step for step in await turn.planned(Apply) if step.manifest.key not in tries]
+            steps = [step for step in await _applies(turn) if step.manifest.key not in tries]
             if not (steps and pool and turn.pool and turn.pool.uid == pool.uid):
                 break
             # Orphaning looks like an edit to a cache that has not yet seen the pool's deletion.
@@ -41,6 +41,18 @@ async def apply_resources(turn: Turn) -> None:
         turn.errors.append(error)
     if pool:
         await _record(turn, pool, tries, done)
+
+
+async def _applies(turn: Turn) -> list[Apply]:
+    """A cache that shows a Deployment gone, and its pods not yet, would bring a version back."""
+    steps = await turn.planned(Apply)
+    is_new = turn.pool and not (turn.pool.status.current_version or turn.pool.deleted_at)
+    if is_new or not any(step.missing and step.manifest.kind == DEPLOYMENT for step in steps):
+        return steps
+    try:
+        return await turn.confirmed(Apply)
+    except CallError:
+        return steps  # A failed read is no reason to leave a piece missing.
 
 
 async def prune_resources(turn: Turn) -> None:

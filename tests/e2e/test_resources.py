@@ -191,3 +191,14 @@ async def test_a_kind_whose_crd_comes_later_starts_working_without_a_restart(sit
     widget = await site.get(widgets, "crew-w")
     await site.delete(widgets, widget)
     await site.replaced(widgets, widget)
+
+
+async def test_a_missing_deployment_comes_back_by_live_reads_and_not_by_a_stale_cache(site):
+    pool = await site.settled_pool(replicas=2)
+    old = await pool.deployment()
+    site.proxy.calls.clear()
+    await site.delete(DEPLOYMENT, old, propagation="Orphan")
+    await site.replaced(DEPLOYMENT, old)
+
+    calls = [(call.verb, call.plural) for call in site.proxy.calls]
+    assert ("list", POD.plural) in calls[: calls.index(("patch", DEPLOYMENT.plural))]

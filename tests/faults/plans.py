@@ -10,6 +10,11 @@ from faults.workloads import WORKLOADS, Workload
 
 _CRASHES = "kill-before", "kill-after"
 _DRAWS = 4
+# Each of these has found a bug, and so is run whatever the seed.
+_KEPT = (
+    "recreate+redis/valkey-restart/free-workerregistries-outside.1",
+    "route/replica-lagging/receipts.1",
+)
 _MORE_DRAWS = {"late": 16, "silent-watch": 3}
 
 
@@ -66,7 +71,7 @@ def draw(references, seed):
             names += _spread(suitable, chance, _DRAWS, also=("route", "move", "one-shot+redis"))
         else:
             names += _spread(suitable, chance, _MORE_DRAWS.get(fault, _DRAWS))
-    plans = [Plan.named(name) for name in dict.fromkeys(names)]
+    plans = [Plan.named(name) for name in dict.fromkeys([*names, *_KEPT])]
     chance.shuffle(plans)
     return sorted(plans, key=lambda plan: -plan.kind.delay)
 
