@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, EVENT, Kind
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, EVENT, POD, Kind
 from support.pools import SETTINGS, entry, names, uid
 from support.waiting import eventually
 
