@@ -67,5 +67,5 @@ async def measure(samples: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=3)
+    parser.add_argument("--samples", type=int, default=2)
     asyncio.run(measure(parser.parse_args().samples))
