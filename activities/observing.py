@@ -7,10 +7,10 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.world import World
 from poolkeeper.api.names import SEARCH_ATTRIBUTES, PoolRef, digest
 from poolkeeper.plan.overview import Phase, debt_overview, phase_of, pool_overview
-from poolkeeper.plan.plan import Agenda, Job, Look, Plan, Sight
-from poolkeeper.plan.steps import Apply
+from poolkeeper.plan.plan import Agenda, Job, Look, Sight
+from poolkeeper.plan.precedence import gives_way
 from poolkeeper.plan.triage import triage
-from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.view import Unknown, View
 
 
 async def observe(world: World, look: Look) -> Sight:
@@ -38,18 +38,9 @@ async def _agenda(world: World, look: Look, view: View) -> Agenda:
     if at_rest and (urgent := triage(view, datetime.now(UTC))).steps:
         return urgent.agenda()
     result = await world.planning.recent(view)
-    # What follows a first apply is up to Kubernetes' controllers. Rather than trail behind them
-    # step by step while others wait, the pool goes to the back of the line, and does it in one go.
-    if look.tried and result.can_wait and world.briefings.others_wait() and _is_fresh(view, result):
+    if look.tried and world.briefings.others_wait() and gives_way(view, result):
         return Agenda()
     return result.agenda()
-
-
-def _is_fresh(view: View, result: Plan) -> bool:
-    pool = view.pool
-    if not isinstance(pool, Pool) or pool.status.workflow_id or view.records:
-        return False
-    return bool(pool.status.applied) and not result.of(Apply)
 
 
 async def describe_debts(world: World, job: Job) -> str:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 
 from poolkeeper.activities import metrics
 from poolkeeper.activities.clusters.collection import Echo, await_echoes
@@ -17,7 +18,7 @@ from poolkeeper.api.status import Refusal
 from poolkeeper.plan.plan import Job, Plan, S
 from poolkeeper.plan.steps import REGISTRY_LANE, lane_of
 from poolkeeper.plan.triage import triage
-from poolkeeper.plan.view import Pool
+from poolkeeper.plan.view import Pool, View
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +32,14 @@ class Turn:
         """With `owed`, it takes the steps that are left to a RemoteDeletionWorkflow."""
         self._owed = owed
         self.world, self.ref, self._lane = world, job.pool, job.lane
-        self.view = world.cached(self.ref)
         self.done = 0
         self.errors: list[CallError] = []
         self._echoes: list[Echo] = []
+
+    @cached_property
+    def view(self) -> View:
+        """What the latest plan was made from. Before any, what the cache holds."""
+        return self.world.cached(self.ref)
 
     @property
     def pool(self) -> Pool | None:

@@ -29,6 +29,7 @@ async def drain_workers(turn: Turn) -> None:
     dying = turn.urgent(Drain)
     done = await turn.each(dying, _retire(turn))
     await turn.await_echoes()
+    # Left to the next batch, the others would never be drained while pods keep dying.
     taken = {step.key for step in dying}
     done += await turn.each([s for s in await _drains(turn) if s.key not in taken], _retire(turn))
     await turn.tell("Draining", "Draining", _pods(done))

@@ -149,19 +149,16 @@ class World:
         refs = {PoolRef(self.installation, *key) for key in keys} | {*self.briefings.pools()}
         known = self.remotes.known()
         for found in () if isinstance(known, Unknown) else known.values():
-            refs |= self.remotes.holders(found)
+            refs |= self.remotes.holders(found.finalizers)
         for shared in [ref for ref in refs if ref.name == EVERY_POOL]:
             refs = refs - {shared} | self._registry_holders(shared)
         return sorted(ref for ref in refs if namespace in (None, ref.namespace))
 
     def holders(self, namespace: str, finalizers: Iterable[str]) -> set[PoolRef]:
         """Whose those are, among our pools. Without a namespace they are a WorkerCluster's."""
-        refs = (
-            PoolRef.holding(self.installation, namespace, finalizer)
-            if namespace
-            else PoolRef.holding_cluster(self.installation, finalizer)
-            for finalizer in finalizers
-        )
+        if not namespace:
+            return self.remotes.holders(finalizers)
+        refs = (PoolRef.holding(self.installation, namespace, name) for name in finalizers)
         return {ref for ref in refs if ref and self.pools.covers(ref.namespace)}
 
     def forget_unused_secrets(self) -> None:

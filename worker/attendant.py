@@ -15,6 +15,7 @@ from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef, task_queue
 from poolkeeper.plan.overview import Phase
 from poolkeeper.plan.plan import Agenda, Plan
+from poolkeeper.plan.precedence import can_wait, is_in_trouble
 from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.collectors import Collectors
@@ -140,9 +141,9 @@ class Attendant:
     def _is_admitted(self, result: Plan) -> bool:
         if not result.steps:
             self._ticket.hand_in()
-        elif result.faults or result.debts or self._reminder.failing_for():
+        elif is_in_trouble(result) or self._reminder.failing_for():
             self._ticket.make_room()
-        elif result.can_wait:
+        elif can_wait(result):
             return self._ticket.enter()
         return True
 

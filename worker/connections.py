@@ -57,7 +57,7 @@ async def keep_connections(world: World, settings: Settings, operator_namespace:
 def _concerns(world: World, settings: Settings, found: ClusterObject) -> bool:
     """Another installation's, over other namespaces, is left to it."""
     allowed = not settings.namespaces or any(map(found.spec.allows, settings.namespaces))
-    return allowed or bool(world.remotes.holders(found))
+    return allowed or bool(world.remotes.holders(found.finalizers))
 
 
 class _Connection:
@@ -141,7 +141,8 @@ class _Connection:
             )
             raise ClusterError("SecretNotFound", cause)
         # A namespace that is no longer allowed is still watched until its pools have moved out.
-        own, held = self._settings.namespaces, {r.namespace for r in self._remotes.holders(found)}
+        own = self._settings.namespaces
+        held = {ref.namespace for ref in self._remotes.holders(found.finalizers)}
         names = {*found.spec.allowed_namespaces, *held}
         namespaces = own if EVERY_NAMESPACE in names else sorted(names & set(own) if own else names)
         if not namespaces and EVERY_NAMESPACE not in names:

@@ -1,7 +1,7 @@
 """The WorkerClusters, and the connection to each that has one."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,9 +80,9 @@ class Remotes:
         theirs = [c for cluster in self.connected().values() for c in cluster.collections()]
         return [self.objects, *self.kubeconfigs.watched.values(), *theirs] if self.enabled else []
 
-    def holders(self, found: ClusterObject) -> set[PoolRef]:
-        """This operator's pools that have their finalizer on it."""
-        refs = (PoolRef.holding_cluster(self.scope.installation, name) for name in found.finalizers)
+    def holders(self, finalizers: Iterable[str]) -> set[PoolRef]:
+        """Whose those finalizers of a WorkerCluster are, among this operator's pools."""
+        refs = (PoolRef.holding_cluster(self.scope.installation, name) for name in finalizers)
         return {r for r in refs if r and (not self._namespaces or r.namespace in self._namespaces)}
 
     def having_objects(self, ref: PoolRef) -> set[str]:
@@ -117,7 +117,7 @@ class Remotes:
         if name not in known:
             return Unknown("there is no such WorkerCluster", "ClusterNotFound")
         if not known[name].spec.allows(ref.namespace) and all(
-            holder.namespace != ref.namespace for holder in self.holders(known[name])
+            holder.namespace != ref.namespace for holder in self.holders(known[name].finalizers)
         ):
             return Unknown("this namespace is not in its allowedNamespaces", "NamespaceNotAllowed")
         return self.links.get(name, Unknown())

@@ -121,12 +121,6 @@ class Plan:
     owed_steps: list[Step] = field(default_factory=list)
     """Those that are left to a RemoteDeletionWorkflow."""
 
-    @property
-    def can_wait(self) -> bool:
-        """Whether other pools may go first. One in trouble would only hold up the line."""
-        is_urgent = self.on_the_clock or any(step.is_urgent for step in self.steps)
-        return bool(self.steps) and not (is_urgent or self.faults or self.debts)
-
     def add(self, *steps: Step) -> None:
         self.steps.extend(steps)
 

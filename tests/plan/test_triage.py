@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from poolkeeper.plan.precedence import can_wait
 from poolkeeper.plan.steps import Drain, Register
 from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Stage, Unknown
@@ -21,7 +22,7 @@ def with_a_dying_pod(**options):
 def test_a_terminating_pod_is_found_and_does_not_wait_its_turn(registry):
     model, pod = with_a_dying_pod(registry=registry)
     assert triage(model.view(), model.now).steps == [Drain(model.records[pod.uid], dying=True)]
-    assert not model.plan().can_wait
+    assert not can_wait(model.plan())
 
 
 @pytest.mark.parametrize("unknown", ["pool", "pods", "replica_sets", "records"])
@@ -31,14 +32,14 @@ def test_it_finds_nothing_on_a_partial_view(unknown):
 
 
 def test_a_new_pool_can_wait():
-    assert Model().plan().can_wait
+    assert can_wait(Model().plan())
 
 
 def test_a_worker_that_turns_unready_cannot_wait():
     model = Model().settle()
     name, pod = min(model.pods.items())
     model.pods[name] = replace(pod, stage=Stage.UNREADY)
-    assert model.plan().of(Register) and not model.plan().can_wait
+    assert model.plan().of(Register) and not can_wait(model.plan())
 
 
 def test_a_rollout_cannot_wait_while_its_deadline_runs():
@@ -46,4 +47,4 @@ def test_a_rollout_cannot_wait_while_its_deadline_runs():
     model.edit(version="v2")
     model.settle(start_pods=False)
     model.run_node(True)
-    assert model.plan().of(Register) and not model.plan().can_wait
+    assert model.plan().of(Register) and not can_wait(model.plan())

@@ -1,0 +1,25 @@
+"""Which pools wait their turn, when more have work than may do it at once."""
+
+from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.steps import Apply
+from poolkeeper.plan.view import Pool, View
+
+
+def is_in_trouble(plan: Plan) -> bool:
+    """Such a pool takes no place in the line, which it would only hold up."""
+    return bool(plan.faults or plan.debts)
+
+
+def can_wait(plan: Plan) -> bool:
+    """Whether other pools may go first."""
+    is_urgent = plan.on_the_clock or any(step.is_urgent for step in plan.steps)
+    return bool(plan.steps) and not (is_urgent or is_in_trouble(plan))
+
+
+def gives_way(view: View, plan: Plan) -> bool:
+    """What follows a first apply is up to Kubernetes' controllers. Rather than trail behind them
+    step by step, a new pool goes to the back of the line, and then does the rest in one go."""
+    pool = view.pool
+    if not isinstance(pool, Pool) or pool.status.workflow_id or view.records:
+        return False
+    return bool(pool.status.applied) and not plan.of(Apply) and can_wait(plan)
