@@ -22,6 +22,8 @@ with workflow.unsafe.imports_passed_through():
 
 # Old runs are retired, so that old code paths can be.
 _LONGEST_RUN = timedelta(days=1)
+# The SDK keeps about 600 bytes for each event of a run, so long runs in a large fleet add up.
+_LONG_HISTORY = 1000
 # Past this, no batch starts until the lanes are empty and the run has continued as new.
 _LONGEST_HISTORY = 8000
 _SHORTEST_TIMER = timedelta(milliseconds=50)
@@ -163,8 +165,10 @@ class WorkerPoolWorkflow:
 
     def _is_worn(self) -> bool:
         info = workflow.info()
+        events = info.get_current_history_length()
         return (
             info.is_continue_as_new_suggested()
-            or info.get_current_history_length() >= _LONGEST_HISTORY
+            or events >= _LONGEST_HISTORY
             or workflow.now() - info.start_time >= _LONGEST_RUN
+            or (events >= _LONG_HISTORY and workflow.patched("short-runs"))
         )

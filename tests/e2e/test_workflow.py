@@ -6,6 +6,7 @@ import json
 from temporalio.client import WorkflowExecutionStatus
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD
+from support.operator import altered
 from support.pools import SETTINGS, also_on_valkey, entry, template, uid
 from support.waiting import eventually
 
@@ -66,6 +67,35 @@ async def test_nothing_is_lost_across_continue_as_new(site):
     await pool.has_exactly(pods)
     await pool.finish(draining)
     await pool.has_exactly([pod for pod in pods if uid(pod) != uid(draining)])
+
+
+async def test_a_run_is_renewed_before_the_server_suggests_it_unless_it_began_under_older_code(
+    site,
+):
+    def renewing_at(events):
+        return altered(f"from poolkeeper.workflows import pool; pool._LONG_HISTORY = {events}")
+
+    async def repair():
+        settings = await site.get(CONFIG_MAP, "crew-settings")
+        await site.delete(CONFIG_MAP, settings)
+        await site.replaced(CONFIG_MAP, settings)
+        await pool.settled()
+        return await pool.workflow.describe()
+
+    await site.operator.start()
+    pool = await site.settled_pool(resources=[entry()])
+    await repair()
+    first = await repair()
+    await site.operator.stop()
+    await site.operator.start(command=renewing_at(first.history_length // 2))
+    assert (await repair()).run_id == first.run_id
+
+    await pool.workflow.terminate()
+    second = await repair()
+    while (latest := await repair()).run_id == second.run_id:
+        assert latest.history_length < 2 * first.history_length
+    ended = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=second.run_id)
+    assert (await ended.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
 
 
 async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import sys
+from textwrap import dedent
 
 import aiohttp
 
@@ -53,3 +55,8 @@ class Operator:
             raise RuntimeError(f"the operator has exited:\n{self.log}")
         found = re.search(r"/readyz on ([\d.:]+)", self.log[self._earlier_logs :])
         return found and found[1]
+
+
+def altered(code):
+    """A `command` that runs `code` in the operator's process first."""
+    return [sys.executable, "-P", "-c", f"{dedent(code)}\nimport poolkeeper.__main__"]
