@@ -1,9 +1,10 @@
-"""More pools than may work at once."""
+"""More pools than may work at once, and pools that take long to plan."""
 
 import asyncio
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import IGNORE
+from support.operator import altered
 from support.pools import also_on_valkey
 from support.waiting import eventually
 
@@ -31,3 +32,34 @@ async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(si
     if registry_type == "redis":
         holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
         assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}
+
+
+async def test_a_drain_waits_for_no_plan_of_the_whole_pool(site, tmp_path):
+    brake, stalled = tmp_path / "brake", tmp_path / "stalled"
+    slow_planner = f"""
+        import asyncio, pathlib
+        from poolkeeper.activities.planning import Planning
+
+        async def make(self, view, original=Planning._make):
+            while pathlib.Path({str(brake)!r}).exists():
+                pathlib.Path({str(stalled)!r}).touch()
+                await asyncio.sleep(0.02)
+            return await original(self, view)
+
+        Planning._make = make
+    """
+    await site.operator.start(command=altered(slow_planner))
+    pool = await site.settled_pool(replicas=2)
+    dying, other = await pool.pods()
+    await site.patch(POD, dying, {"metadata": {"annotations": {IGNORE: "true"}}})
+
+    brake.touch()
+    await pool.claim(other)
+    await eventually(stalled.exists)
+    await site.delete(POD, dying)
+    await pool.in_state(dying, "Draining")
+
+    brake.unlink()
+    await site.delete(POD, dying, grace_seconds=0)
+    await pool.finish(other)
+    await pool.settled()

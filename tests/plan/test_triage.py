@@ -1,10 +1,11 @@
 """What is urgent. That triage finds nothing but what is planned, the model checks throughout."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 
-from poolkeeper.plan.precedence import can_wait
+from poolkeeper.plan.precedence import can_wait, gives_way
 from poolkeeper.plan.steps import Drain, Register
 from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Stage, Unknown
@@ -48,3 +49,15 @@ def test_a_rollout_cannot_wait_while_its_deadline_runs():
     model.settle(start_pods=False)
     model.run_node(True)
     assert model.plan().of(Register) and not can_wait(model.plan())
+
+
+def test_a_new_pool_gives_way_between_its_first_apply_and_its_first_status():
+    model, verdicts = Model(), []
+    while model.batches():
+        verdicts.append(gives_way(model.view(), model.plan()))
+        model.take_round()
+        model.run_controllers()
+    assert [verdict for verdict, _ in groupby(verdicts)] == [False, True]
+
+    model.edit(replicas=5)
+    assert can_wait(model.plan()) and not gives_way(model.view(), model.plan())
