@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, WORKER_POOL, Json, Kind
 from poolkeeper.api.names import LOCAL, digest
 from poolkeeper.api.status import Receipt
-from poolkeeper.plan import render
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.sites import is_open, is_wanted
 from poolkeeper.plan.steps import Apply, Manifest, Prune, object_key
@@ -119,7 +118,7 @@ def _backed_off(since: datetime, repeats: int, longest: int) -> datetime:
 
 def _owners(view: View, pool: Pool, manifest: Manifest) -> list[Json] | None:
     """None while the anchor, which comes before all else, does not exist."""
-    anchor_key = render.anchor(view.ref, manifest.cluster).key
+    anchor_key = object_key(manifest.cluster, CONFIG_MAP, view.ref.anchor)
     if manifest.key == anchor_key:
         return []
     anchor = view.anchor(manifest.cluster)

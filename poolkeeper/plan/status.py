@@ -67,6 +67,9 @@ def with_condition(
 ) -> PoolStatus:
     old = status.condition(type_)
     unchanged = old is not None and old.status == str(holds)
+    said = reason, message, status.observed_generation
+    if old and unchanged and (old.reason, old.message, old.observed_generation) == said:
+        return status
     new = Condition(
         type=type_,
         status="True" if holds else "False",

@@ -126,8 +126,9 @@ def _row(plan: Plan, view: View, pool: Pool, name: str, layout: Layout | None) -
     if cluster.blind and name != LOCAL:
         changes["ready_replicas"] = 0
     elif layout:
-        serving = [m for group in layout.census.within(name).groups.values() for m in group.serving]
-        pods = sum(len(group.members) for group in layout.census.within(name).groups.values())
+        groups = layout.census.within(name).groups.values()
+        serving = [member for group in groups for member in group.serving]
+        pods = sum(len(group.members) for group in groups)
         changes |= {"replicas": len(serving), "ready_replicas": sum(m.active for m in serving)}
         changes["draining_replicas"] = pods - len(serving)
     return row.model_copy(update=changes)
