@@ -45,7 +45,8 @@ async def create(ring: Arena, contender: str, refs: list[PoolRef]) -> dict[str, 
         sample = refs[:: max(len(refs) // 50, 1)]
         actions = sum([await gauges.actions(ref) for ref in sample], Counter())
         show_counts("actions for each pool", {k: n / len(sample) for k, n in actions.items()})
-    return {"seconds": seconds, "added megabytes": megabytes - at_first}
+    added = megabytes - at_first
+    return {"seconds": seconds, "own CPU seconds": spent[contender], "added megabytes": added}
 
 
 async def rest(ring: Arena, refs: list[PoolRef], seconds: float) -> None:
@@ -114,13 +115,9 @@ async def measure(contenders: list[str], sizes: list[int], rest_seconds: float) 
     print(f"{most} new pools, compared")
     if SCRIPT in figures:
         judge("over the floor", ours[most]["seconds"] / figures[SCRIPT][most]["seconds"], 2, "x")
-    for what in ("seconds", "added megabytes") if fewest < most else ():
-        judge(
-            f"{what} over {fewest} pools'",
-            ours[most][what] / ours[fewest][what],
-            most / fewest,
-            "x",
-        )
+    for what in ours[most] if fewest < most else ():
+        growth = ours[most][what] / ours[fewest][what]
+        judge(f"{what} over {fewest} pools'", growth, most / fewest, "x")
 
 
 if __name__ == "__main__":

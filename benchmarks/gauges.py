@@ -90,9 +90,8 @@ class Gauges:
             handle = self._temporal.get_workflow_handle(pool.workflow_id, run_id=run_id)
             events = list((await handle.fetch_history()).events)
             found.insert(0, events)
-            run_id = events[
-                0
-            ].workflow_execution_started_event_attributes.continued_execution_run_id
+            started = events[0].workflow_execution_started_event_attributes
+            run_id = started.continued_execution_run_id
         return found
 
     async def actions(self, pool: PoolRef) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,4 +47,7 @@ def keep(name: str, figures: Mapping[str, Any]) -> None:
 
 
 def kept(name: str) -> Any:
-    return json.loads((FOLDER / f"{name}.json").read_text())
+    try:
+        return json.loads((FOLDER / f"{name}.json").read_text())
+    except FileNotFoundError:
+        sys.exit(f"There are no figures for {name} yet: run `make bench BENCHMARKS={name}`")
