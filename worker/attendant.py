@@ -21,7 +21,7 @@ from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.collectors import Collectors
 from poolkeeper.worker.pollers import Pollers
 from poolkeeper.worker.reactions import Stopwatch
-from poolkeeper.worker.reminder import Reminder
+from poolkeeper.worker.reminder import Outage, Reminder
 from poolkeeper.worker.roll_call import RollCall
 from poolkeeper.worker.searchable import first_attributes
 from poolkeeper.worker.stand_in import stand_in_for_workflow
@@ -51,6 +51,7 @@ class Desk:
     roll_call: RollCall
     stuck_runs: StuckRuns
     turnstile: Turnstile = field(default_factory=Turnstile)
+    outage: Outage = field(default_factory=Outage)
     signalling: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_SIGNALS_AT_ONCE)
     )
@@ -139,9 +140,10 @@ class Attendant:
         return result
 
     def _is_admitted(self, result: Plan) -> bool:
-        if not result.steps:
+        # With Temporal down, every pool must say that it is stalled. They line up when it is back.
+        if not result.steps or self._desk.outage.seconds() >= _STALLED_AFTER:
             self._ticket.hand_in()
-        elif is_in_trouble(result) or self._reminder.failing_for():
+        elif is_in_trouble(result):
             self._ticket.make_room()
         elif can_wait(result):
             return self._ticket.enter()
@@ -164,8 +166,9 @@ class Attendant:
             error = await self._signal(view, agenda)
         briefing.signalled &= error is None
         reminder.note_signal(news, error)
-        if reminder.failing_for() >= _STALLED_AFTER:
-            await stand_in_for_workflow(self._world, self._ref, reminder.error)
+        self._desk.outage.note_signal(error)
+        if error and reminder.outage.seconds() >= _STALLED_AFTER:
+            await stand_in_for_workflow(self._world, self._ref, error)
         return True
 
     async def _signal(self, view: View, agenda: Agenda) -> str | None:

@@ -9,12 +9,24 @@ from poolkeeper.plan.plan import Agenda
 _FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
 
 
+class Outage:
+    """For how long signals have failed, with no success between."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def note_signal(self, error: str | None) -> None:
+        self._since = None if error is None else self._since or time.monotonic()
+
+    def seconds(self) -> float:
+        return 0 if self._since is None else time.monotonic() - self._since
+
+
 class Reminder:
     def __init__(self) -> None:
         self._delay = _FIRST_REMINDER
         self._due = time.monotonic() + self._delay
-        self._failing_since: float | None = None
-        self.error = ""
+        self.outage = Outage()
 
     def is_due(self, agenda: Agenda) -> bool:
         return bool(agenda.batches) and time.monotonic() >= self._due
@@ -27,17 +39,12 @@ class Reminder:
         self._due = max(self._due, observed_at + _FIRST_REMINDER)
 
     def note_signal(self, news: bool, error: str | None) -> None:
-        now = time.monotonic()
-        self._delay = _FIRST_REMINDER if news else min(self._delay * 2, _LAST_REMINDER)
+        self.outage.note_signal(error)
         if error is None:
-            self._failing_since = None
+            self._delay = _FIRST_REMINDER if news else min(self._delay * 2, _LAST_REMINDER)
         else:
-            self._failing_since, self.error = self._failing_since or now, error
-            self._delay = min(0.5 + self.failing_for() / 4, _LAST_RETRY)
-        self._due = now + self._delay
-
-    def failing_for(self) -> float:
-        return 0 if self._failing_since is None else time.monotonic() - self._failing_since
+            self._delay = min(0.5 + self.outage.seconds() / 4, _LAST_RETRY)
+        self._due = time.monotonic() + self._delay
 
     def seconds_left(self, agenda: Agenda) -> float | None:
         """None if the pool is settled."""

@@ -11,7 +11,7 @@ def tickets(turnstile, names):
 
 
 async def test_pools_are_called_in_order_as_others_leave():
-    turnstile = Turnstile(at_once=2, longest_turn=3600)
+    turnstile = Turnstile(at_once=2, turn_seconds=3600)
     calls, (a, b, c, d, e) = tickets(turnstile, "abcde")
     assert [t.enter() for t in (a, b, c, d, e, c)] == [True, True, False, False, False, False]
 
@@ -25,8 +25,34 @@ async def test_pools_are_called_in_order_as_others_leave():
 
 
 async def test_a_slow_pool_loses_its_place_but_carries_on():
-    turnstile, called = Turnstile(at_once=1, longest_turn=0), asyncio.Event()
+    turnstile, called = Turnstile(at_once=1, turn_seconds=0), asyncio.Event()
     slow, next_ = Ticket(turnstile, lambda: None), Ticket(turnstile, called.set)
     assert slow.enter() and not next_.enter()
     await called.wait()
     assert slow.enter() and next_.enter()
+
+
+async def test_turns_lengthen_while_pools_overrun_theirs_and_no_longer(monkeypatch):
+    timers = []
+
+    def call_later(seconds, callback, ticket):
+        timers.append((seconds, lambda: callback(ticket)))
+        return asyncio.Future()
+
+    def run_out(seconds):
+        next(callback for length, callback in reversed(timers) if length == seconds)()
+        return timers[-1][0]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(asyncio.get_running_loop(), "call_later", call_later)
+        calls, (a, b, c, d, *others) = tickets(Turnstile(at_once=1, turn_seconds=3), "abcde")
+        for ticket in (a, b, c, d, *others):
+            ticket.enter()
+        assert (run_out(3), run_out(6)) == (6, 9)
+
+        a.hand_in()
+        c.hand_in()
+        assert timers[-1][0] == 6
+        run_out(60)
+        d.hand_in()
+        assert timers[-1][0] == 3 and calls == [*"abcde"]
