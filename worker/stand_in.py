@@ -22,9 +22,12 @@ async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
     if (pool := turn.pool) is None:
         return
     stalled = pool.status.condition("Stalled")
-    if stalled is None or stalled.status != "True":
-        message = f"cannot signal the pool's workflow: {error}"
+    if stalled is None or (stalled.status, stalled.observed_generation) != (
+        "True",
+        pool.generation,
+    ):
+        cause = "TemporalUnreachable", f"cannot signal the pool's workflow: {error}"
         status = with_condition(
-            pool.status, "Stalled", True, "TemporalUnreachable", message, datetime.now(UTC)
+            pool.status, "Stalled", True, *cause, pool.generation, datetime.now(UTC)
         )
         await set_status(turn, pool, [WriteStatus(status)])

@@ -55,7 +55,7 @@ def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> Non
     )
     waits = _waits(pool, progress)
     for type_, holds, reason, message in _conditions(plan, status, waits):
-        status = with_condition(status, type_, holds, reason, message, plan.now)
+        status = with_condition(status, type_, holds, reason, message, pool.generation, plan.now)
     # A link that merely differs waits for the next write, so replicas cannot fight over it.
     url = view.workflow_url or status.workflow_url
     if status != pool.status or (url and not status.workflow_url):
@@ -63,11 +63,17 @@ def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> Non
 
 
 def with_condition(
-    status: PoolStatus, type_: str, holds: bool, reason: str, message: str, now: datetime
+    status: PoolStatus,
+    type_: str,
+    holds: bool,
+    reason: str,
+    message: str,
+    generation: int,
+    now: datetime,
 ) -> PoolStatus:
     old = status.condition(type_)
     unchanged = old is not None and old.status == str(holds)
-    said = reason, message, status.observed_generation
+    said = reason, message, generation
     if old and unchanged and (old.reason, old.message, old.observed_generation) == said:
         return status
     new = Condition(
@@ -75,7 +81,7 @@ def with_condition(
         status="True" if holds else "False",
         reason=reason,
         message=message,
-        observed_generation=status.observed_generation,
+        observed_generation=generation,
         last_transition_time=(
             old.last_transition_time if old and unchanged else now.replace(microsecond=0)
         ),

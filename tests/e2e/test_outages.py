@@ -10,6 +10,7 @@ from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
 from poolkeeper.sandbox.witness import History
 from poolkeeper.worker.watch import Watch
+from support.operator import altered
 from support.pools import entry, names
 from support.waiting import eventually
 
@@ -47,6 +48,21 @@ async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalle
     await pool.in_state(dying, None)
     await site.replaced(CONFIG_MAP, settings)
     await pool.settled()
+
+
+async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_too(site):
+    one_endless_turn = """
+        from poolkeeper.worker.turnstile import Turnstile
+        Turnstile.__init__.__defaults__ = (1, 3600)
+    """
+    await site.operator.start(command=altered(one_endless_turn))
+    async with down(site.stack.temporal, "pause"):
+        pools = [await site.pool(f"crew-{n}") for n in range(3)]
+        for pool in pools:
+            await pool.condition("Stalled", reason="TemporalUnreachable")
+    for pool in pools:
+        await pool.settled()
+        await pool.condition("Stalled", "False")
 
 
 async def test_an_outage_of_the_api_server_shows_in_readiness_and_costs_no_write(site):

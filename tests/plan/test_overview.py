@@ -43,7 +43,7 @@ def test_the_overview_is_bounded_whatever_the_status_holds():
         }
     )
     for type_ in ("Degraded", "Progressing"):
-        status = with_condition(status, type_, True, "Why", "; ".join([noise] * 50), START)
+        status = with_condition(status, type_, True, "Why", "; ".join([noise] * 50), 1, START)
 
     text = pool_overview(REF, replace(pool, status=status))
 
