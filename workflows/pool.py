@@ -166,9 +166,11 @@ class WorkerPoolWorkflow:
     def _is_worn(self) -> bool:
         info = workflow.info()
         events = info.get_current_history_length()
+        # A new run has to look again first, which would delay whatever is planned.
+        at_leisure = not self._agenda.batches
         return (
             info.is_continue_as_new_suggested()
             or events >= _LONGEST_HISTORY
             or workflow.now() - info.start_time >= _LONGEST_RUN
-            or (events >= _LONG_HISTORY and workflow.patched("short-runs"))
+            or (events >= _LONG_HISTORY and at_leisure and workflow.patched("short-runs"))
         )
