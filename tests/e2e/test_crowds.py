@@ -34,7 +34,7 @@ async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(si
         assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}
 
 
-async def test_a_drain_waits_for_no_plan_of_the_whole_pool(site, tmp_path):
+async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(site, tmp_path):
     brake, stalled = tmp_path / "brake", tmp_path / "stalled"
     slow_planner = f"""
         import asyncio, pathlib

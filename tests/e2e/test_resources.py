@@ -4,7 +4,17 @@ import asyncio
 
 import pytest
 
-from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, EVENT, POD, Kind
+from poolkeeper.api.kinds import (
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    EVENT,
+    POD,
+    REPLICA_SET,
+    WORKER,
+    WORKER_POOL,
+    Kind,
+)
 from support.pools import SETTINGS, entry, names, uid
 from support.waiting import eventually
 
@@ -193,12 +203,28 @@ async def test_a_kind_whose_crd_comes_later_starts_working_without_a_restart(sit
     await site.replaced(widgets, widget)
 
 
-async def test_a_missing_deployment_comes_back_by_live_reads_and_not_by_a_stale_cache(site):
-    pool = await site.settled_pool(replicas=2)
-    old = await pool.deployment()
-    site.proxy.calls.clear()
-    await site.delete(DEPLOYMENT, old, propagation="Orphan")
-    await site.replaced(DEPLOYMENT, old)
+async def test_a_lagging_watch_of_pods_does_not_bring_back_a_version_that_has_gone(site):
+    pool = await site.settled_pool()
+    (pod,), old = await pool.pods(), await pool.deployment()
+    await pool.claim(pod)
+    await pool.edit(version="v2")
+    await pool.condition("Progressing", reason="WaitingForBusyWorkers")
+    await pool.count(WORKER, 2)
 
-    calls = [(call.verb, call.plural) for call in site.proxy.calls]
-    assert ("list", POD.plural) in calls[: calls.index(("patch", DEPLOYMENT.plural))]
+    # As when another replica ends the version, and this one hears only of its Deployment.
+    site.proxy.silence_watches(POD.plural)
+    held = site.proxy.hold("get", WORKER_POOL.plural)
+    await site.delete(DEPLOYMENT, old)
+    await pool.count(REPLICA_SET, 1)
+    await site.delete(POD, pod, grace_seconds=0)
+    await eventually(lambda: held.fired)
+    site.proxy.calls.clear()
+    held.lift()
+
+    def has_tried_again():
+        return sum((c.verb, c.plural) == ("list", POD.plural) for c in site.proxy.calls) >= 2
+
+    await eventually(has_tried_again)
+    assert await site.get(DEPLOYMENT, old["metadata"]["name"]) is None
+    site.proxy.cut_watches(POD.plural)
+    await pool.reported_lost(pod)

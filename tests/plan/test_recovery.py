@@ -71,9 +71,10 @@ def test_no_outage_during_a_teardown_brings_back_what_it_has_removed(unknown):
     assert model.pool is None
 
 
-def test_a_deleted_pool_that_still_has_pods_is_repaired_in_an_outage():
+@pytest.mark.parametrize("unknown", ["records", "pods", "replica_sets"])
+def test_a_deleted_pool_is_repaired_in_an_outage_while_it_is_seen_to_have_pods(unknown):
     model = Model(registry="redis", resources=[entry()]).settle()
     model.delete_pool()
     del model.objects[CONFIG_MAP]["crew-settings"]
-    (repair,) = model.plan(records=Unknown("no answer")).of(Apply)
-    assert repair.manifest.name == "crew-settings"
+    repairs = model.plan(**{unknown: Unknown("no answer")}).of(Apply)
+    assert [step.manifest.name for step in repairs] == ["crew-settings"] * (unknown != "pods")
