@@ -1,11 +1,11 @@
 """The Temporal actions, and the history, that everyday changes to a pool take."""
 
 import argparse
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import command
 from arena import OPERATORS, POOLKEEPER, Arena, arena
 from reaction import time_drain
 from results import show_counts
@@ -67,5 +67,5 @@ async def measure(samples: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=2)
-    asyncio.run(measure(parser.parse_args().samples))
+    parser.add_argument("--samples", type=command.how_many, default=2)
+    command.run(measure(parser.parse_args().samples))

@@ -2,12 +2,15 @@
 
 import asyncio
 import os
+import sys
 import time
+from argparse import ArgumentTypeError
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from command import how_many
 from gauges import Gauges
 from rig import HOLLOW, running_sandbox
 from temporalio.client import Client
@@ -15,7 +18,16 @@ from temporalio.client import Client
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
-from poolkeeper.api.kinds import NAMESPACE, POD, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.api.kinds import (
+    NAMESPACE,
+    POD,
+    SECRET,
+    WORKER,
+    WORKER_POOL,
+    WORKER_REGISTRY,
+    Json,
+    Kind,
+)
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.processes import python_module
@@ -24,8 +36,11 @@ from poolkeeper.worker.watch import Watch
 
 SCRIPT, KOPF, POOLKEEPER = CONTENDERS = "script", "kopf", "poolkeeper"
 
-OPERATORS = int(os.environ.get("OPERATORS", "1"))
-"""Poolkeeper's replicas."""
+try:
+    OPERATORS = how_many(os.environ.get("OPERATORS", "1"))
+    """Poolkeeper's replicas."""
+except ArgumentTypeError as error:
+    sys.exit(f"OPERATORS: {error}")
 
 T = TypeVar("T")
 
@@ -107,6 +122,13 @@ class Arena:
         await self.kube.create(NAMESPACE, None, {"metadata": {"name": name}})
         with suppress(KubeError):  # Its controller may be quicker.
             await self.kube.create(SERVICE_ACCOUNT, name, {"metadata": {"name": "default"}})
+
+    async def make_redis_registry(self, namespace: str, name: str) -> None:
+        named, sandbox = {"metadata": {"name": name}}, self.sandbox
+        password = {"stringData": {"password": sandbox.valkey_password}}
+        await self.kube.create(SECRET, namespace, named | password)
+        redis = {"url": sandbox.valkey_url, "secretRef": {"name": name}}
+        await self.kube.create(WORKER_REGISTRY, namespace, named | {"spec": {"redis": redis}})
 
     async def make_pool(self, namespace: str, name: str, replicas: int, **spec: object) -> None:
         spec = {"replicas": replicas, "version": "v1", "template": HOLLOW, **spec}

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import time
 
+import command
 from arena import CONTENDERS, KOPF, POOLKEEPER, Arena, Crew, arena
 from results import judge, judge_medians, keep, show_counts, show_times
 
@@ -63,7 +64,7 @@ async def measure(pods: int, rounds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--pods", type=command.how_many, default=1000)
+    parser.add_argument("--rounds", type=command.how_many, default=3)
     options = parser.parse_args()
-    asyncio.run(measure(options.pods, options.rounds))
+    command.run(measure(options.pods, options.rounds))

@@ -1,5 +1,6 @@
-"""Draw the kept figures of the last run: `python benchmarks/chart.py [FILE]`."""
+"""Draw the kept figures of the last run."""
 
+import argparse
 import statistics
 import sys
 from collections.abc import Mapping, Sequence
@@ -47,6 +48,8 @@ def draw(file: Path) -> None:
         1.1 * seconds["kopf"],
         "1.1 times kopf",
     )
+    if "script" not in kept("fleet"):
+        sys.exit("The last run of fleet left out the script, on which its target depends")
     most = max(kept("fleet")["script"], key=int)
     seconds = {name: sizes[most]["seconds"] for name, sizes in kept("fleet").items()}
     bars(
@@ -57,7 +60,7 @@ def draw(file: Path) -> None:
         "twice the script",
     )
     ms = medians(kept("large_pool"), 1000)
-    del ms["beside churn"]
+    ms = {size: ms[size] for size in ("pool of 10", "large pool")}
     bars(
         large,
         "One pod deleted → Draining, by size (ms)",
@@ -75,4 +78,6 @@ def draw(file: Path) -> None:
 
 
 if __name__ == "__main__":
-    draw(Path(sys.argv[1]) if len(sys.argv) > 1 else FOLDER / "performance.png")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path, default=FOLDER / "performance.png")
+    draw(parser.parse_args().file)

@@ -1,9 +1,11 @@
 """What a busy scheduler costs a settled pool in Valkey: passes, history and writes."""
 
+import argparse
 import asyncio
 import itertools
 import time
 
+import command
 from rig import HOLLOW, NAMESPACE, running_operator
 from temporalio.client import Client
 
@@ -68,5 +70,6 @@ async def schedule(store: RedisSide, workers: list[str], started: float) -> int:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with running_operator() as stack:
-        asyncio.run(measure(stack))
+        command.run(measure(stack))

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
+import command
 from arena import CONTENDERS, POOLKEEPER, SCRIPT, Arena, arena
 from results import judge, keep, show_counts
 
@@ -13,12 +14,20 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.loopback import HOST, ask, reserve_port
 
 REPLICAS, POOLS_IN_A_NAMESPACE, _CREATIONS_AT_ONCE = 10, 100, 16
+_REGISTRY = "shared"
+# A little over the default `--resync`.
+_ONE_SWEEP = 65
 
 
-async def create(ring: Arena, contender: str, refs: list[PoolRef]) -> dict[str, float]:
+async def create(
+    ring: Arena, contender: str, refs: list[PoolRef], on_redis: bool
+) -> dict[str, float]:
     gauges, queue = ring.gauges, refs[::-1]
+    spec = {"registryRef": {"name": _REGISTRY}} if on_redis else {}
     for namespace in {ref.namespace for ref in refs}:
         await ring.make_namespace(namespace)
+        if on_redis:
+            await ring.make_redis_registry(namespace, _REGISTRY)
     await ring.make_pool("default", "first", 1)
     await ring.until_ready("default", "first", 1)
     await gauges.until_idle()
@@ -28,7 +37,7 @@ async def create(ring: Arena, contender: str, refs: list[PoolRef]) -> dict[str, 
     async def make() -> None:
         while queue:
             ref = queue.pop()
-            await ring.make_pool(ref.namespace, ref.name, REPLICAS)
+            await ring.make_pool(ref.namespace, ref.name, REPLICAS, **spec)
 
     written, cpu, started = await gauges.writes(), gauges.cpu_seconds(), time.monotonic()
     with gauges.profile(contender, "fleet"):
@@ -63,7 +72,7 @@ async def rest(ring: Arena, refs: list[PoolRef], seconds: float) -> None:
     await judge_silence(ring, refs, written, positions)
 
 
-async def restart(ring: Arena, refs: list[PoolRef], port: int) -> None:
+async def restart(ring: Arena, refs: list[PoolRef], port: int, watch_for: float) -> None:
     gauges, operator = ring.gauges, ring.gauges.services[POOLKEEPER]
     written, positions = await gauges.writes(), await gauges.positions(refs)
     await asyncio.to_thread(operator.stop)
@@ -74,6 +83,7 @@ async def restart(ring: Arena, refs: list[PoolRef], port: int) -> None:
     judge("ready after", time.monotonic() - started, 30, " s")
     await gauges.until_idle()
     print(f"  idle after {time.monotonic() - started:.1f} s, {gauges.megabytes(POOLKEEPER):.0f} MB")
+    await asyncio.sleep(watch_for)
     await judge_silence(ring, refs, written, positions)
 
 
@@ -86,7 +96,7 @@ async def judge_silence(
     judge("history events", sum(n - positions.get(run, 0) for run, n in now.items()), 0)
 
 
-async def run(contender: str, pools: int, rest_seconds: float) -> dict[str, float]:
+async def run(contender: str, pools: int, rest_seconds: float, on_redis: bool) -> dict[str, float]:
     """On a sandbox of its own, so that no contender inherits another's objects."""
     refs = [
         PoolRef(contender, f"team-{n // POOLS_IN_A_NAMESPACE}", f"pool-{n}") for n in range(pools)
@@ -96,20 +106,22 @@ async def run(contender: str, pools: int, rest_seconds: float) -> dict[str, floa
         async with arena() as ring:
             health = [f"--http-address={HOST}:{port}"] * (contender == POOLKEEPER)
             ring.enter(contender, None, *health)
-            figures = await create(ring, contender, refs)
-            if contender == POOLKEEPER and rest_seconds:
+            figures = await create(ring, contender, refs, on_redis and contender == POOLKEEPER)
+            if contender == POOLKEEPER and rest_seconds > 0:
                 await rest(ring, refs, rest_seconds)
-                await restart(ring, refs, port)
+                await restart(ring, refs, port, min(rest_seconds, _ONE_SWEEP))
             return figures
 
 
-async def measure(contenders: list[str], sizes: list[int], rest_seconds: float) -> None:
+async def measure(
+    contenders: list[str], sizes: list[int], rest_seconds: float, on_redis: bool
+) -> None:
     fewest, most = min(sizes), max(sizes)
     figures = {
-        name: {n: await run(name, n, rest_seconds * (n == most)) for n in sorted(sizes)}
+        name: {n: await run(name, n, rest_seconds * (n == most), on_redis) for n in sorted(sizes)}
         for name in contenders
     }
-    keep("fleet", figures)
+    keep("fleet-on-redis" if on_redis else "fleet", figures)
     if not (ours := figures.get(POOLKEEPER)):
         return
     print(f"{most} new pools, compared")
@@ -123,7 +135,8 @@ async def measure(contenders: list[str], sizes: list[int], rest_seconds: float) 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
-    parser.add_argument("--pools", nargs="+", type=int, default=[100, 1000])
+    parser.add_argument("--pools", nargs="+", type=command.how_many, default=[100, 1000])
     parser.add_argument("--rest", type=float, default=600, help="seconds; 0 skips the restart too")
+    parser.add_argument("--redis", action="store_true", help="a registry to each namespace")
     options = parser.parse_args()
-    asyncio.run(measure(options.contenders, options.pools, options.rest))
+    command.run(measure(options.contenders, options.pools, options.rest, options.redis))

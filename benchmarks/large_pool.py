@@ -4,38 +4,38 @@ import argparse
 import asyncio
 import time
 
+import command
 from arena import POOLKEEPER, Arena, Crew, arena
 from reaction import time_drain
 from results import judge, judge_medians, keep, percentile, show_times
 
-SMALL, LARGE, BESIDE_CHURN = "pool of 10", "large pool", "beside churn"
-_CHURN_AT_ONCE = 100
+SMALL, LARGE, BESIDE_CHURN, IN_CHURN = "pool of 10", "large pool", "beside churn", "in churn"
+_CHURN_AT_ONCE, _FEWEST_BATCHES = 100, 2
 
 
-async def churn(crew: Crew, replaced: list[float]) -> None:
-    """Delete pods a batch at a time, as fast as they are replaced."""
+async def churn(crew: Crew, lags: list[float]) -> None:
+    """Delete pods a batch at a time, as fast as they are replaced. A lag is from the batch's last
+    deletion until all of it is out of service."""
     while True:
         doomed = [(uid, pod) for (_, uid), pod in crew.active.facts.items()][:_CHURN_AT_ONCE]
         for uid, pod in doomed:
             await crew.delete_pod(uid, pod)
-        for uid, _ in doomed:
-            await crew.until_out_of_service(uid)
-            replaced.append(time.monotonic())
+        deleted = time.monotonic()
+        lags.append(max([await crew.until_out_of_service(uid) for uid, _ in doomed]) - deleted)
         await crew.active.until(lambda: len(crew.active.facts) == crew.size)
 
 
-async def time_beside_churn(ring: Arena, quiet: Crew, noisy: Crew, samples: int) -> list[float]:
-    replaced: list[float] = []
-    churning, started = asyncio.create_task(churn(noisy, replaced)), time.monotonic()
-    with ring.gauges.profile(POOLKEEPER, "churn"):
-        seconds = [await time_drain(ring, quiet, on_idle_machine=False) for _ in range(samples)]
-    if churning.done() or len(replaced) < 2 * _CHURN_AT_ONCE:
-        raise RuntimeError("the large pool did not churn; take more samples")
-    churning.cancel()
-    print(
-        f"The large pool replaced {len(replaced) / (time.monotonic() - started):.0f} pods a second"
-    )
-    return seconds
+async def time_churn(ring: Arena, quiet: Crew, noisy: Crew, samples: int) -> dict[str, list[float]]:
+    lags, seconds, started = list[float](), list[float](), time.monotonic()
+    async with asyncio.TaskGroup() as group:
+        churning = group.create_task(churn(noisy, lags))
+        with ring.gauges.profile(POOLKEEPER, "churn"):
+            while len(seconds) < samples or len(lags) < _FEWEST_BATCHES:
+                seconds.append(await time_drain(ring, quiet, on_idle_machine=False))
+        churning.cancel()
+    rate = len(lags) * min(noisy.size, _CHURN_AT_ONCE) / (time.monotonic() - started)
+    print(f"The large pool replaced {rate:.0f} pods a second")
+    return {BESIDE_CHURN: seconds, IN_CHURN: lags}
 
 
 async def measure(pods: int, samples: int) -> None:
@@ -52,7 +52,7 @@ async def measure(pods: int, samples: int) -> None:
         for _ in range(max(samples // 3, 1)):
             for name, crew in crews.items():
                 seconds[name].append(await time_drain(ring, crew))
-        seconds[BESIDE_CHURN] = await time_beside_churn(ring, crews[SMALL], crews[LARGE], samples)
+        seconds |= await time_churn(ring, crews[SMALL], crews[LARGE], samples)
         runs = await ring.gauges.runs(crews[LARGE].ref)
         megabytes = ring.gauges.megabytes(POOLKEEPER)
 
@@ -69,7 +69,7 @@ async def measure(pods: int, samples: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=int, default=5000)
-    parser.add_argument("--samples", type=int, default=120)
+    parser.add_argument("--pods", type=command.how_many, default=5000)
+    parser.add_argument("--samples", type=command.how_many, default=120)
     options = parser.parse_args()
-    asyncio.run(measure(options.pods, options.samples))
+    command.run(measure(options.pods, options.samples))

@@ -5,6 +5,7 @@ import asyncio
 import re
 import time
 
+import command
 from rig import HOLLOW, NAMESPACE, running_operator, summarise
 
 from poolkeeper.activities.clusters.client import KubeClient
@@ -72,7 +73,7 @@ async def sample(client: KubeClient, pods: History, address: str, name: str) -> 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--samples", type=command.how_many, default=5)
     count = parser.parse_args().samples
     with running_operator("--webhook-address=127.0.0.1:0") as stack:
-        asyncio.run(measure(stack, count))
+        command.run(measure(stack, count))

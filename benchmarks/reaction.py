@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import time
 
+import command
 from arena import CONTENDERS, KOPF, POOLKEEPER, Arena, Crew, Tally, arena
 from results import judge, judge_medians, keep, percentile, show_times
 
@@ -71,5 +72,5 @@ async def measure(contenders: list[str], samples: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=100)
-    asyncio.run(measure(list(CONTENDERS), parser.parse_args().samples))
+    parser.add_argument("--samples", type=command.how_many, default=100)
+    command.run(measure(list(CONTENDERS), parser.parse_args().samples))

@@ -5,6 +5,7 @@ import asyncio
 import time
 from contextlib import AsyncExitStack
 
+import command
 from rig import HOLLOW, NAMESPACE, running_operator, summarise
 
 from poolkeeper.activities.clusters.client import KubeClient
@@ -87,8 +88,8 @@ async def measure(sandbox: Sandbox, far: Cluster, samples: int, long_outage: flo
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=15)
-    parser.add_argument("--long-outage", type=float, default=150, help="in seconds")
+    parser.add_argument("--samples", type=command.how_many, default=15)
+    parser.add_argument("--long-outage", type=command.positive, default=150, help="in seconds")
     options = parser.parse_args()
     with running_operator() as stack:
-        asyncio.run(measure(stack, stack.add_cluster(), options.samples, options.long_outage))
+        command.run(measure(stack, stack.add_cluster(), options.samples, options.long_outage))

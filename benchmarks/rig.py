@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from results import percentile
+
 from poolkeeper.api import manifests
 from poolkeeper.sandbox.stack import Sandbox
 
@@ -42,6 +44,6 @@ def _name_the_machine() -> None:
 
 def summarise(what: str, seconds: list[float]) -> None:
     ms = sorted(1000 * value for value in seconds)
-    p90 = statistics.quantiles(ms, n=10, method="inclusive")[-1]
+    p90 = percentile(ms, 90)
     print(f"{what}, {len(ms)} samples")
     print(f"  median {statistics.median(ms):.0f} ms, p90 {p90:.0f} ms, worst {ms[-1]:.0f} ms")

@@ -6,6 +6,7 @@ import re
 import time
 from urllib.request import ProxyHandler, build_opener
 
+import command
 from rig import NAMESPACE, running_operator, summarise
 from temporalio.api.workflowservice.v1 import DescribeWorkerDeploymentRequest
 from temporalio.client import Client
@@ -91,8 +92,8 @@ def reads(sandbox: Sandbox) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=15)
-    parser.add_argument("--minutes", type=int, default=3)
+    parser.add_argument("--samples", type=command.how_many, default=15)
+    parser.add_argument("--minutes", type=command.how_many, default=3)
     options = parser.parse_args()
     with running_operator() as stack:
-        asyncio.run(measure(stack, options.samples, options.minutes))
+        command.run(measure(stack, options.samples, options.minutes))

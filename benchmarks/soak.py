@@ -6,12 +6,13 @@ import itertools
 import statistics
 import time
 
+import command
 from arena import POOLKEEPER, arena
 from results import judge, keep
 
 POOLS, REPLICAS = 4, 25
-# Where the workflow continues as new at the latest, and what the batches under way may then add.
-_LONGEST_HISTORY = 8000 + 100
+# Where the workflow continues as new, and what it may add before it has an idle moment.
+_LONGEST_HISTORY = 1000 + 200
 # Less than a leak of one object for each would show as.
 _MOST_KILOBYTES_FOR_A_POD = 1
 
@@ -50,7 +51,7 @@ async def measure(minutes: float, per_second: float) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--per-second", type=float, default=2, help="pods to replace")
+    parser.add_argument("--minutes", type=command.positive, default=30)
+    parser.add_argument("--per-second", type=command.positive, default=2, help="pods to replace")
     options = parser.parse_args()
-    asyncio.run(measure(options.minutes, options.per_second))
+    command.run(measure(options.minutes, options.per_second))
