@@ -124,12 +124,12 @@ async def measure(
     keep("fleet-on-redis" if on_redis else "fleet", figures)
     if not (ours := figures.get(POOLKEEPER)):
         return
-    print(f"{most} new pools, compared")
     if SCRIPT in figures:
-        judge("over the floor", ours[most]["seconds"] / figures[SCRIPT][most]["seconds"], 2, "x")
+        ratio = ours[most]["seconds"] / figures[SCRIPT][most]["seconds"]
+        judge(f"{most} pools' seconds over the floor", ratio, 2, "x")
     for what in ours[most] if fewest < most else ():
         growth = ours[most][what] / ours[fewest][what]
-        judge(f"{what} over {fewest} pools'", growth, most / fewest, "x")
+        judge(f"{most} pools' {what} over {fewest} pools'", growth, most / fewest, "x")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """The operator process: `poolkeeper run`."""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 from functools import partial
@@ -34,6 +32,7 @@ from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signaller import Signaller
 from poolkeeper.worker.stuck_runs import StuckRuns
 from poolkeeper.worker.telemetry import Telemetry
+from poolkeeper.worker.tuning import tune_the_process
 from poolkeeper.worker.watchers import Watchers
 from poolkeeper.worker.webhooks import serve_webhooks
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
@@ -42,13 +41,11 @@ from poolkeeper.workflows.pool import WorkerPoolWorkflow
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 5
-_THREAD_SWITCH_SECONDS = 0.001
-_ALLOCATIONS_PER_COLLECTION = 10_000
 
 
 async def run(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises `StartupError` if it cannot begin."""
-    _tune_the_interpreter()
+    tune_the_process()
     operating = asyncio.create_task(_operate(settings))
 
     def stop() -> None:
@@ -60,14 +57,6 @@ async def run(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     with suppress(asyncio.CancelledError):
         await operating
-
-
-def _tune_the_interpreter() -> None:
-    # After each system call the event loop waits this long for a thread that is planning.
-    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-    # Nearly all that lives long is the cache, and each full collection stalls the loop on it.
-    gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
 
 async def _operate(settings: Settings) -> None:

@@ -1,0 +1,23 @@
+"""Settings of the interpreter and the allocator that suit a long-lived event loop."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+
+_THREAD_SWITCH_SECONDS = 0.001
+_ALLOCATIONS_PER_COLLECTION = 10_000
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
+
+
+def tune_the_process() -> None:
+    """Before any thread is started."""
+    # After each system call the event loop waits this long for a thread that is planning.
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    # Nearly all that lives long is the cache, and each full collection stalls the loop on it.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # With an arena for each thread, what one has freed is of no use to the next, and memory creeps.
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
