@@ -17,7 +17,9 @@ def tune_the_process() -> None:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     # Nearly all that lives long is the cache, and each full collection stalls the loop on it.
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Ended runs are old garbage, and would wait hours for the default number of young collections.
+    # Python still makes a full one only when the old objects have grown by a quarter.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 1, 1)
     # With an arena for each thread, what one has freed is of no use to the next, and memory creeps.
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
