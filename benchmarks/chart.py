@@ -60,7 +60,7 @@ def draw(file: Path) -> None:
         "twice the script",
     )
     ms = medians(kept("large_pool"), 1000)
-    ms = {size: ms[size] for size in ("pool of 10", "large pool")}
+    del ms["beside churn"]
     bars(
         large,
         "One pod deleted → Draining, by size (ms)",

@@ -56,6 +56,8 @@ async def measure(pods: int, samples: int) -> None:
         runs = await ring.gauges.runs(crews[LARGE].ref)
         megabytes = ring.gauges.megabytes(POOLKEEPER)
 
+    lags = {IN_CHURN: seconds.pop(IN_CHURN)}
+    show_times(f"The last of {_CHURN_AT_ONCE} pods deleted, to none of them Active", lags)
     show_times("One pod deleted, to its worker Draining", seconds)
     judge_medians(seconds, LARGE, SMALL, 2)
     judge("p99 beside churn", 1000 * percentile(seconds[BESIDE_CHURN], 99), 1000, " ms")

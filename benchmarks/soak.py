@@ -12,6 +12,7 @@ from results import judge, keep
 
 POOLS, REPLICAS = 4, 25
 # Where the workflow continues as new, and what it may add before it has an idle moment.
+# A rate that leaves it none makes for longer runs.
 _LONGEST_HISTORY = 1000 + 200
 # Less than a leak of one object for each would show as.
 _MOST_KILOBYTES_FOR_A_POD = 1
