@@ -19,12 +19,13 @@ from poolkeeper.plan.precedence import can_wait, is_in_trouble
 from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.collectors import Collectors
+from poolkeeper.worker.outage import Outage
 from poolkeeper.worker.pollers import Pollers
 from poolkeeper.worker.reactions import Stopwatch
-from poolkeeper.worker.reminder import Outage, Reminder
+from poolkeeper.worker.reminder import Reminder
 from poolkeeper.worker.roll_call import RollCall
 from poolkeeper.worker.searchable import first_attributes
-from poolkeeper.worker.stand_in import stand_in_for_workflow
+from poolkeeper.worker.stand_in import show_stalled, stand_in_for_workflow
 from poolkeeper.worker.stuck_runs import StuckRuns
 from poolkeeper.worker.turnstile import Ticket, Turnstile
 from poolkeeper.worker.watchers import Watchers
@@ -32,7 +33,7 @@ from poolkeeper.workflows.pool import WorkerPoolWorkflow
 
 _SIGNAL_TIMEOUT = 2.0
 _SIGNALS_AT_ONCE = 32
-_STALLED_AFTER = 3.0
+_STATUSES_AT_ONCE = 8
 # The first change is signalled at once. What follows it within this time is looked at as one.
 _COALESCE_SECONDS = 0.1
 # While a pool is in line or its workflow at work, changes are looked at together for that long too.
@@ -55,6 +56,15 @@ class Desk:
     signalling: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_SIGNALS_AT_ONCE)
     )
+    stalling: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_STATUSES_AT_ONCE)
+    )
+
+    def note_signal(self, error: str | None) -> None:
+        was_down = self.outage.is_lasting()
+        self.outage.note_signal(error)
+        if self.outage.is_lasting() and not was_down:
+            self.turnstile.wake_the_waiting()
 
 
 class Attendant:
@@ -65,7 +75,7 @@ class Attendant:
         self._changed, self._hurried = asyncio.Event(), asyncio.Event()
         self._stopwatch, self._reminder = Stopwatch(), Reminder()
         self._collectors = Collectors(desk.temporal, desk.world, ref)
-        self._ticket = Ticket(desk.turnstile, self._hurry)
+        self._ticket = Ticket(desk.turnstile, ref.namespace, self._hurry)
         self._planning = desk.world.planning
         self._triage: asyncio.Task[None] | None = None
 
@@ -103,6 +113,8 @@ class Attendant:
                 agenda = result.agenda()
                 self._desk.stuck_runs.attend(self._ref, result)
                 signalled = await self._brief(view, agenda, since)
+            elif self._desk.outage.is_lasting():
+                await self._stall_in_line()
             if not result.loading:
                 await self._collectors.attend(result.owed_lanes())
 
@@ -140,8 +152,7 @@ class Attendant:
         return result
 
     def _is_admitted(self, result: Plan) -> bool:
-        # With Temporal down, every pool must say that it is stalled. They line up when it is back.
-        if not result.steps or self._desk.outage.seconds() >= _STALLED_AFTER:
+        if not result.steps:
             self._ticket.hand_in()
         elif is_in_trouble(result):
             self._ticket.make_room()
@@ -166,10 +177,16 @@ class Attendant:
             error = await self._signal(view, agenda)
         briefing.signalled &= error is None
         reminder.note_signal(news, error)
-        self._desk.outage.note_signal(error)
-        if error and reminder.outage.seconds() >= _STALLED_AFTER:
+        self._desk.note_signal(error)
+        if error and (reminder.outage.is_lasting() or self._desk.outage.is_lasting()):
             await stand_in_for_workflow(self._world, self._ref, error)
         return True
+
+    async def _stall_in_line(self) -> None:
+        """It goes by the signals of others. One of its own would only queue before urgent ones."""
+        async with self._desk.stalling:
+            if self._desk.outage.is_lasting():
+                await show_stalled(self._world, self._ref, self._desk.outage.error)
 
     async def _signal(self, view: View, agenda: Agenda) -> str | None:
         """Returns the error, if any."""

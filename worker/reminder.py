@@ -5,21 +5,9 @@ import time
 from datetime import UTC, datetime
 
 from poolkeeper.plan.plan import Agenda
+from poolkeeper.worker.outage import Outage
 
 _FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
-
-
-class Outage:
-    """For how long signals have failed, with no success between."""
-
-    def __init__(self) -> None:
-        self._since: float | None = None
-
-    def note_signal(self, error: str | None) -> None:
-        self._since = None if error is None else self._since or time.monotonic()
-
-    def seconds(self) -> float:
-        return 0 if self._since is None else time.monotonic() - self._since
 
 
 class Reminder:

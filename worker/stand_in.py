@@ -10,7 +10,7 @@ from poolkeeper.activities.world import World
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.plan import Job
 from poolkeeper.plan.status import with_condition
-from poolkeeper.plan.steps import REGISTRY_LANE, WriteStatus
+from poolkeeper.plan.steps import REGISTRY_LANE, STATUS_LANE, WriteStatus
 
 
 async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
@@ -18,7 +18,11 @@ async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
     turn = Turn(world, Job(ref, REGISTRY_LANE))
     await drain_the_dying(turn)
     await unregister_runners(turn, only_the_dying=True)
+    await show_stalled(world, ref, error)
 
+
+async def show_stalled(world: World, ref: PoolRef, error: str) -> None:
+    turn = Turn(world, Job(ref, STATUS_LANE))
     if (pool := turn.pool) is None:
         return
     stalled = pool.status.condition("Stalled")

@@ -10,40 +10,55 @@ from collections.abc import Callable
 _AT_ONCE = 8
 # After this a pool carries on without its place, so that a slow one cannot hold up the line.
 _TURN_SECONDS = 3.0
-# It then lengthens the turns of others, for this long at most. Where all are slow, it is Temporal
-# or the cluster that is overloaded, and letting more in would make that worse.
-_OVERTIME_SECONDS = 60.0
+# It then lengthens the turns of others. Where all are slow, it is Temporal or the cluster that is
+# overloaded, and letting more in would make that worse.
+_OVERTIME_SECONDS, _LONGEST_IN_TURNS = 60.0, 7
 
 
 class Turnstile:
+    """Each namespace has a line, and they are served in rotation."""
+
     def __init__(self, at_once: int = _AT_ONCE, turn_seconds: float = _TURN_SECONDS) -> None:
         self._at_once, self._turn_seconds = at_once, turn_seconds
-        self._line: dict[Ticket, None] = {}
+        self._lines: dict[str, dict[Ticket, None]] = {}
         self._inside: dict[Ticket, asyncio.TimerHandle] = {}
         self._overtime: dict[Ticket, asyncio.TimerHandle] = {}
 
     def is_crowded(self) -> bool:
-        return bool(self._line)
+        return bool(self._lines)
 
     def join(self, ticket: "Ticket") -> None:
-        self._line.setdefault(ticket)
+        self._lines.setdefault(ticket.namespace, {}).setdefault(ticket)
         self._admit()
 
     def leave(self, ticket: "Ticket") -> None:
-        self._line.pop(ticket, None)
+        self._step_out(ticket)
         if timer := self._inside.pop(ticket, None) or self._overtime.pop(ticket, None):
             timer.cancel()
         self._admit()
 
+    def wake_the_waiting(self) -> None:
+        """They keep their places."""
+        for line in self._lines.values():
+            for ticket in line:
+                ticket.wake()
+
     def _admit(self) -> None:
-        while self._line and len(self._inside) < self._at_once:
-            del self._line[ticket := next(iter(self._line))]
-            turn = self._turn_seconds * (1 + len(self._overtime))
-            self._inside[ticket] = asyncio.get_running_loop().call_later(
-                turn, self._overrun, ticket
-            )
+        while self._lines and len(self._inside) < self._at_once:
+            namespace = next(iter(self._lines))
+            line = self._lines[namespace] = self._lines.pop(namespace)
+            self._step_out(ticket := next(iter(line)))
+            turn = self._turn_seconds * min(1 + len(self._overtime), _LONGEST_IN_TURNS)
+            loop = asyncio.get_running_loop()
+            self._inside[ticket] = loop.call_later(turn, self._overrun, ticket)
             ticket.called = True
-            ticket.on_call()
+            ticket.wake()
+
+    def _step_out(self, ticket: "Ticket") -> None:
+        line = self._lines.get(ticket.namespace, {})
+        line.pop(ticket, None)
+        if not line:
+            self._lines.pop(ticket.namespace, None)
 
     def _overrun(self, ticket: "Ticket") -> None:
         del self._inside[ticket]
@@ -55,8 +70,8 @@ class Turnstile:
 class Ticket:
     """One pool's. Once it has been called, it is good until it is handed in."""
 
-    def __init__(self, turnstile: Turnstile, on_call: Callable[[], None]) -> None:
-        self._turnstile, self.on_call = turnstile, on_call
+    def __init__(self, turnstile: Turnstile, namespace: str, wake: Callable[[], None]) -> None:
+        self._turnstile, self.namespace, self.wake = turnstile, namespace, wake
         self.called = False
 
     def enter(self) -> bool:

@@ -50,7 +50,7 @@ async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalle
     await pool.settled()
 
 
-async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_too(site):
+async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_their_places(site):
     one_endless_turn = """
         from poolkeeper.worker.turnstile import Turnstile
         Turnstile.__init__.__defaults__ = (1, 3600)
@@ -60,6 +60,16 @@ async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_too(site):
         pools = [await site.pool(f"crew-{n}") for n in range(3)]
         for pool in pools:
             await pool.condition("Stalled", reason="TemporalUnreachable")
+        held = site.proxy.hold("patch", CONFIG_MAP.plural)
+    await eventually(lambda: held.fired)
+    await pools[0].workflow.query("state")
+    assert ["finalizers" in (await pool.get())["metadata"] for pool in pools] == [
+        True,
+        False,
+        False,
+    ]
+
+    held.lift()
     for pool in pools:
         await pool.settled()
         await pool.condition("Stalled", "False")

@@ -1,13 +1,17 @@
 """Which pools may begin work that can wait."""
 
 import asyncio
+from functools import partial
 
 from poolkeeper.worker.turnstile import Ticket, Turnstile
 
 
 def tickets(turnstile, names):
+    """Capitals are in another namespace."""
     calls = []
-    return calls, [Ticket(turnstile, lambda name=name: calls.append(name)) for name in names]
+    return calls, [
+        Ticket(turnstile, str(name.isupper()), partial(calls.append, name)) for name in names
+    ]
 
 
 async def test_pools_are_called_in_order_as_others_leave():
@@ -26,7 +30,7 @@ async def test_pools_are_called_in_order_as_others_leave():
 
 async def test_a_slow_pool_loses_its_place_but_carries_on():
     turnstile, called = Turnstile(at_once=1, turn_seconds=0), asyncio.Event()
-    slow, next_ = Ticket(turnstile, lambda: None), Ticket(turnstile, called.set)
+    slow, next_ = Ticket(turnstile, "", lambda: None), Ticket(turnstile, "", called.set)
     assert slow.enter() and not next_.enter()
     await called.wait()
     assert slow.enter() and next_.enter()
@@ -56,3 +60,21 @@ async def test_turns_lengthen_while_pools_overrun_theirs_and_no_longer(monkeypat
         run_out(60)
         d.hand_in()
         assert timers[-1][0] == 3 and calls == [*"abcde"]
+
+        for ticket in tickets(Turnstile(at_once=1, turn_seconds=3), "abcdefghij")[1]:
+            ticket.enter()
+        assert [run_out(timers[-1][0]) for _ in range(8)] == [6, 9, 12, 15, 18, 21, 21, 21]
+
+
+async def test_a_long_line_in_one_namespace_does_not_hold_up_another():
+    turnstile = Turnstile(at_once=1, turn_seconds=3600)
+    calls, waiting = tickets(turnstile, names := "abcdeXY")
+    for ticket in waiting:
+        ticket.enter()
+    turnstile.wake_the_waiting()
+    assert calls == [*names] and not any(ticket.called for ticket in waiting[1:])
+
+    del calls[1:]
+    while turnstile.is_crowded():
+        waiting[names.index(calls[-1])].hand_in()
+    assert calls == [*"abXcYde"]
