@@ -51,7 +51,7 @@ class Desk:
     pollers: Pollers
     roll_call: RollCall
     stuck_runs: StuckRuns
-    turnstile: Turnstile = field(default_factory=Turnstile)
+    turnstile: Turnstile = field(init=False)
     outage: Outage = field(default_factory=Outage)
     signalling: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_SIGNALS_AT_ONCE)
@@ -59,6 +59,9 @@ class Desk:
     stalling: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_STATUSES_AT_ONCE)
     )
+
+    def __post_init__(self) -> None:
+        self.turnstile = Turnstile(is_halted=self.outage.is_lasting)
 
     def note_signal(self, error: str | None) -> None:
         was_down = self.outage.is_lasting()
@@ -191,6 +194,10 @@ class Attendant:
     async def _signal(self, view: View, agenda: Agenda) -> str | None:
         """Returns the error, if any."""
         tracing.note({"poolkeeper.plan": agenda.summary})
+        if self._desk.outage.is_lasting() and self._desk.signalling.locked():
+            # Enough others are trying. Queueing behind them would only keep the stand-in waiting.
+            tracing.fail("TemporalUnreachable")
+            return self._desk.outage.error
         ref, is_new = self._ref, isinstance(view.pool, Pool) and not view.pool.status.workflow_id
         try:
             async with self._desk.signalling, asyncio.timeout(_SIGNAL_TIMEOUT):

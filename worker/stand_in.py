@@ -23,7 +23,8 @@ async def stand_in_for_workflow(world: World, ref: PoolRef, error: str) -> None:
 
 async def show_stalled(world: World, ref: PoolRef, error: str) -> None:
     turn = Turn(world, Job(ref, STATUS_LANE))
-    if (pool := turn.pool) is None:
+    # Another replica may have got through meanwhile, and left nothing to wait for.
+    if (pool := turn.pool) is None or not (await world.planning.recent(turn.view)).steps:
         return
     stalled = pool.status.condition("Stalled")
     if stalled is None or (stalled.status, stalled.observed_generation) != (

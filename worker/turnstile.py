@@ -16,10 +16,19 @@ _OVERTIME_SECONDS, _LONGEST_IN_TURNS = 60.0, 7
 
 
 class Turnstile:
-    """Each namespace has a line, and they are served in rotation."""
+    """Each namespace has a line, and they are served in rotation.
 
-    def __init__(self, at_once: int = _AT_ONCE, turn_seconds: float = _TURN_SECONDS) -> None:
-        self._at_once, self._turn_seconds = at_once, turn_seconds
+    No turn runs out while `is_halted`: the next pool would fare no better.
+    """
+
+    def __init__(
+        self,
+        at_once: int = _AT_ONCE,
+        turn_seconds: float = _TURN_SECONDS,
+        *,
+        is_halted: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._at_once, self._turn_seconds, self._is_halted = at_once, turn_seconds, is_halted
         self._lines: dict[str, dict[Ticket, None]] = {}
         self._inside: dict[Ticket, asyncio.TimerHandle] = {}
         self._overtime: dict[Ticket, asyncio.TimerHandle] = {}
@@ -48,11 +57,13 @@ class Turnstile:
             namespace = next(iter(self._lines))
             line = self._lines[namespace] = self._lines.pop(namespace)
             self._step_out(ticket := next(iter(line)))
-            turn = self._turn_seconds * min(1 + len(self._overtime), _LONGEST_IN_TURNS)
-            loop = asyncio.get_running_loop()
-            self._inside[ticket] = loop.call_later(turn, self._overrun, ticket)
+            self._begin_turn(ticket)
             ticket.called = True
             ticket.wake()
+
+    def _begin_turn(self, ticket: "Ticket") -> None:
+        turn = self._turn_seconds * min(1 + len(self._overtime), _LONGEST_IN_TURNS)
+        self._inside[ticket] = asyncio.get_running_loop().call_later(turn, self._overrun, ticket)
 
     def _step_out(self, ticket: "Ticket") -> None:
         line = self._lines.get(ticket.namespace, {})
@@ -61,6 +72,9 @@ class Turnstile:
             self._lines.pop(ticket.namespace, None)
 
     def _overrun(self, ticket: "Ticket") -> None:
+        if self._is_halted():
+            self._begin_turn(ticket)
+            return
         del self._inside[ticket]
         loop = asyncio.get_running_loop()
         self._overtime[ticket] = loop.call_later(_OVERTIME_SECONDS, self.leave, ticket)

@@ -18,8 +18,11 @@ def can_wait(plan: Plan) -> bool:
 
 def gives_way(view: View, plan: Plan) -> bool:
     """What follows a first apply is up to Kubernetes' controllers. Rather than trail behind them
-    step by step, a new pool goes to the back of the line, and then does the rest in one go."""
+    step by step, a new pool goes to the back of the line, and then does the rest in one go.
+    One that says it is stalled puts that right first."""
     pool = view.pool
     if not isinstance(pool, Pool) or pool.status.workflow_id or view.records:
+        return False
+    if (stalled := pool.status.condition("Stalled")) and stalled.status == "True":
         return False
     return bool(pool.status.applied) and not plan.of(Apply) and can_wait(plan)

@@ -75,6 +75,71 @@ async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_th
         await pool.condition("Stalled", "False")
 
 
+async def test_however_long_temporal_is_down_no_more_pools_are_let_in(site):
+    one_short_turn = """
+        import sys
+        from poolkeeper.worker.attendant import Attendant
+        from poolkeeper.worker.turnstile import Turnstile
+        Turnstile.__init__.__defaults__ = (1, 0.01)
+        signal = Attendant._signal
+        def say_so(self, *args):
+            print("signalling", self._ref.name, file=sys.stderr)
+            return signal(self, *args)
+        Attendant._signal = say_so
+    """
+    await site.operator.start(command=altered(one_short_turn))
+    async with down(site.stack.temporal):
+        first = await site.pool("first")
+        await first.condition("Stalled", reason="TemporalUnreachable")
+        # Its turn ran out before the outage was known, so one more is let in.
+        second = await site.pool("second")
+        await second.condition("Stalled", reason="TemporalUnreachable")
+        third = await site.pool("third")
+        await third.condition("Stalled", reason="TemporalUnreachable")
+        tries = site.operator.log.count("signalling second")
+        await eventually(lambda: site.operator.log.count("signalling second") > tries)
+        assert "signalling third" not in site.operator.log
+    for pool in (first, second, third):
+        await pool.settled()
+
+
+async def test_in_an_outage_a_drain_does_not_queue_behind_the_signals_of_others(site):
+    others_are_failing = """
+        from poolkeeper.worker import attendant, outage
+        attendant._SIGNALS_AT_ONCE = 0
+        def is_lasting(self):
+            self.error = "no answer"
+            return True
+        outage.Outage.is_lasting = is_lasting
+    """
+    pool = await site.settled_pool(replicas=1)
+    await site.operator.stop()
+    await site.operator.start(command=altered(others_are_failing))
+    [pod] = await pool.pods()
+    await site.delete(POD, pod)
+    await pool.in_state(pod, "Draining")
+    await pool.condition("Stalled", reason="TemporalUnreachable")
+
+
+async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(site):
+    a_signal_fails_too_late = """
+        import sys
+        from poolkeeper.worker import attendant
+        async def stand_in(self, *_):
+            await attendant.stand_in_for_workflow(self._world, self._ref, "no answer")
+            print("stood in", file=sys.stderr)
+            return False
+        attendant.Attendant._brief = stand_in
+    """
+    await site.settled_pool(replicas=1)
+    await site.operator.stop()
+    writes = len(site.proxy.writes())
+    await site.operator.start("--resync=1s", command=altered(a_signal_fails_too_late))
+    before = site.operator.log.count("stood in")
+    await eventually(lambda: site.operator.log.count("stood in") > before)
+    assert site.proxy.writes()[writes:] == []
+
+
 async def test_an_outage_of_the_api_server_shows_in_readiness_and_costs_no_write(site):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
     writes = len(site.proxy.writes())

@@ -6,6 +6,7 @@ from itertools import groupby
 import pytest
 
 from poolkeeper.plan.precedence import can_wait, gives_way
+from poolkeeper.plan.status import with_condition
 from poolkeeper.plan.steps import Drain, Register
 from poolkeeper.plan.triage import triage
 from poolkeeper.plan.view import Stage, Unknown
@@ -60,4 +61,13 @@ def test_a_new_pool_gives_way_between_its_first_apply_and_its_first_status():
     assert [verdict for verdict, _ in groupby(verdicts)] == [False, True]
 
     model.edit(replicas=5)
+    assert can_wait(model.plan()) and not gives_way(model.view(), model.plan())
+
+
+def test_a_new_pool_that_says_it_is_stalled_does_not_give_way():
+    model = Model()
+    while not gives_way(model.view(), model.plan()):
+        model.take_round()
+    stalled = with_condition(model.pool.status, "Stalled", True, "Down", "", 1, model.now)
+    model.set_status(conditions=stalled.conditions)
     assert can_wait(model.plan()) and not gives_way(model.view(), model.plan())

@@ -78,3 +78,12 @@ async def test_a_long_line_in_one_namespace_does_not_hold_up_another():
     while turnstile.is_crowded():
         waiting[names.index(calls[-1])].hand_in()
     assert calls == [*"abXcYde"]
+
+
+async def test_no_turn_runs_out_while_the_line_is_halted():
+    halts, called = [False, True, True, True], asyncio.Event()
+    turnstile = Turnstile(at_once=1, turn_seconds=0, is_halted=halts.pop)
+    first, next_ = Ticket(turnstile, "", lambda: None), Ticket(turnstile, "", called.set)
+    assert first.enter() and not next_.enter()
+    await called.wait()
+    assert not halts
