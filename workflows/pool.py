@@ -55,7 +55,7 @@ class WorkerPoolWorkflow:
         self._lanes = Lanes()
         self._agenda = Agenda()
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._stale = True
+        self._stale, self._signalled = True, False
         self._passes = 0
         self._last_reason = ""
         self._overview = ""
@@ -71,16 +71,18 @@ class WorkerPoolWorkflow:
             idle = not self._lanes.running
             if idle and self._agenda.finished and not self._stale:
                 return
-            if idle and self._passes > 1 and self._is_worn():
+            if idle and self._passes > 1 and self._is_overdue():
                 workflow.continue_as_new(pool)
             if workflow.info().get_current_history_length() < _LONGEST_HISTORY:
                 self._start_batches()
             await self._wait()
+            if self._renews_now():
+                workflow.continue_as_new(pool)
 
     @workflow.signal(description="Look at the pool again. Always safe to send.")
     def reconcile(self, reason: str = "", trace: str = "") -> None:
         """The reason is for people reading the history."""
-        self._stale = True
+        self._stale = self._signalled = True
         self._last_reason = reason[:200]
         if trace and len(self._signalled_by) < _MOST_LINKS:
             self._signalled_by.append(trace)
@@ -92,7 +94,7 @@ class WorkerPoolWorkflow:
         return State(self._passes, self._last_reason, running, agenda.batches, agenda.wake_at)
 
     async def _observe(self) -> None:
-        self._stale = False
+        self._stale = self._signalled = False
         self._passes += 1
         attributes = {k.name: str(v) for k, v in workflow.info().typed_search_attributes}
         shown = digest(self._overview)
@@ -163,14 +165,20 @@ class WorkerPoolWorkflow:
         doing = (batch.summary for batch in self._lanes.running.values())
         workflow.set_current_details(with_activity(self._overview, doing, alarm))
 
-    def _is_worn(self) -> bool:
+    def _renews_now(self) -> bool:
+        """Whether to leave the next look to a new run.
+
+        A signal that arrives during a run's last task fails it, and the whole history is replayed.
+        So that task is one with no look to wait for, and not one that a signal brought about:
+        another replica's may be close behind.
+        """
         info = workflow.info()
-        events = info.get_current_history_length()
-        # A new run has to look again first, which would delay whatever is planned.
-        at_leisure = not self._agenda.batches
-        return (
-            info.is_continue_as_new_suggested()
-            or events >= _LONGEST_HISTORY
-            or workflow.now() - info.start_time >= _LONGEST_RUN
-            or (events >= _LONG_HISTORY and at_leisure and workflow.patched("short-runs"))
-        )
+        is_long = info.get_current_history_length() >= _LONG_HISTORY
+        is_old = workflow.now() - info.start_time >= _LONGEST_RUN
+        is_quiet = not (self._lanes.running or self._signalled)
+        return (is_long or is_old) and is_quiet and workflow.patched("short-runs")
+
+    def _is_overdue(self) -> bool:
+        info = workflow.info()
+        is_too_long = info.get_current_history_length() >= _LONGEST_HISTORY
+        return is_too_long or info.is_continue_as_new_suggested()

@@ -98,6 +98,37 @@ async def test_a_run_is_renewed_before_the_server_suggests_it_unless_it_began_un
     assert (await ended.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
 
 
+async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_another_look(site):
+    ages_at_once = "from poolkeeper.workflows import pool; pool._LONGEST_RUN *= 0"
+    await site.operator.start(command=altered(ages_at_once))
+    pool = await site.settled_pool(resources=[entry()])
+
+    async def resting_run():
+        run_id = (await pool.workflow.describe()).run_id
+        run = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=run_id)
+        state = await run.query("state")
+        is_open = (await run.describe()).status == WorkflowExecutionStatus.RUNNING
+        return is_open and not (state["running"] or state["planned"]) and run
+
+    run = await eventually(resting_run)
+    settings = await site.get(CONFIG_MAP, "crew-settings")
+    await site.delete(CONFIG_MAP, settings)
+    await site.replaced(CONFIG_MAP, settings)
+
+    async def has_continued():
+        return (await run.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
+
+    await eventually(has_continued)
+    events = (await run.fetch_history()).events
+    started = [e.activity_task_scheduled_event_attributes.activity_type.name for e in events]
+    assert "apply_resources" in started
+    last_task = max(
+        e.event_id for e in events if e.HasField("workflow_task_started_event_attributes")
+    )
+    markers = [e.marker_recorded_event_attributes.marker_name for e in events[last_task:]]
+    assert "core_local_activity" not in markers
+
+
 async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):
     pool = await site.settled_pool()
     await pool.workflow.cancel()
