@@ -75,8 +75,8 @@ class WorkerPoolWorkflow:
                 workflow.continue_as_new(pool)
             if workflow.info().get_current_history_length() < _LONGEST_HISTORY:
                 self._start_batches()
-            await self._wait()
-            if self._renews_now():
+            has_waited = await self._wait()
+            if has_waited and self._renews_now():
                 workflow.continue_as_new(pool)
 
     @workflow.signal(description="Look at the pool again. Always safe to send.")
@@ -144,8 +144,11 @@ class WorkerPoolWorkflow:
         if trace:
             self._follows.append(trace)
 
-    async def _wait(self) -> None:
-        """Until a signal, a finished batch or a deadline. At rest there is no timer."""
+    async def _wait(self) -> bool:
+        """Until a signal, a finished batch or a deadline. At rest there is no timer.
+
+        False if one had come already, so that this is still the task that looked.
+        """
         alarms = [
             (self._agenda.wake_at, f"wait for {self._agenda.wake_for}"),
             (self._lanes.next_retry(), f"wait to try again: {self._lanes.next_to_retry()}"),
@@ -154,11 +157,13 @@ class WorkerPoolWorkflow:
         self._show(alarm)
         at, summary = alarm or (None, None)
         timeout = None if at is None else max(at - workflow.now(), _SHORTEST_TIMER)
-        if not self._stale:
-            with suppress(TimeoutError):
-                await workflow.wait_condition(
-                    lambda: self._stale, timeout=timeout, timeout_summary=summary
-                )
+        if self._stale:
+            return False
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._stale, timeout=timeout, timeout_summary=summary
+            )
+        return True
 
     def _show(self, alarm: tuple[datetime, str] | None = None) -> None:
         """The UI asks for this by a query, so it adds no history."""
@@ -172,13 +177,18 @@ class WorkerPoolWorkflow:
         So that task is one with no look to wait for, and not one that a signal brought about:
         another replica's may be close behind.
         """
-        info = workflow.info()
-        is_long = info.get_current_history_length() >= _LONG_HISTORY
-        is_old = workflow.now() - info.start_time >= _LONGEST_RUN
+        is_long = workflow.info().get_current_history_length() >= _LONG_HISTORY
         is_quiet = not (self._lanes.running or self._signalled)
-        return (is_long or is_old) and is_quiet and workflow.patched("short-runs")
+        return (is_long or _is_old()) and is_quiet and workflow.patched("short-runs")
 
     def _is_overdue(self) -> bool:
         info = workflow.info()
-        is_too_long = info.get_current_history_length() >= _LONGEST_HISTORY
-        return is_too_long or info.is_continue_as_new_suggested()
+        return (
+            info.is_continue_as_new_suggested()
+            or info.get_current_history_length() >= _LONGEST_HISTORY
+            or (_is_old() and not workflow.patched("short-runs"))
+        )
+
+
+def _is_old() -> bool:
+    return workflow.now() - workflow.info().start_time >= _LONGEST_RUN
