@@ -4,9 +4,11 @@ import argparse
 import asyncio
 import re
 import time
+from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
 import command
+from results import show_counts
 from rig import NAMESPACE, running_operator, summarise
 from temporalio.api.workflowservice.v1 import DescribeWorkerDeploymentRequest
 from temporalio.client import Client
@@ -58,8 +60,10 @@ async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
     await asyncio.sleep(10)  # The server publishes its counts late, and the last rollout's are due.
     before, started = reads(sandbox), time.monotonic()
     await asyncio.sleep(60 * minutes)
-    rate = (reads(sandbox) - before) / ((time.monotonic() - started) / 60)
-    print(f"At rest for {minutes} minutes: {rate:.2f} reads a minute")
+    made, elapsed = reads(sandbox) - before, (time.monotonic() - started) / 60
+    print(f"At rest for {minutes} minutes")
+    # Each minute a replica checks its search attributes by a count each, whatever pools it has.
+    show_counts("reads a minute", {call: n / elapsed for call, n in made.items()})
 
 
 async def only_version(pools: History, version: str) -> None:
@@ -82,12 +86,12 @@ async def time_to_current(temporal: Client) -> float:
     return nanoseconds / 1e9
 
 
-def reads(sandbox: Sandbox) -> int:
+def reads(sandbox: Sandbox) -> Counter[str]:
     """As the server counts them."""
     with build_opener(ProxyHandler({})).open(sandbox.temporal_metrics) as reply:
         counts = READS.findall(reply.read().decode())
     assert counts, "the server's metrics have no count of reads"
-    return sum(int(count) for _, count in counts)
+    return sum((Counter({call: int(count)}) for call, count in counts), Counter())
 
 
 if __name__ == "__main__":
