@@ -8,6 +8,7 @@ from temporalio.client import WorkflowExecutionStatus
 from poolkeeper.api.kinds import CONFIG_MAP, POD
 from support.operator import altered
 from support.pools import SETTINGS, also_on_valkey, entry, template, uid
+from support.telemetry import histories
 from support.waiting import eventually
 
 
@@ -103,30 +104,23 @@ async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_another_lo
     await site.operator.start(command=altered(ages_at_once))
     pool = await site.settled_pool(resources=[entry()])
 
-    async def resting_run():
-        run_id = (await pool.workflow.describe()).run_id
-        run = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=run_id)
-        state = await run.query("state")
-        is_open = (await run.describe()).status == WorkflowExecutionStatus.RUNNING
-        return is_open and not (state["running"] or state["planned"]) and run
+    # A signal that comes beside a batch's end puts the renewal off, so one repair may not do.
+    earlier = len(await histories(site.temporal, pool.ref.workflow_id))
+    ended = []
+    while len(ended) <= earlier:
+        settings = await site.get(CONFIG_MAP, "crew-settings")
+        await site.delete(CONFIG_MAP, settings)
+        await site.replaced(CONFIG_MAP, settings)
+        *ended, _ = await histories(site.temporal, pool.ref.workflow_id)
 
-    run = await eventually(resting_run)
-    settings = await site.get(CONFIG_MAP, "crew-settings")
-    await site.delete(CONFIG_MAP, settings)
-    await site.replaced(CONFIG_MAP, settings)
-
-    async def has_continued():
-        return (await run.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
-
-    await eventually(has_continued)
-    events = (await run.fetch_history()).events
-    started = [e.activity_task_scheduled_event_attributes.activity_type.name for e in events]
-    assert "apply_resources" in started
-    last_task = max(
-        e.event_id for e in events if e.HasField("workflow_task_started_event_attributes")
-    )
-    markers = [e.marker_recorded_event_attributes.marker_name for e in events[last_task:]]
-    assert "core_local_activity" not in markers
+    for events in (run.events for run in ended):
+        tasks = [
+            e.event_id for e in events if e.HasField("workflow_task_completed_event_attributes")
+        ]
+        woken_by, commands = events[tasks[-2] : tasks[-1]], events[tasks[-1] :]
+        assert not any(e.HasField("workflow_execution_signaled_event_attributes") for e in woken_by)
+        markers = [e.marker_recorded_event_attributes.marker_name for e in commands]
+        assert "core_local_activity" not in markers
 
 
 async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):
