@@ -245,6 +245,17 @@ async def test_a_runner_that_was_wrongly_missing_comes_back(start):
     assert await runners.read() == {"linux": {"w": record}}
 
 
+async def test_fetching_the_description_holds_up_no_other_task(monkeypatch):
+    loop = asyncio.get_running_loop()
+
+    def fetch():
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result(timeout=30)
+
+    monkeypatch.setattr(description, "load", fetch)
+    async with FakeGitHub() as github:
+        assert github.origin.startswith("http://127.0.0.1:")
+
+
 def test_the_description_catches_what_departs_from_it():
     register = "POST /orgs/{org}/actions/runners/generate-jitconfig"
     good = {"name": "n", "runner_group_id": 1, "labels": ["x"]}

@@ -76,7 +76,7 @@ class FakeGitHub(Actions):
         self._port = 0
 
     async def __aenter__(self):
-        description.load()
+        await asyncio.to_thread(description.load)  # The first time, it is a download.
         await self.start()
         return self
 
