@@ -68,6 +68,8 @@ class RedisLink:
             username=username or None,
             password=password or None,
             protocol=2,
+            # On Python 3.11, redis-py's timeout can swallow a cancellation. `_execute` has its own.
+            socket_timeout=None,
             # A connection that has lain idle may have been dropped on the way.
             retry=Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),
         )

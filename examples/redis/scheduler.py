@@ -78,7 +78,10 @@ class Scheduler:
 
 async def main(pool: str, *jobs: str) -> None:
     url, password = os.environ["VALKEY_URL"], os.environ.get("VALKEY_PASSWORD")
-    async with Redis.from_url(url, password=password, decode_responses=True, protocol=2) as redis:
+    # On Python 3.11, redis-py's own timeout can swallow a cancellation.
+    async with Redis.from_url(
+        url, password=password, decode_responses=True, protocol=2, socket_timeout=None
+    ) as redis:
         scheduler = Scheduler(redis, pool)
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(scheduler.follow_losses())

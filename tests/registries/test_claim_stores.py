@@ -175,3 +175,16 @@ async def test_a_wrong_or_missing_credential_is_refused(side):
 async def test_a_credential_may_end_in_the_newline_that_echo_adds(side):
     async with connected(side.spec, {key: f"{v}\n" for key, v in side.secret.items()}) as store:
         assert await store.read() == {}
+
+
+async def test_a_read_stops_at_whatever_moment_it_is_cancelled(store):
+    """A poller that missed its cancellation would outlive its registry, and hold up a shutdown."""
+    await store.register(CREW, "a", listing(), None)
+    for turns in range(50):
+        assert set((await store.read())["crew"]) == {"a"}
+        reading = asyncio.create_task(store.read("crew"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        asked = reading.cancel()
+        await asyncio.wait([reading])
+        assert reading.cancelled() == asked, f"after {turns} turns of the loop"

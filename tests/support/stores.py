@@ -31,7 +31,10 @@ class RedisSide:
     async def __aenter__(self):
         held = self._held = AsyncExitStack()
         password = self.secret["password"]
-        client = Redis.from_url(self.url, password=password, decode_responses=True, protocol=2)
+        # With a timeout, a task may miss its cancellation on Python 3.11.
+        client = Redis.from_url(
+            self.url, password=password, decode_responses=True, protocol=2, socket_timeout=None
+        )
         self.redis = await held.enter_async_context(client)
         self.script = client.register_script((EXAMPLES / "redis/workers.lua").read_text())
         self.wire = await held.enter_async_context(Wire(urlsplit(self.url).port))
