@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from contextlib import suppress
 from datetime import timedelta
@@ -109,16 +110,24 @@ async def test_the_ui_shows_why_a_pool_waits_and_what_it_owes(site, page):
             with suppress(RPCError):
                 return all([what in await overview(w) for w in (leaving.workflow, deletion)])
 
+        async def has_failed():
+            pending = (await deletion.describe()).raw_description.pending_activities
+            return any(activity.HasField("last_failure") for activity in pending)
+
         await eventually(is_owed)
+        await eventually(has_failed)
         run = f"{quote(owed, safe='')}/{(await deletion.describe()).run_id}"
         await follow(page, f"{url.rpartition('/')[0]}/{run}/pending-activities")
         for line in ("delete_remote", "no answer from", "Attempt"):
             await expect(page.locator("main").first).to_contain_text(line)
-        name, failure = (
-            page.get_by_text("Scheduled", exact=True).locator("visible=true").first,
+        # The page keeps the state that it loaded with, which may be in the middle of an attempt.
+        state, failure = (
+            page.get_by_text(re.compile(r"^\s*(Scheduled|Started)\s*$"))
+            .locator("visible=true")
+            .first,
             page.locator(".cm-editor:visible").first,
         )
-        await picture(page, pictures / "deletion.png", name, failure)
+        await picture(page, pictures / "deletion.png", state, failure)
 
         await page.goto(f"{site.stack.temporal_ui}/render?content={quote('- x ' + plain(MARKUP))}")
         assert (await page.inner_text("li"), await page.locator("li *").count()) == (
