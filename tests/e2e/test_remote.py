@@ -12,6 +12,7 @@ from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, WOR
 from poolkeeper.plan import render
 from support.pools import SLEEPER, entry, names, template, uid
 from support.remote import Remote, kubeconfig_for, second_cluster
+from support.telemetry import failing_activities
 from support.versioned import AT_ONCE, finish, versioned_pool
 from support.waiting import eventually
 
@@ -115,8 +116,8 @@ async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far, lif
     deletion = site.temporal.get_workflow_handle(pool.ref.deletion_id(f"cluster/{far.name}"))
 
     async def is_retrying():
-        pending = (await deletion.describe()).raw_description.pending_activities
-        return pending and "no answer" in pending[0].last_failure.message
+        failing = await failing_activities(deletion)
+        return failing and "no answer" in failing[0].last_failure.message
 
     await eventually(is_retrying)
     assert (await owes(pool, "no answer"))["since"] == owed["since"]

@@ -14,6 +14,7 @@ from poolkeeper.plan.steps import REGISTRY_LANE
 from poolkeeper.sandbox.witness import is_ending
 from support.github.fleet import Fleet
 from support.pools import uid
+from support.telemetry import failing_activities
 from support.waiting import eventually
 
 WEBHOOK = {"secretRef": {"name": "github"}}
@@ -131,8 +132,8 @@ async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_owed(sit
     collector = site.temporal.get_workflow_handle(pool.ref.deletion_id(REGISTRY_LANE))
 
     async def is_retrying():
-        pending = (await collector.describe()).raw_description.pending_activities
-        return any(a.attempt > 1 and runner.name in a.last_failure.message for a in pending)
+        failing = await failing_activities(collector)
+        return any(a.attempt > 1 and runner.name in a.last_failure.message for a in failing)
 
     await eventually(is_retrying)
 

@@ -13,7 +13,16 @@ from poolkeeper.worker.readings import GAUGES
 from support.outside import REGISTRY
 from support.pools import SETTINGS, Pool, entry, template
 from support.remote import Remote, kubeconfig_for, second_cluster
-from support.telemetry import Collector, histories, metric, overview, queries, scrape, selectors
+from support.telemetry import (
+    Collector,
+    failing_activities,
+    histories,
+    metric,
+    overview,
+    queries,
+    scrape,
+    selectors,
+)
 from support.waiting import eventually
 from support.wire import CUT
 
@@ -155,12 +164,8 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
         await eventually(lambda: metric(site.operator, "oldest_owed_deletion_age_seconds"))
         deletion = site.temporal.get_workflow_handle(pool.ref.deletion_id(f"cluster/{far.name}"))
 
-        async def is_retrying():
-            pending = (await deletion.describe()).raw_description.pending_activities
-            return pending and pending[0].last_failure.message and pending[0]
-
         await eventually(lambda: metric(site.operator, "owed_deletions"))
-        seen += [await eventually(is_retrying), await overview(deletion)]
+        seen += [*await eventually(lambda: failing_activities(deletion)), await overview(deletion)]
         await look()
         exported = await scrape(site.operator)
         await site.operator.stop()

@@ -20,7 +20,7 @@ from temporalio.service import RPCError
 from poolkeeper.plan.overview import plain
 from support.pools import template
 from support.remote import Remote, second_cluster
-from support.telemetry import histories, overview
+from support.telemetry import failing_activities, histories, overview
 from support.waiting import eventually
 
 MARKUP = r"12. *a* _b_ `c` ~~d~~ $e$ <b>f</b> &amp; ![g](h) http://i.test www.j.test \k #l | m--n"
@@ -110,12 +110,8 @@ async def test_the_ui_shows_why_a_pool_waits_and_what_it_owes(site, page):
             with suppress(RPCError):
                 return all([what in await overview(w) for w in (leaving.workflow, deletion)])
 
-        async def has_failed():
-            pending = (await deletion.describe()).raw_description.pending_activities
-            return any(activity.HasField("last_failure") for activity in pending)
-
         await eventually(is_owed)
-        await eventually(has_failed)
+        await eventually(lambda: failing_activities(deletion))
         run = f"{quote(owed, safe='')}/{(await deletion.describe()).run_id}"
         await follow(page, f"{url.rpartition('/')[0]}/{run}/pending-activities")
         for line in ("delete_remote", "no answer from", "Attempt"):

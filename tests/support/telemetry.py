@@ -110,6 +110,12 @@ def selectors(query):
         yield name, set(re.findall(r"(\w+)[=!]", re.sub(r'"[^"]*"', "", matchers)))
 
 
+async def failing_activities(workflow):
+    """Those that are pending, and say why their last attempt failed."""
+    pending = (await workflow.describe()).raw_description.pending_activities
+    return [activity for activity in pending if activity.last_failure.message]
+
+
 async def overview(workflow):
     """The Markdown that the Temporal UI shows."""
     found = await workflow.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
