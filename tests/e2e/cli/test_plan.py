@@ -9,7 +9,7 @@ from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER_POOL
 from support.pools import SETTINGS, entry, template
 from support.versioned import GATE, versioned_pool
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 async def plan(site, spec, code=0):

@@ -25,7 +25,7 @@ from poolkeeper.plan.template import render_pod, version_of
 from poolkeeper.plan.view import Catalog
 from support.pools import template
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 # Other projects' CRDs, which the sandbox does not have.
 NOT_INSTALLED = {"keda.sh", "monitoring.coreos.com", "argoproj.io", "cert-manager.io"}
 BLOCK = re.compile(r"^ *```ya?ml\n(.*?)^ *```", re.DOTALL | re.MULTILINE)

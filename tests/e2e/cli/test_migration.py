@@ -14,7 +14,7 @@ from support.pools import template, uid
 from support.versioned import WORKER, VersionedPool, finish
 from support.waiting import eventually
 
-GUIDE = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
+GUIDE = (Path(__file__).parents[3] / "docs/migrating.md").read_text()
 CONNECTION, WORKER_DEPLOYMENT, TEMPLATE = (
     Kind("temporal.io/v1alpha1", name, f"{name.lower()}s")
     for name in ("Connection", "WorkerDeployment", "WorkerResourceTemplate")
