@@ -1,4 +1,4 @@
-"""Workers in Redis or Valkey. workers.lua makes every write, and docs/redis.md has the keys."""
+"""Workers in Redis or Valkey. workers.lua makes every write; see docs/guides/redis.md."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
--- Every write to a pool's workers in Redis or Valkey. docs/redis.md describes the keys.
+-- Every write to a pool's workers in Redis or Valkey. docs/guides/redis.md describes the keys.
 --
 --   EVAL script 1 PREFIX:{INSTALLATION/NAMESPACE}:pool:POOL ACTION WORKER [ARGUMENT...]
 --

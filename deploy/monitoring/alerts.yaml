@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/runbook.md has an entry for each, under the alert's name.
+# Prometheus alert rules. docs/operating/runbook.md has an entry for each, under the alert's name.
 # Every replica reports every gauge, so gauges are aggregated with min or max, and counters summed.
 groups:
   - name: poolkeeper
@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of the Poolkeeper operator reports.
-          runbook: docs/runbook.md#poolkeeperdown
+          runbook: docs/operating/runbook.md#poolkeeperdown
 
       - alert: PoolkeeperWatchDown
         expr: max by (kind) (poolkeeper_watch_up{cluster="local"}) == 0
@@ -17,7 +17,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica can watch {{ $labels.kind }} objects.
-          runbook: docs/runbook.md#poolkeeperwatchdown
+          runbook: docs/operating/runbook.md#poolkeeperwatchdown
 
       - alert: PoolkeeperPoolStalled
         expr: max by (namespace, pool) (poolkeeper_pool_condition{condition="Stalled"}) == 1
@@ -25,7 +25,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has work, and Temporal is out of reach.
-          runbook: docs/runbook.md#poolkeeperpoolstalled
+          runbook: docs/operating/runbook.md#poolkeeperpoolstalled
 
       - alert: PoolkeeperPoolDegraded
         expr: max by (namespace, pool) (poolkeeper_pool_condition{condition="Degraded"}) == 1
@@ -33,28 +33,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has a fault that needs a person.
-          runbook: docs/runbook.md#poolkeeperpooldegraded
+          runbook: docs/operating/runbook.md#poolkeeperpooldegraded
 
       - alert: PoolkeeperDeletionOverdue
         expr: max by (namespace, pool) (poolkeeper_oldest_owed_deletion_age_seconds) > 3600
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has owed a deletion for {{ $value | humanizeDuration }}.
-          runbook: docs/runbook.md#poolkeeperdeletionoverdue
+          runbook: docs/operating/runbook.md#poolkeeperdeletionoverdue
 
       - alert: PoolkeeperDrainOverdue
         expr: max by (namespace, pool) (poolkeeper_oldest_drain_age_seconds) > 6 * 3600
         labels: {severity: warning}
         annotations:
           summary: A worker of {{ $labels.namespace }}/{{ $labels.pool }} has been draining for {{ $value | humanizeDuration }}.
-          runbook: docs/runbook.md#poolkeeperdrainoverdue
+          runbook: docs/operating/runbook.md#poolkeeperdrainoverdue
 
       - alert: PoolkeeperForcedRemoval
         expr: sum by (namespace, pool) (increase(poolkeeper_forced_removals_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} removed a busy worker at drain.timeout.
-          runbook: docs/runbook.md#poolkeeperforcedremoval
+          runbook: docs/operating/runbook.md#poolkeeperforcedremoval
 
       - alert: PoolkeeperRepairLoop
         expr: sum by (namespace, pool) (increase(poolkeeper_repairs_total[1h])) > 5
@@ -62,7 +62,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Something keeps changing what pool {{ $labels.namespace }}/{{ $labels.pool }} renders.
-          runbook: docs/runbook.md#poolkeeperrepairloop
+          runbook: docs/operating/runbook.md#poolkeeperrepairloop
 
       - alert: PoolkeeperClusterUnreachable
         expr: max by (cluster) (poolkeeper_cluster_reachable) == 0
@@ -70,7 +70,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica can use WorkerCluster {{ $labels.cluster }}.
-          runbook: docs/runbook.md#poolkeeperclusterunreachable
+          runbook: docs/operating/runbook.md#poolkeeperclusterunreachable
 
       - alert: PoolkeeperRegistryUnreachable
         expr: max by (namespace, registry) (poolkeeper_registry_reachable) == 0
@@ -78,7 +78,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica can read WorkerRegistry {{ $labels.namespace }}/{{ $labels.registry }}.
-          runbook: docs/runbook.md#poolkeeperregistryunreachable
+          runbook: docs/operating/runbook.md#poolkeeperregistryunreachable
 
       - alert: PoolkeeperSlowToReact
         expr: histogram_quantile(0.9, sum by (le) (rate(poolkeeper_reaction_seconds_bucket{action=~"drain_workers|register_workers|enrol_runners"}[10m]))) > 5
@@ -86,4 +86,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One in ten workers waits {{ $value | humanizeDuration }} or more to enter or leave service.
-          runbook: docs/runbook.md#poolkeeperslowtoreact
+          runbook: docs/operating/runbook.md#poolkeeperslowtoreact

@@ -1,4 +1,4 @@
-# Six workers: two in the operator's own cluster, and four in another. See docs/clusters.md.
+# Six workers: two in the operator's own cluster, and four in another. See docs/operating/clusters.md.
 apiVersion: poolkeeper.dev/v1alpha1
 kind: WorkerCluster
 metadata:

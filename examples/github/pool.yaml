@@ -1,4 +1,4 @@
-# An organisation's runners. The Secret comes first: see docs/github.md.
+# An organisation's runners. The Secret comes first: see docs/guides/github.md.
 apiVersion: poolkeeper.dev/v1alpha1
 kind: WorkerRegistry
 metadata:

@@ -1,1 +1,1 @@
-"""The fault rig. docs/promises.md describes it."""
+"""The fault rig. docs/contributing/fault-tests.md describes it."""

@@ -21,7 +21,7 @@ class ClaimRefused(Exception):
 
 
 class RedisSide:
-    """Uses only what docs/redis.md gives a scheduler."""
+    """Uses only what docs/guides/redis.md gives a scheduler."""
 
     faults = REDIS_FAULTS
 

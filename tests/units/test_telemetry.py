@@ -85,7 +85,8 @@ async def test_any_number_of_pools_can_come_and_go(monkeypatch):
 
 
 def test_each_alert_has_its_runbook_entry():
-    runbook = (MONITORING.parents[1] / "docs/runbook.md").read_text()
+    runbook = (MONITORING.parents[1] / "docs/operating/runbook.md").read_text()
     assert re.findall(r"^## (\w+)", runbook, re.M) == [rule["alert"] for rule in alerts()]
     for rule in alerts():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
+        anchor = rule["alert"].lower()
+        assert rule["annotations"]["runbook"] == f"docs/operating/runbook.md#{anchor}"

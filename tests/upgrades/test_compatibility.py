@@ -1,4 +1,4 @@
-"""Today's code carries on with what earlier releases left. docs/upgrading.md has the rules."""
+"""The code carries on with what earlier releases left. See docs/contributing/compatibility.md."""
 
 import json
 from pathlib import Path

@@ -43,7 +43,8 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     )
     source.root.say(
         Level.WARNING,
-        "until its workers are claimed while busy (docs/workers.md), they count as idle, and get"
+        "until its workers are claimed while busy (docs/guides/worker-objects.md),"
+        " they count as idle, and get"
         " only SIGTERM and their grace period",
     )
     return [converted]

@@ -52,7 +52,8 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     source.root.say(
         Level.WARNING,
         "do not delete or prune the original: its finalizer resets the routing in Temporal and"
-        " deletes every version, which strands pinned workflows; follow docs/migrating.md",
+        " deletes every version, which strands pinned workflows;"
+        " follow docs/getting-started/migrating.md",
     )
     if source.peek("metadata", "deletionTimestamp"):
         source.root.say(

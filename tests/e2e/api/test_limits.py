@@ -1,4 +1,4 @@
-"""The limits in docs/limits.md that the API server keeps."""
+"""The limits in docs/reference/limits.md that the API server keeps."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The commands of docs/migrating.md, on a stand-in for what temporal-worker-controller leaves."""
+"""The migration guide's commands, on a copy of what temporal-worker-controller leaves."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from support.pools import template, uid
 from support.versioned import WORKER, VersionedPool, finish
 from support.waiting import eventually
 
-GUIDE = (Path(__file__).parents[3] / "docs/migrating.md").read_text()
+GUIDE = (Path(__file__).parents[3] / "docs/getting-started/migrating.md").read_text()
 CONNECTION, WORKER_DEPLOYMENT, TEMPLATE = (
     Kind("temporal.io/v1alpha1", name, f"{name.lower()}s")
     for name in ("Connection", "WorkerDeployment", "WorkerResourceTemplate")
