@@ -30,7 +30,7 @@ from poolkeeper.api.kinds import (
 )
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
-from poolkeeper.sandbox.processes import python_module
+from poolkeeper.sandbox.processes.launcher import python_module
 from poolkeeper.sandbox.stack import Sandbox
 from poolkeeper.worker.watch import Watch
 

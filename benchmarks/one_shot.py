@@ -10,8 +10,8 @@ from rig import HOLLOW, NAMESPACE, running_operator, summarise
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import POD, SECRET, WORKER_POOL, WORKER_REGISTRY
+from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Sandbox
-from poolkeeper.sandbox.witness import History, witness
 from support.github import FakeGitHub
 from support.waiting import eventually
 
@@ -23,7 +23,7 @@ async def measure(sandbox: Sandbox, samples: int) -> None:
     address = await eventually(lambda: re.findall(r"webhooks on (\S+)", log.read_text()))
     async with (
         await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench") as client,
-        witness(client, POD, NAMESPACE) as pods,
+        observe(client, POD, NAMESPACE) as pods,
     ):
         results = [await sample(client, pods, address[0], f"burst-{n}") for n in range(samples)]
     summarise(f"First of {JOBS} webhooks to all pods created", [r[0] for r in results])

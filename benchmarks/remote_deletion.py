@@ -11,8 +11,8 @@ from rig import HOLLOW, NAMESPACE, running_operator, summarise
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, WORKER_CLUSTER, WORKER_POOL
+from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Cluster, Sandbox
-from poolkeeper.sandbox.witness import History, witness
 from support.remote import SecureProxy, kubeconfig_for
 from support.waiting import eventually
 
@@ -63,7 +63,7 @@ async def measure(sandbox: Sandbox, far: Cluster, samples: int, long_outage: flo
         ]
         proxy = await held.enter_async_context(SecureProxy(far))
         there = [
-            await held.enter_async_context(witness(direct, kind, NAMESPACE))
+            await held.enter_async_context(observe(direct, kind, NAMESPACE))
             for kind in (POD, DEPLOYMENT, CONFIG_MAP)
         ]
         named, kubeconfig = (

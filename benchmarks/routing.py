@@ -15,8 +15,8 @@ from temporalio.client import Client
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY, Json
+from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Sandbox
-from poolkeeper.sandbox.witness import History, witness
 
 READS = re.compile(
     r'^service_requests\{.*operation="(DescribeWorkerDeployment\w*|CountWorkflowExecutions)"'
@@ -40,7 +40,7 @@ async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
     temporal = await Client.connect(sandbox.temporal_address)
     async with (
         await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench") as client,
-        witness(client, WORKER_POOL, NAMESPACE) as pools,
+        observe(client, WORKER_POOL, NAMESPACE) as pools,
     ):
         registry = {"temporal": {"address": sandbox.temporal_address}}
         await client.create(

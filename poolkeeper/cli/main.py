@@ -2,20 +2,20 @@
 
 import typer
 
-from poolkeeper.cli import (
+from poolkeeper.cli.commands import (
     abandon,
     crds,
     demo,
+    doctor,
     drain,
     import_,
-    preview,
-    requests,
+    plan,
+    remove_finalizers,
+    rollout,
     run,
     sandbox,
     status,
 )
-from poolkeeper.cli.doctor.command import doctor
-from poolkeeper.cli.remove_finalizers.command import remove_finalizers
 
 app = typer.Typer(
     help="A Kubernetes operator for pools of workers, driven by Temporal.",
@@ -25,15 +25,15 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(status.status)
-app.command()(preview.plan)
+app.command()(plan.plan)
 app.command()(drain.drain)
 app.command()(abandon.abandon)
-app.command()(requests.promote)
-app.command()(requests.abort)
-app.command()(requests.retry)
+app.command()(rollout.promote)
+app.command()(rollout.abort)
+app.command()(rollout.retry)
 app.command("import")(import_.import_)
-app.command()(doctor)
-app.command()(remove_finalizers)
+app.command()(doctor.doctor)
+app.command()(remove_finalizers.remove_finalizers)
 app.command()(crds.crds)
 app.command()(demo.demo)
 app.add_typer(sandbox.app, name="sandbox")

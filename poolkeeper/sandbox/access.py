@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from poolkeeper.sandbox.loopback import HOST
-from poolkeeper.sandbox.temporal import NAMESPACE
+from poolkeeper.sandbox.servers.temporal import NAMESPACE
 
 _PROXY_SETTINGS = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
 

@@ -15,10 +15,10 @@ from typing import Self
 from poolkeeper.sandbox import folder
 from poolkeeper.sandbox.access import Access
 from poolkeeper.sandbox.errors import SandboxError
-from poolkeeper.sandbox.processes import python_module
+from poolkeeper.sandbox.processes.launcher import python_module
+from poolkeeper.sandbox.processes.reaper import Identity
+from poolkeeper.sandbox.processes.service import STOP_SECONDS
 from poolkeeper.sandbox.programs import find_programs
-from poolkeeper.sandbox.reaper import Identity
-from poolkeeper.sandbox.service import STOP_SECONDS
 
 _RECORD = "sandbox.json"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from poolkeeper.api import manifests
 from poolkeeper.sandbox.background import Record
 from poolkeeper.sandbox.errors import SandboxError
-from poolkeeper.sandbox.reaper import Identity
+from poolkeeper.sandbox.processes.reaper import Identity
 from poolkeeper.sandbox.stack import Sandbox
 
 

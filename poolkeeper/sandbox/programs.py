@@ -11,7 +11,7 @@ from typing import IO
 import platformdirs
 
 from poolkeeper.sandbox.errors import SandboxError, last_words
-from poolkeeper.sandbox.processes import python_module
+from poolkeeper.sandbox.processes.launcher import python_module
 
 OWN_PROGRAMS = "POOLKEEPER_SANDBOX_BIN"
 KUBERNETES_VERSION = "1.34.3"

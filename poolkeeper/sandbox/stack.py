@@ -11,14 +11,14 @@ from typing import Self
 from poolkeeper.api.kinds import Json
 from poolkeeper.sandbox import folder
 from poolkeeper.sandbox.access import Access
-from poolkeeper.sandbox.cluster import Cluster
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.loopback import HOST, reserve_port
-from poolkeeper.sandbox.processes import Argv, Launcher, python_module
+from poolkeeper.sandbox.processes.launcher import Argv, Launcher, python_module
+from poolkeeper.sandbox.processes.service import Service
 from poolkeeper.sandbox.programs import find_programs
-from poolkeeper.sandbox.service import Service
-from poolkeeper.sandbox.temporal import TemporalPorts, temporal_service
-from poolkeeper.sandbox.valkey import valkey_service
+from poolkeeper.sandbox.servers.cluster import Cluster
+from poolkeeper.sandbox.servers.temporal import TemporalPorts, temporal_service
+from poolkeeper.sandbox.servers.valkey import valkey_service
 
 __all__ = ["Cluster", "Sandbox", "Service"]
 

@@ -8,9 +8,9 @@ import redis
 import yaml
 
 from poolkeeper.sandbox.loopback import HOST, reserve_port
-from poolkeeper.sandbox.processes import Launcher
+from poolkeeper.sandbox.processes.launcher import Launcher
 from poolkeeper.sandbox.programs import find_programs
-from poolkeeper.sandbox.valkey import valkey_service
+from poolkeeper.sandbox.servers.valkey import valkey_service
 from support.chart import ROOT
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from poolkeeper.api import manifests
 from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS, Kind
-from poolkeeper.cli.doctor import needs
+from poolkeeper.cli.doctor import required_rights
 from support.chart import CHART, DEFAULTS, ROOT, SHARED, Refused, render
 
 JOBS = Kind("batch/v1", "Job", "jobs")
@@ -38,7 +38,7 @@ def granted(objects):
     bindings = of_kind(objects, "RoleBinding", "ClusterRoleBinding")
     bound = {binding["roleRef"]["name"] for binding in bindings}
     return {
-        needs.Right(role["metadata"].get("namespace", ""), group, *parts[::2], name, verb)
+        required_rights.Right(role["metadata"].get("namespace", ""), group, *parts[::2], name, verb)
         for role in of_kind(objects, "Role", "ClusterRole")
         if role["metadata"]["name"] in bound
         for rule in role["rules"]
@@ -51,8 +51,12 @@ def granted(objects):
 
 def test_the_operator_gets_what_doctor_says_it_needs_and_only_reads_its_definitions_besides():
     rights = granted(render(allowedKinds=ONLY_JOBS))
-    needed = needs.for_pools("", [JOBS]) | needs.for_secret("", "") | needs.for_runners("")
-    needed |= needs.for_cordons() | needs.for_clusters("system")
+    needed = (
+        required_rights.for_pools("", [JOBS])
+        | required_rights.for_secret("", "")
+        | required_rights.for_runners("")
+    )
+    needed |= required_rights.for_cordons() | required_rights.for_clusters("system")
     definitions = {obj["metadata"]["name"] for obj in manifests.crds() + manifests.guard()}
 
     assert needed <= rights
@@ -67,16 +71,20 @@ def test_namespace_only_mode_needs_nothing_that_is_cluster_wide():
     assert granted(objects) == {
         right
         for namespace in ("a", "123")
-        for right in needs.for_pools(namespace, [JOBS]) | needs.for_secret(namespace, "redis")
+        for right in required_rights.for_pools(namespace, [JOBS])
+        | required_rights.for_secret(namespace, "redis")
     }
     assert env_of(objects)["POOLKEEPER_NAMESPACE"] == "a,123"
 
 
 def test_namespace_only_mode_can_have_cluster_wide_rights_singly_or_all(usual):
     some = granted(render(namespaces=["a"], rbac={"watchNodes": True}, **SHARED))
-    assert {right for right in some if not right.namespace} == needs.for_cordons()
+    assert {right for right in some if not right.namespace} == required_rights.for_cordons()
     assert granted(render(namespaces=["a"], rbac={"clusterWide": True})) == granted(usual)
-    assert granted(render(rbac={"watchNodes": False})) == granted(usual) - needs.for_cordons()
+    assert (
+        granted(render(rbac={"watchNodes": False}))
+        == granted(usual) - required_rights.for_cordons()
+    )
 
 
 def test_the_crds_and_guard_are_the_generated_ones_and_outlive_the_release(usual):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from poolkeeper.sandbox.demo.show import perform
-from poolkeeper.sandbox.demo.stage import BrokenPromise
+from poolkeeper.sandbox.demo.driver import BrokenPromise
+from poolkeeper.sandbox.demo.run import perform
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import signal
 
-from poolkeeper.sandbox.reaper import Identity
+from poolkeeper.sandbox.processes.reaper import Identity
 from support.remote import kubeconfig_for
 
 # With no resync, a sweep cannot make up for a lost event. Each further kind would cost a watch.

@@ -12,7 +12,7 @@ from temporalio.client import Client
 from faults.calls import FAR, LOCAL
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import kinds
-from poolkeeper.sandbox.processes import python_module
+from poolkeeper.sandbox.processes.launcher import python_module
 from poolkeeper.worker.watch import Watch
 from support.chart import installed
 from support.remote import second_cluster

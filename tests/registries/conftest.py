@@ -3,9 +3,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from poolkeeper.sandbox.loopback import reserve_port
-from poolkeeper.sandbox.processes import Launcher
+from poolkeeper.sandbox.processes.launcher import Launcher
 from poolkeeper.sandbox.programs import find_programs
-from poolkeeper.sandbox.valkey import valkey_service
+from poolkeeper.sandbox.servers.valkey import valkey_service
 from support.backends import connected
 from support.stores import HttpSide, RedisSide
 

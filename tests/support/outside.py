@@ -5,7 +5,7 @@ import signal
 from contextlib import AsyncExitStack
 
 from poolkeeper.api.kinds import POD, WORKER
-from poolkeeper.sandbox.witness import is_ending
+from poolkeeper.sandbox.observer import is_ending
 from support.github import FakeGitHub
 from support.pools import Pool, process_of, template, uid
 from support.stores import ClaimRefused, HttpSide, RedisSide

@@ -23,7 +23,7 @@ from poolkeeper.api.kinds import (
     Kind,
 )
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
-from poolkeeper.sandbox.witness import witness
+from poolkeeper.sandbox.observer import observe
 from support.pools import names, uid
 from support.proxy import Proxy
 from support.waiting import eventually
@@ -103,7 +103,7 @@ class Remote:
         self.kube = await held.enter_async_context(client)
         self.proxy = await held.enter_async_context(SecureProxy(self.cluster))
         await self.make_namespace()
-        self.pod_history = await held.enter_async_context(witness(client, POD, self.namespace))
+        self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
         path = SERVICE_ACCOUNT.path(HOME, "poolkeeper", "token")
         self.token = (await client.request("POST", path, {"spec": {}}))["status"]["token"]
         self.kubeconfig = kubeconfig_for(self.proxy.url, self.cluster, {"token": self.token})

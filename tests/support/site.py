@@ -10,7 +10,7 @@ from temporalio.service import RPCError
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import CRD, DEPLOYMENT, NAMESPACE, POD, SECRET, WORKER, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
-from poolkeeper.sandbox.witness import killed_while_busy, witness
+from poolkeeper.sandbox.observer import killed_while_busy, observe
 from support.chart import installed
 from support.forking import poolkeeper_command
 from support.operator import Operator
@@ -36,9 +36,9 @@ class Site:
         self.temporal = await Client.connect(self.stack.temporal_address)
         self.proxy = await held.enter_async_context(Proxy(self.cluster))
         self.namespace = self.installation = await self.new_namespace()
-        self.pod_history = await held.enter_async_context(witness(client, POD, self.namespace))
+        self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
         self.worker_history = await held.enter_async_context(
-            witness(client, WORKER, self.namespace)
+            observe(client, WORKER, self.namespace)
         )
         self.release = await asyncio.to_thread(installed, self.stack)
         self.operator = self.new_operator()

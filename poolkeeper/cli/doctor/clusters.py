@@ -5,7 +5,7 @@ from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
 from poolkeeper.api.kinds import WORKER_CLUSTER, Json
 from poolkeeper.api.names import LOCAL
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.mends import mend_for
+from poolkeeper.cli.doctor.fixes import mend_for
 from poolkeeper.cli.doctor.scope import Scope
 
 

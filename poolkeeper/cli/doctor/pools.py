@@ -7,7 +7,7 @@ from poolkeeper.api import marks
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.cli.doctor.findings import Finding, Result
-from poolkeeper.cli.doctor.mends import mend_for
+from poolkeeper.cli.doctor.fixes import mend_for
 from poolkeeper.cli.doctor.scope import Scope, full_name
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Pool

@@ -21,7 +21,7 @@ from poolkeeper.api.registry import (
 )
 from poolkeeper.api.status import Connection
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.mends import mend_for
+from poolkeeper.cli.doctor.fixes import mend_for
 from poolkeeper.cli.doctor.scope import Scope, full_name
 from poolkeeper.plan.view import RegistryObject
 

@@ -8,10 +8,10 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.readers import read_pool, read_registry
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.cli.doctor import needs
+from poolkeeper.cli.doctor import required_rights
 from poolkeeper.cli.doctor.clusters import placed_in
 from poolkeeper.cli.doctor.findings import Finding, Result
-from poolkeeper.cli.doctor.needs import Right
+from poolkeeper.cli.doctor.required_rights import Right
 from poolkeeper.cli.doctor.scope import Scope
 from poolkeeper.plan.view import Unknown
 
@@ -85,20 +85,20 @@ async def _needs(scope: Scope, account: Account) -> dict[str, set[Right]]:
     assert not isinstance(served, Unknown)
     needed: dict[str, set[Right]] = {purpose: set() for purpose in _MENDS}
     for namespace in account.namespaces or ("",):
-        needed["pools"] |= needs.for_pools(namespace, served.values())
+        needed["pools"] |= required_rights.for_pools(namespace, served.values())
     for registry in its(scope.registries):
         namespace, spec = registry["metadata"]["namespace"], read_registry(registry).spec
         webhook = spec.github and spec.github.webhook
         for secret in filter(None, (spec.secret_name, webhook.secret_ref.name if webhook else "")):
-            needed["registries"] |= needs.for_secret(namespace, secret)
+            needed["registries"] |= required_rights.for_secret(namespace, secret)
         if spec.github:
-            needed["GitHub runners"] |= needs.for_runners(namespace)
+            needed["GitHub runners"] |= required_rights.for_runners(namespace)
     pools = its(scope.pools)
     if any(read_pool(pool).spec.protects_busy for pool in pools):
-        needed["cordons"] = needs.for_cordons()
+        needed["cordons"] = required_rights.for_cordons()
     if placed_in(pools):
         home = scope.request.operator_namespace or account.home
-        needed["remote clusters"] = needs.for_clusters(home)
+        needed["remote clusters"] = required_rights.for_clusters(home)
     return needed
 
 

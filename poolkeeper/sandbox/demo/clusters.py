@@ -7,7 +7,7 @@ from base64 import b64encode
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import API_VERSION, POD, WORKER_POOL, Json
-from poolkeeper.sandbox.demo.stage import NAMESPACE, BrokenPromise, Stage
+from poolkeeper.sandbox.demo.driver import NAMESPACE, BrokenPromise, Stage
 from poolkeeper.sandbox.stack import Cluster
 
 POOL = "spread"

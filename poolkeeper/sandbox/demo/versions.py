@@ -7,7 +7,7 @@ from typing import Any
 from temporalio.client import Client, WorkflowHandle
 
 from poolkeeper.api.kinds import API_VERSION, Json
-from poolkeeper.sandbox.demo.stage import NAMESPACE, BrokenPromise, Stage
+from poolkeeper.sandbox.demo.driver import NAMESPACE, BrokenPromise, Stage
 
 POOL = "orders"
 

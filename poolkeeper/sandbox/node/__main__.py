@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.sandbox.kubeconfig import Endpoint
 from poolkeeper.sandbox.node.node import Node
 from poolkeeper.sandbox.node.runtime import Runtime
-from poolkeeper.sandbox.processes import Launcher
+from poolkeeper.sandbox.processes.launcher import Launcher
+from poolkeeper.sandbox.servers.kubeconfig import Endpoint
 
 
 async def serve(cluster: str, kubeconfig: Path, ca_file: Path, launcher: Launcher) -> None:

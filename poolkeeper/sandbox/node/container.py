@@ -9,7 +9,7 @@ from enum import Enum, auto
 from poolkeeper.api.kinds import Json
 from poolkeeper.sandbox.node.environment import ConfigError
 from poolkeeper.sandbox.node.runtime import StartError
-from poolkeeper.sandbox.processes import Process
+from poolkeeper.sandbox.processes.launcher import Process
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 8.0

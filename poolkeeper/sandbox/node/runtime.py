@@ -8,10 +8,10 @@ from pathlib import Path
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json
-from poolkeeper.sandbox.kubeconfig import Endpoint
 from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand, relocate
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, pod_folder
-from poolkeeper.sandbox.processes import Launcher, Process, bare_environment
+from poolkeeper.sandbox.processes.launcher import Launcher, Process, bare_environment
+from poolkeeper.sandbox.servers.kubeconfig import Endpoint
 
 # Admission mounts this unless the pod, or else its account, says not to.
 _TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -18,8 +18,8 @@ from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.api.status import Connection
-from poolkeeper.cli import yaml_text
 from poolkeeper.cli.main import app
+from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.plan.resources import Site, render_resource
 from poolkeeper.plan.template import render_pod, version_of
 from poolkeeper.plan.view import Catalog
@@ -64,7 +64,7 @@ def published():
 
 
 def imported():
-    for sample in sorted(ROOT.glob("tests/importing/samples/*")):
+    for sample in sorted(ROOT.glob("tests/cli/importers/samples/*")):
         result = CliRunner().invoke(app, ["import", str(sample), "--webhook-secret=hook"])
         assert result.exit_code == 0, result.stderr
         yield f"{sample.name}, with a webhook", result.stdout

@@ -8,7 +8,7 @@ import pytest
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
-from poolkeeper.sandbox.witness import History
+from poolkeeper.sandbox.observer import History
 from poolkeeper.worker.watch import Watch
 from support.operator import altered
 from support.pools import entry, names

@@ -4,7 +4,7 @@ import pytest
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
-from poolkeeper.sandbox.witness import is_ending
+from poolkeeper.sandbox.observer import is_ending
 from support.pools import entry, names, template, uid
 from support.waiting import eventually
 

@@ -11,7 +11,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import manifests, marks
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Kind
 from poolkeeper.sandbox.node.names import READY
-from poolkeeper.sandbox.witness import is_ending
+from poolkeeper.sandbox.observer import is_ending
 from support.pools import also_on_valkey, entry, names, template, uid
 from support.stores import ClaimRefused
 from support.waiting import eventually

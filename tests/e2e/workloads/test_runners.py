@@ -11,7 +11,7 @@ from poolkeeper.api.kinds import EVENT, NAMESPACE, POD, SECRET, WORKER_REGISTRY
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.steps import REGISTRY_LANE
-from poolkeeper.sandbox.witness import is_ending
+from poolkeeper.sandbox.observer import is_ending
 from support.github.fleet import Fleet
 from support.pools import uid
 from support.telemetry import failing_activities

@@ -9,8 +9,8 @@ import struct
 import sys
 import traceback
 
-import poolkeeper.cli.display
-import poolkeeper.cli.dry_run
+import poolkeeper.cli.manifests.dry_run
+import poolkeeper.cli.status.display
 import poolkeeper.worker.process  # noqa: F401
 from poolkeeper.cli.main import app
 

@@ -1,0 +1,1 @@
+"""Removing workers and pools on request: `drain`, `abandon` and `remove-finalizers`."""

@@ -1,0 +1,108 @@
+"""Asking for workers to be drained, and following them until they have gone."""
+
+import re
+from contextlib import aclosing
+
+import typer
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.credentials import context_namespace
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.readers import label, read_pod
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import NODE, POD, Json
+from poolkeeper.cli.errors import fail
+from poolkeeper.cli.status.follow import changes
+
+_NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
+
+
+async def drain_workers(
+    pod: str | None, node: str | None, namespace: str | None, *, wait: bool
+) -> None:
+    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+        if node is None:
+            namespace, fields = namespace or context_namespace(), f"metadata.name={pod}"
+            targets = [await _named(client, namespace, pod or "")]
+        else:
+            fields = f"spec.nodeName={node}"
+            targets = await _on_node(client, node, namespace)
+        for target in targets:
+            await _request(client, target)
+        if not wait:
+            typer.echo(f"Asked for {len(targets)} to be drained.")
+        elif targets:
+            await _follow(client, namespace, fields, targets)
+
+
+async def _named(client: KubeClient, namespace: str, name: str) -> Json:
+    if not name or (found := await client.get(POD, namespace, name)) is None:
+        fail(f"there is no pod {name} in namespace {namespace}")
+    if obstacle := _why_not(found):
+        fail(f"pod {name} {obstacle}")
+    return found
+
+
+async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list[Json]:
+    if not _NODE_NAME.fullmatch(name) or (node := await client.get(NODE, None, name)) is None:
+        fail(f"there is no node {name}")
+    targets = []
+    for pod in await client.items(POD, namespace, marks.POOL, f"spec.nodeName={name}"):
+        if obstacle := _why_not(pod):
+            typer.echo(f"{_name(pod)}: skipped, since it {obstacle}")
+        else:
+            targets.append(pod)
+    if not targets:
+        typer.echo(f"There is no worker to drain on {name}.")
+    elif not node["spec"].get("unschedulable"):
+        typer.echo(f"{name} is not cordoned, so replacements may start there too.", err=True)
+    return targets
+
+
+def _why_not(obj: Json) -> str | None:
+    if not label(obj, marks.POOL) or (pod := read_pod(obj)) is None:
+        return "is not a pool's worker"
+    if not (pod.guarded or pod.drain_started):
+        return "is a Temporal worker, which drains only with its whole version"
+    return None
+
+
+async def _request(client: KubeClient, pod: Json) -> None:
+    meta = pod["metadata"]
+    patch = {"metadata": {"uid": meta["uid"], "annotations": {marks.DRAIN: meta["uid"]}}}
+    try:
+        await client.patch(POD, meta["namespace"], meta["name"], patch)
+    except KubeError as error:
+        if not error.overtaken:  # Otherwise it has gone already.
+            raise
+
+
+async def _follow(
+    client: KubeClient, namespace: str | None, fields: str, targets: list[Json]
+) -> None:
+    shown = dict.fromkeys((pod["metadata"]["uid"] for pod in targets), "")
+    async with aclosing(changes(client, namespace, [(POD, marks.POOL)])) as changing:
+        async for _ in changing:
+            listed = await client.items(POD, namespace, marks.POOL, fields)
+            present = {pod["metadata"]["uid"]: pod for pod in listed}
+            for target in targets:
+                uid = target["metadata"]["uid"]
+                if (progress := _progress(present.get(uid))) != shown[uid]:
+                    shown[uid] = progress
+                    typer.echo(f"{_name(target)}: {progress}")
+            if not present.keys() & shown.keys():
+                return
+
+
+def _progress(obj: Json | None) -> str:
+    if obj is None or (pod := read_pod(obj)) is None:
+        return "gone"
+    if not pod.alive:
+        return "stopping"
+    if pod.drain_started is None:
+        return "waiting for the operator"
+    return "drained" if pod.released else "takes no new work; waiting until it is idle"
+
+
+def _name(pod: Json) -> str:
+    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -1,0 +1,1 @@
+"""The flags and help of each command. A command imports its slow modules only when it runs."""

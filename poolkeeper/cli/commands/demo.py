@@ -1,0 +1,34 @@
+"""`poolkeeper demo`."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+from poolkeeper.cli.errors import fail
+from poolkeeper.sandbox.errors import SandboxError
+
+
+def demo() -> None:
+    """Watch a pool of real workers go through its life, on this machine.
+
+    Exits non-zero if a promise is broken. In a terminal it then stays up for you to explore.
+    """
+    from poolkeeper.activities.clusters.errors import KubeError
+    from poolkeeper.sandbox.demo.driver import BrokenPromise
+    from poolkeeper.sandbox.demo.run import run_demo
+
+    directory = Path(tempfile.mkdtemp(prefix="poolkeeper-demo-"))
+    stay = sys.stdin.isatty() and sys.stdout.isatty()
+    try:
+        run_demo(directory, Console(highlight=False, soft_wrap=True), stay=stay)
+    except SandboxError as error:
+        fail(error)
+    except (BrokenPromise, KubeError) as error:
+        fail(f"{error}; the logs are in {directory}")
+    except KeyboardInterrupt:
+        shutil.rmtree(directory)
+        raise
+    shutil.rmtree(directory)

@@ -1,0 +1,46 @@
+"""`poolkeeper remove-finalizers`."""
+
+import asyncio
+import re
+from typing import Annotated
+
+import typer
+
+from poolkeeper.cli.errors import fail
+from poolkeeper.cli.options import Namespace
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+
+
+def remove_finalizers(
+    pool: Annotated[str, typer.Argument(metavar="POOL")],
+    namespace: Namespace = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
+    ] = False,
+    keep_pods: Annotated[
+        bool, typer.Option("--keep-pods", help="Leave the pods running, and all that was rendered.")
+    ] = False,
+    kill_busy: Annotated[
+        bool, typer.Option("--kill-busy", help="Remove even pods that are, or may be, at work.")
+    ] = False,
+    installation: Annotated[
+        str | None, typer.Option(help="Needed only if several have left something of that name.")
+    ] = None,
+) -> None:
+    """Finish a pool's deletion without the operator or Temporal, and say what is left behind.
+
+    Delete the pool first. It can be run again, even when the pool has gone.
+    """
+    from poolkeeper.activities.clusters.errors import KubeError
+    from poolkeeper.cli.cleanup.finalizers import Wishes, remove
+
+    if keep_pods and kill_busy:
+        fail("give only one of --keep-pods and --kill-busy")
+    for name in (pool, installation):
+        if name is not None and not _NAME.fullmatch(name):
+            fail(f"{name!r} is not a valid name")
+    try:
+        asyncio.run(remove(namespace, pool, installation, Wishes(dry_run, keep_pods, kill_busy)))
+    except KubeError as error:
+        fail(f"{error}; mend that, and run this again")

@@ -1,0 +1,34 @@
+"""`poolkeeper status`."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from poolkeeper.cli.errors import fail
+from poolkeeper.cli.options import Namespace, Output, OutputOption
+
+
+def status(
+    pool: Annotated[str | None, typer.Argument(help="Show this pool in detail.")] = None,
+    namespace: Namespace = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="List the pools of every namespace.")
+    ] = False,
+    output: OutputOption = Output.TABLE,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep showing changes.")] = False,
+) -> None:
+    """List pools, or show one pool's versions and workers and what it is waiting for."""
+    from poolkeeper.activities.clusters.credentials import context_namespace
+    from poolkeeper.activities.clusters.errors import KubeError
+    from poolkeeper.cli.status.display import Subject, display
+
+    if all_namespaces and (pool or namespace):
+        fail("--all-namespaces lists every pool, so it takes no pool and no --namespace")
+    subject = Subject(None if all_namespaces else namespace or context_namespace(), pool)
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(display(subject, as_json=output is Output.JSON, watch=watch))
+    except KubeError as error:
+        fail(error)

@@ -1,0 +1,1 @@
+"""Importing the resources and Helm values of Actions Runner Controller (ARC)."""

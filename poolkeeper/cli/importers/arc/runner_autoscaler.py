@@ -1,0 +1,55 @@
+"""The HorizontalRunnerAutoscaler of Actions Runner Controller's legacy mode."""
+
+from poolkeeper.cli.importers.arc.runners import Runners, check_bounds
+from poolkeeper.cli.importers.inputs import Inputs, Source
+from poolkeeper.cli.importers.manifests import given, seconds
+from poolkeeper.cli.importers.notes import Level
+
+KIND = "HorizontalRunnerAutoscaler.actions.summerwind.dev"
+
+_WEBHOOK_SECRET = "github-webhook-server"
+_SCALE_DOWN_DELAY = "10m"
+
+
+def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | None) -> None:
+    """Give the pool the autoscaler that names it, if one does."""
+    source = next((s for s in inputs.beside(target, KIND) if _scales(s, target)), None)
+    if source is None:
+        return
+    spec = source.use()
+    for key in ("kind", "name"):
+        spec["scaleTargetRef"][key].take()
+    check_bounds(spec["minReplicas"], spec["maxReplicas"])
+    least = spec["minReplicas"].number() if spec["minReplicas"] else 1
+    delay = seconds(spec["scaleDownDelaySecondsAfterScaleOut"].number()) or _SCALE_DOWN_DELAY
+    runners.autoscale = given(
+        min=least, max=spec["maxReplicas"].number(), spare=0, scaleDownAfter=delay
+    )
+    if runners.replicas is None:
+        runners.replicas = least
+
+    for metric in spec["metrics"]:
+        runners.polled += [name.required() for name in metric["repositoryNames"]]
+        if metric["type"].text() == "PercentageRunnersBusy":
+            runners.autoscale["spare"] = 1
+            for field in metric.members().values():
+                if str(field.at[-1]).startswith("scale"):
+                    field.drop("the pool keeps autoscale.spare runners idle instead")
+    for trigger in spec["scaleUpTriggers"]:
+        runners.webhook_secret = _WEBHOOK_SECRET
+        trigger["githubEvent"]["workflowJob"].take()
+        for key in ("amount", "duration"):
+            trigger[key].drop("each queued job counts as one runner, until it starts")
+    spec["scheduledOverrides"].drop("patch autoscale.min from a CronJob")
+    spec["capacityReservations"].drop("the controller's own record")
+    spec["githubAPICredentialsFrom"].drop("the registry's Secret is used for everything")
+    for section in ("labels", "annotations"):
+        source.root["metadata"][section].drop("it becomes a field of the pool, which has none")
+    if not spec["maxReplicas"]:
+        spec["maxReplicas"].say(Level.WARNING, "is not set, so the pool has no upper limit")
+    runners.see_demand(spec, inputs.options, repository)
+
+
+def _scales(source: Source, target: Source) -> bool:
+    kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
+    return name == target.name and kind in (None, "", "RunnerDeployment")

@@ -1,0 +1,98 @@
+"""What the pools of both of Actions Runner Controller's modes have in common."""
+
+from dataclasses import dataclass, field
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.registry import GITHUB_WEBHOOK_SECRET
+from poolkeeper.cli.importers.fields import Field
+from poolkeeper.cli.importers.inputs import Options
+from poolkeeper.cli.importers.manifests import given, pool, registry
+from poolkeeper.cli.importers.notes import Level
+
+
+@dataclass
+class Runners:
+    """A pool of GitHub runners and its registry, while they are being put together."""
+
+    name: str
+    namespace: str | None
+    marks: Json
+    url: str
+    secret: str
+    labels: list[str]
+    group: str | None
+    template: Json
+    replicas: int | str | None = None
+    autoscale: Json | None = None
+    polled: list[str] = field(default_factory=list)
+    webhook_secret: str | None = None
+    companions: list[Json] = field(default_factory=list)
+
+    def see_demand(self, origin: Field, options: Options, repository: str | None) -> None:
+        """See to it that a queued job gets a runner, even when none is idle."""
+        assert self.autoscale is not None
+        self.webhook_secret = options.webhook_secret or self.webhook_secret
+        if self.webhook_secret:
+            origin.say(
+                Level.TODO,
+                "send GitHub's workflow_job webhook to the operator, at"
+                f" /webhooks/github/{self.namespace or '<namespace>'}/{self.name}, signed with"
+                f" {GITHUB_WEBHOOK_SECRET} of the Secret {self.webhook_secret} in that namespace",
+            )
+        elif self.polled or repository:
+            self.polled = self.polled or [str(repository)]
+            origin.say(
+                Level.WARNING, "queued jobs are polled for, so the credentials must read Actions"
+            )
+        elif not self.autoscale.get("spare"):
+            self.autoscale["spare"] = 1
+            origin.say(
+                Level.WARNING,
+                "one runner is kept idle, since the pool cannot see queued jobs; to scale from"
+                " zero, import with --webhook-secret, or give the registry poll.repositories and"
+                " set autoscale.spare to 0",
+            )
+
+    def manifests(self) -> list[Json]:
+        github = given(
+            url=self.url,
+            secretRef={"name": self.secret},
+            webhook=self.webhook_secret and {"secretRef": {"name": self.webhook_secret}},
+            poll=given(repositories=self.polled),
+        )
+        labels = {label.lower(): label for label in reversed(self.labels)}
+        labels.pop("self-hosted", None)
+        runner = given(
+            labels=[label for label in dict.fromkeys(self.labels) if label in labels.values()],
+            group=self.group,
+        )
+        return [
+            *self.companions,
+            registry(self.name, self.namespace, {}, github=github),
+            pool(
+                self.name,
+                self.namespace,
+                self.marks,
+                lifecycle="OneShot",
+                registryRef={"name": self.name},
+                replicas=self.replicas,
+                autoscale=self.autoscale,
+                runner=runner,
+                template=self.template,
+            ),
+        ]
+
+
+def group_of(field: Field, repository: str | None) -> str | None:
+    group = field.text()
+    if group is None or group.lower() == "default":
+        return None
+    if repository:
+        field.say(Level.DROPPED, "a repository has no runner groups")
+    return None if repository else group
+
+
+def check_bounds(least: Field, most: Field) -> None:
+    low, high = least.number(), most.number()
+    if isinstance(low, int) and isinstance(high, int) and low > high:
+        least.refuse(f"cannot exceed {most.at[-1]}")

@@ -1,0 +1,152 @@
+"""Actions Runner Controller's AutoscalingRunnerSet. Its chart's values have the same keys."""
+
+import re
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.registry import CA_CERT, GITHUB_APP, GITHUB_TOKEN
+from poolkeeper.cli.importers.arc import runner_pod
+from poolkeeper.cli.importers.arc.runners import Runners, check_bounds, group_of
+from poolkeeper.cli.importers.fields import Field, either, is_variable
+from poolkeeper.cli.importers.inputs import Inputs, Options, Source
+from poolkeeper.cli.importers.manifests import given, pool_name
+from poolkeeper.cli.importers.notes import Level
+from poolkeeper.cli.importers.pods import add, from_secret, mount, pod_metadata, pod_spec, set_env
+
+KIND = "AutoscalingRunnerSet.actions.github.com"
+
+_URL = re.compile(r"(https?://)(?:[^/@]*@)?([\w.-]+(?::\d{1,5})?)/([\w.-]+)(?:/([\w.-]+))?/?")
+_SECRET_KEYS = f"{GITHUB_TOKEN}, or {', '.join(GITHUB_APP)}"
+
+
+def convert(source: Source, inputs: Inputs) -> list[Json]:
+    spec = source.use()
+    name = pool_name(source.name, source.root["metadata"]["name"])
+    label = spec["runnerScaleSetName"].text() or source.name
+    runners = read(spec, name, label, source.namespace, inputs.options)
+    runners.marks = source.marks()
+    # The chart's own accounts go when it is uninstalled.
+    pod = runners.template["spec"]
+    account = str(pod.get("serviceAccountName"))
+    if account.endswith("-gha-rs-kube-mode"):
+        runners.companions = runner_pod.hooks_account(pod, name, source.namespace, spec)
+    elif account.endswith("-gha-rs-no-permission"):
+        spec["template"]["spec"]["serviceAccountName"].say(
+            Level.DROPPED, "it is the chart's; the pods get no token instead"
+        )
+        del pod["serviceAccountName"]
+        pod.setdefault("automountServiceAccountToken", False)
+    return runners.manifests()
+
+
+def read(spec: Field, name: str, label: str, namespace: str | None, options: Options) -> Runners:
+    url, repository = _url(spec["githubConfigUrl"])
+    labels = either(spec["runnerScaleSetLabels"], spec["scaleSetLabels"])
+    check_bounds(spec["minRunners"], spec["maxRunners"])
+    spare = spec["minRunners"].number() or 0
+    runners = Runners(
+        name,
+        namespace,
+        marks={},
+        url=url,
+        secret=_secret(spec, name),
+        labels=[label, *(item.required() for item in labels)],
+        group=group_of(spec["runnerGroup"], repository),
+        template=_template(spec["template"]),
+        replicas=spare,
+        autoscale=given(spare=spare, max=spec["maxRunners"].number()),
+    )
+    runners.see_demand(spec, options, repository)
+    _trust(spec["githubServerTLS"], runners)
+    _proxy(spec["proxy"], runner_pod.runner_of(runners.template["spec"]))
+    for key, field in spec.members().items():
+        if "listener" in key.lower():
+            field.drop("there is no listener; the operator does its work")
+        elif key.endswith(("Metadata", "resourceMeta")):
+            field.drop("put labels and annotations for the pods in template.metadata")
+    return runners
+
+
+def _url(field: Field) -> tuple[str, str | None]:
+    """Without any credentials; and its repository, if it is one."""
+    url = field.text() or field.refuse("is missing; if Helm is given it with --set, add it here")
+    if is_variable(url):
+        return url, None
+    if not (match := _URL.fullmatch(url.strip())):
+        field.refuse("must be https://HOST/ORG, /OWNER/REPO or /enterprises/NAME")
+    scheme, host, owner, name = match.groups()
+    if "@" in url:
+        field.say(Level.DROPPED, "the credentials in it; they belong in the Secret")
+    path = "/".join(filter(None, (owner, name)))
+    is_repository = name and owner.lower() != "enterprises"
+    return f"{scheme}{host.removeprefix('www.')}/{path}", path if is_repository else None
+
+
+def _secret(spec: Field, pool: str) -> str:
+    field, vault = spec["githubConfigSecret"], either(spec["vaultConfig"], spec["keyVault"])
+    if vault.take():
+        vault.say(Level.DROPPED, "Poolkeeper reads only Secrets; sync one from the vault")
+    elif isinstance(field.value, str) and (is_variable(field.value) or _is_name(field.value)):
+        if field.value.endswith("-gha-rs-github-secret"):
+            field.say(Level.TODO, "uninstalling the chart deletes this Secret; name a copy of it")
+        return field.required()
+    field.take()
+    name = f"{pool}-github"
+    field.say(
+        Level.TODO, f"credentials are not printed; create the Secret {name} with {_SECRET_KEYS}"
+    )
+    return name
+
+
+def _is_name(text: str) -> bool:
+    """And not a token that was put where the name goes."""
+    return bool(re.fullmatch(r"(?![0-9a-f]{40}$)[a-z0-9][-a-z0-9.]*", text))
+
+
+def _template(template: Field) -> Json:
+    pod = pod_spec(template["spec"])
+    if pod.pop("restartPolicy", "Never") != "Never":
+        template["spec"]["restartPolicy"].say(Level.DROPPED, "a runner's pod is never restarted")
+    pod["containers"] = pod.get("containers") or [{"name": "runner"}]
+    runner = runner_pod.runner_of(pod)
+    pod["containers"].sort(key=lambda other: other is not runner)  # The first is the main one.
+    runner["image"] = runner.get("image") or runner_pod.IMAGE
+    # The official image has no entrypoint.
+    if "actions/actions-runner" in str(runner["image"]) and not runner.get("args"):
+        runner.setdefault("command", [runner_pod.COMMAND])
+    return given(metadata=pod_metadata(template["metadata"]), spec=pod)
+
+
+def _trust(tls: Field, runners: Runners) -> None:
+    if not (source := tls["certificateFrom"]["configMapKeyRef"]):
+        return
+    name, key = source["name"].required(), source["key"].required()
+    tls.say(
+        Level.TODO,
+        f"copy {key} of the ConfigMap {name} to {CA_CERT} of the Secret {runners.secret}",
+    )
+    if folder := tls["runnerMountPath"].text():
+        pod, volume = runners.template["spec"], "github-server-tls-cert"
+        runner, path = runner_pod.runner_of(pod), f"{folder.rstrip('/')}/{key}"
+        files = {"name": name, "items": [{"key": key, "path": key}]}
+        add(pod, "volumes", {"name": volume, "configMap": files})
+        mount(runner, volume, path, subPath=key)
+        set_env(runner, NODE_EXTRA_CA_CERTS=path, RUNNER_UPDATE_CA_CERTS="1")
+
+
+def _proxy(proxy: Field, runner: Json) -> None:
+    for scheme in ("http", "https"):
+        if not (url := proxy[scheme]["url"].text()):
+            continue
+        if secret := proxy[scheme]["credentialSecretRef"].text():
+            user, password = (f"{scheme.upper()}_PROXY_{key}" for key in ("USERNAME", "PASSWORD"))
+            add(runner, "env", from_secret(user, secret, "username"))
+            add(runner, "env", from_secret(password, secret, "password"))
+            url = url.replace("://", f"://$({user}):$({password})@", 1)
+            proxy[scheme]["credentialSecretRef"].say(
+                Level.WARNING, "its values go into a URL as they are; percent-encode them"
+            )
+        set_env(runner, **{f"{scheme}_proxy": url})
+    if hosts := [host.required() for host in proxy["noProxy"]]:
+        set_env(runner, no_proxy=",".join(hosts))
+    if proxy:
+        proxy.say(Level.WARNING, "is set for the runners; give the operator HTTPS_PROXY too")

@@ -1,0 +1,158 @@
+"""Keeping credentials that were written into a manifest out of the output.
+
+Secrets and inline Helm credentials are never copied. What is left is literal text in fields that
+are, which is told by its name, by its shape, or by being in one of those too.
+"""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.cli.importers.fields import spell
+from poolkeeper.cli.importers.pods import from_secret
+from poolkeeper.cli.manifests.yaml_text import Location
+
+REDACTED = "REDACTED"
+
+# A shorter password, such as postgres, is as likely to be part of an image or a host name.
+_SHORTEST_KNOWN = 12
+_WORDS = (
+    r"(?:password|passwd|passphrase|secret|token|credentials?|authorization|jitconfig"
+    r"|(?:api|access|private|secret|license|encryption|signing|master|auth|client|account)"
+    r"[-_.]?key)"
+)
+_NAME = re.compile(
+    rf"(?:{_WORDS}|(?:^|[-_.])(?:pass|pwd|pat|auth|dsn))(?:(?:base|base64|b64|data|value|\d+)?$|[-_.])",
+    re.IGNORECASE,
+)
+# What makes a name speak of a credential, or of something else, without holding one.
+_ABOUT = re.compile(
+    r"[-_.](?:file|path|dir|name|ref|url|uri|endpoint|host|port|id|arn|type|mode|method|provider"
+    r"|header|scopes?|audience|issuer|domain|region|namespace|version|ttl|timeout|seconds|expiry"
+    r"|lifetime|interval|limit|count|length|size|enabled|required|policy|user|username)s?$",
+    re.IGNORECASE,
+)
+_NO_LITERAL = r"(?![$/<{`\[|>]|(?:true|false|null)\b)"
+_LITERAL = rf"""(?:(?<="){_NO_LITERAL}[^"\n]+|(?<='){_NO_LITERAL}[^'\n]+|{_NO_LITERAL}[^\s"']+)"""
+_SHAPES = re.compile(
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-(?:ant|proj)-|sk_live_)[\w-]{8,}"
+    r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
+    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*-----|\Z)"
+    r"|(?<=://)[^\s/:@]*:(?!\$[({A-Z]|\{\{)(?!\d+/)[^\s@]+(?=@)"
+    r"|(?:(?<=http://)|(?<=https://))(?![$({])[^\s/:@]+(?=@)"
+    r"|[\w.-]+:(?!\$)[^\s@]+(?=@(?:tcp|unix)\()"
+    r"|(?<=\b[Bb]earer )(?!\$)[\w.~+/=-]{8,}|(?<=\bBasic )[A-Za-z0-9+/]{12,}=*"
+)
+_ASSIGNMENT = re.compile(
+    rf"""((?:(?:{_WORDS}|\b(?:pass|pwd|auth))(?: ?= ?|: +|"\s?:\s?(?="))"""
+    rf"""|--[\w-]{{0,40}}{_WORDS} (?!-))["']?){_LITERAL}""",
+    re.IGNORECASE,
+)
+_HARMLESS = re.compile(
+    r"\s*|true|false|yes|no|none|[01]|(\w+ )?\$(\([\w.-]+\)|\{[\w.]+\}|(?-i:[A-Z_]+))"
+    r"|/(etc|var|run|mnt|opt|home|tmp|app|vault|secrets?)(/[\w.-]+)+|(/[\w.-]+)+\.[a-z]{3,4}",
+    re.IGNORECASE,
+)
+# Kubernetes' own fields, and annotations that name a Secret without holding one.
+_REFERENCE = re.compile(r"automountServiceAccountToken|checksum/.*|.*/.*secret", re.IGNORECASE)
+
+
+def redact(text: str) -> str:
+    return _ASSIGNMENT.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+
+
+def _is_named_as_one(name: object, text: str) -> bool:
+    # A bare KEY is a credential in STRIPE_KEY, but not in a selector's `key` or `topologyKey`.
+    by_name = _NAME.search(str(name)) and not _ABOUT.search(str(name))
+    by_name = by_name or (str(name).endswith("_KEY") and len(text) >= 16)
+    return bool(by_name) and not _HARMLESS.fullmatch(text)
+
+
+def _declared(value: Any) -> Iterator[str]:
+    """The credentials in Secrets and in Helm values."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _declared(item)
+    elif isinstance(value, dict):
+        holders = ("data", "stringData") if value.get("kind") == "Secret" else ()
+        for holder, members in value.items():
+            if holder not in (*holders, "githubConfigSecret") or not isinstance(members, dict):
+                yield from _declared(members)
+                continue
+            for key, text in members.items():
+                if isinstance(text, str) and not _ABOUT.search(f"_{key}"):
+                    yield text.strip()
+                    with suppress(ValueError):
+                        yield base64.b64decode(text, validate=True).decode().strip()
+
+
+class Sieve:
+    """Takes credentials out of manifests, in place, and says what to do about each."""
+
+    def __init__(self, given: Iterable[Json]) -> None:
+        self._known = {text for text in _declared(list(given)) if len(text) >= _SHORTEST_KNOWN}
+
+    def move_to_secret(self, pod: Json, secret: str) -> Iterator[str]:
+        """Make containers read theirs from a Secret."""
+        keys: dict[str, object] = {}
+
+        def reference(variable: str, value: object, where: str) -> tuple[Json, str]:
+            key = re.sub(r"[^\w.-]", "_", variable)
+            while keys.setdefault(key, value) != value:
+                key += "_"
+            return from_secret(variable, secret, key), (
+                f"{where} looks like a credential, and is not printed; put its value in the Secret"
+                f" {secret}, under the key {key}"
+            )
+
+        for container in (*pod.get("initContainers", ()), *pod["containers"]):
+            owner = f"of container {container.get('name')}"
+            for variable in container.get("env", ()):
+                name, value = str(variable.get("name")), variable.get("value")
+                if self._cleaned(name, value) != value:
+                    replacement, advice = reference(name, value, f"env {name} {owner}")
+                    del variable["value"]
+                    variable |= replacement
+                    yield advice
+            for part in ("command", "args"):
+                words = container.get(part) or []
+                for index, (before, word) in enumerate(zip(["", *words], words[:], strict=False)):
+                    follows_flag = re.fullmatch(r"--?[\w-]+", str(before)) and str(word)[:1] != "-"
+                    if self._cleaned(before if follows_flag else "", word) != word:
+                        name = f"{part.upper()}_{index}"
+                        variable, advice = reference(name, word, f"{part}[{index}] {owner}")
+                        container.setdefault("env", []).append(variable)
+                        words[index] = f"$({name})"
+                        yield advice
+
+    def blot_out(self, value: Any, at: Location = ()) -> Iterator[str]:
+        """For the places where nothing can read a Secret."""
+        if not isinstance(value, dict | list):
+            return
+        for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            name = value.get("name") if isinstance(value, dict) and key == "value" else key
+            is_label = bool(at) and at[-1] in ("labels", "matchLabels", "nodeSelector")
+            cleaned = self._cleaned(
+                "" if is_label or _REFERENCE.fullmatch(str(name)) else name, item
+            )
+            if cleaned is not item:
+                value[key] = cleaned
+                yield (
+                    f"{spell((*at, key))} in the output looks like a credential, and says"
+                    f" {REDACTED}; put the value back, or read it from a Secret"
+                )
+            yield from self.blot_out(item, (*at, key))
+
+    def _cleaned(self, name: object, value: object) -> object:
+        """The value itself, unless it holds a credential."""
+        if type(value) is bool or not isinstance(value, str | int):
+            return value
+        if _is_named_as_one(name, text := str(value)):
+            return REDACTED
+        for known in self._known:
+            text = text.replace(known, REDACTED)
+        return value if redact(text) == str(value) else redact(text)

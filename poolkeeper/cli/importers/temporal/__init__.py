@@ -1,0 +1,1 @@
+"""Importing the resources of temporal-worker-controller."""

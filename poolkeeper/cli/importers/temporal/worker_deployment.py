@@ -1,0 +1,183 @@
+"""temporal-worker-controller's WorkerDeployment, in each of its spellings."""
+
+import json
+import math
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.model import span
+from poolkeeper.cli.importers.deployment import deadline_of, drop_deployment_fields
+from poolkeeper.cli.importers.fields import Field, either, is_variable
+from poolkeeper.cli.importers.inputs import Inputs, Source
+from poolkeeper.cli.importers.manifests import given, pool, pool_name, seconds, slug
+from poolkeeper.cli.importers.notes import Level
+from poolkeeper.cli.importers.pods import pod_template
+from poolkeeper.cli.importers.temporal import connection, resource_template
+
+KINDS = ("WorkerDeployment.temporal.io", "TemporalWorkerDeployment.temporal.io")
+
+_GATE_TIMEOUT = "1h"
+
+
+def convert(source: Source, inputs: Inputs) -> list[Json]:
+    spec = source.use()
+    options, pods = spec["workerOptions"], _pods(spec)
+
+    def pod_field(key: str) -> Field:
+        return either(pods[key], spec[key]) if pods else spec[key]
+
+    name = pool_name(source.name, source.root["metadata"]["name"])
+    template = pod_template(pod_field("template"))
+    registry_name, registries = connection.registry_for(source, options, inputs)
+    resources = resource_template.entries(source, inputs)
+    for holder in (pods, spec):
+        drop_deployment_fields(holder)
+    spec["maxVersions"].drop("the Temporal server limits the number of versions")
+    spec["drainingDeployment"].drop("a draining version keeps replicas, unless it has a scaler")
+    spec["deploymentLabels"].drop("put them in the pod template, or on the pool")
+    converted = pool(
+        name,
+        source.namespace,
+        source.marks(),
+        registryRef={"name": registry_name},
+        replicas=_replicas(pod_field("replicas"), resources),
+        version=_version(either(options["unsafeCustomBuildID"], options["customBuildID"])),
+        temporal=given(
+            deploymentName=_deployment_name(source, name), takeOverFrom=_manager(source)
+        ),
+        rollout=_rollout(source, pod_field("progressDeadlineSeconds"), inputs),
+        sunset=_sunset(spec["sunset"]),
+        resources=resources,
+        template=template,
+    )
+    source.root.say(
+        Level.WARNING,
+        "do not delete or prune the original: its finalizer resets the routing in Temporal and"
+        " deletes every version, which strands pinned workflows;"
+        " follow docs/getting-started/migrating.md",
+    )
+    if source.peek("metadata", "deletionTimestamp"):
+        source.root.say(
+            Level.TODO, "it is already being deleted; stop its controller now, to keep its versions"
+        )
+    return [*registries, converted]
+
+
+def _pods(spec: Field) -> Field:
+    """Where the template and replicas are, unless they are in the spec itself."""
+    groups = list(spec["workerGroups"])
+    if len(groups) > 1:
+        spec["workerGroups"].refuse(
+            "a pool has one pod template, so it cannot run several groups as one version; make"
+            " them containers of one pod, or make a WorkerDeployment of each"
+        )
+    return groups[0]["deployment"] if groups else spec["deployment"]
+
+
+def _replicas(field: Field, resources: list[Json]) -> int | str | None:
+    if field:
+        return field.number()
+    if floor := resource_template.scalers_floor(resources):
+        return floor
+    field.say(
+        Level.WARNING,
+        "is not set and no scaler is in these files, so each version is held at 1 pod; set"
+        " replicas, or import the WorkerResourceTemplate too",
+    )
+    return None
+
+
+def _version(field: Field) -> str | None:
+    if field:
+        field.say(
+            Level.TODO,
+            "became spec.version, which must change whenever the template does. If this build is"
+            " running, give the pool a new one: the old Deployment has the name that it needs",
+        )
+    return field.text()
+
+
+def _deployment_name(source: Source, pool_name: str) -> str | None:
+    """By default a pool has the same Worker Deployment as the original."""
+    if "." not in pool_name:
+        return None
+    name = "/".join(filter(None, (source.namespace, slug(pool_name))))
+    source.root["metadata"]["name"].say(
+        Level.WARNING, f"Temporal allows no dot in a deployment's name, so there it is {name}"
+    )
+    return name
+
+
+def _manager(source: Source) -> str | None:
+    identity = source.root["status"]["managerIdentity"].text()
+    if not (identity or source.root["status"]):
+        source.root.say(
+            Level.TODO,
+            "if it is running, set the pool's spec.temporal.takeOverFrom to its"
+            " status.managerIdentity, or import an export from the cluster, which has it",
+        )
+    return identity
+
+
+def _rollout(source: Source, progress_deadline: Field, inputs: Inputs) -> Json:
+    rollout = either(source.root["spec"]["rollout"], source.root["spec"]["cutover"])
+    strategy, steps = rollout["strategy"].text(), None
+    if strategy == "Progressive" or (is_variable(strategy) and rollout["steps"]):
+        steps = _steps(rollout["steps"])
+    else:
+        rollout["steps"].drop("only the Progressive strategy has steps")
+    gate = _gate(source, rollout["gate"], inputs) if rollout["gate"] else None
+    deadline = deadline_of(progress_deadline)
+    # There a gate had an hour. Here it has the deadline.
+    if gate and not is_variable(deadline):
+        deadline = max(deadline or "0", _GATE_TIMEOUT, key=span)
+    return given(strategy=strategy, gate=gate, steps=steps, deadline=deadline)
+
+
+def _steps(field: Field) -> list[Json]:
+    steps = [
+        given(percent=step["rampPercentage"].number(), pause=step["pauseDuration"].duration())
+        for step in field
+    ]
+    percents = [step["percent"] for step in steps if isinstance(step.get("percent"), int)]
+    if not steps or percents != sorted(percents):
+        field.refuse("the Progressive strategy needs steps whose rampPercentage rises")
+    return steps
+
+
+def _gate(source: Source, gate: Field, inputs: Inputs) -> Json:
+    converted: Json = {"workflowType": gate["workflowType"].required()}
+    if gate["input"].value is not None:
+        return converted | {"input": gate["input"].take()}
+    if reference := gate["inputFrom"]["configMapKeyRef"]:
+        name, key = reference["name"].required(), reference["key"].required()
+        found = inputs.find(source, name, "ConfigMap")
+        if found and isinstance(text := found.peek("data", key), str):
+            try:
+                converted["input"] = json.loads(text)
+            except (ValueError, RecursionError):
+                reference.refuse(f"{key} of ConfigMap {name} is not JSON")
+            reference.say(Level.WARNING, "is copied into rollout.gate.input; edit it there")
+        else:
+            reference.say(
+                Level.TODO,
+                f"ConfigMap {name} is in no file, or lacks {key}; copy it into rollout.gate.input",
+            )
+    if reference := gate["inputFrom"]["secretKeyRef"]:
+        reference.take()
+        reference.say(
+            Level.TODO,
+            "a gate's input cannot come from a Secret, so this gate gets none; give the Secret to"
+            " the workers, and read it in an activity",
+        )
+    return converted
+
+
+def _sunset(sunset: Field) -> Json:
+    """There the second delay starts when the first ends. Here both count from the time drained."""
+    stop = sunset["scaledownDelay"].duration() or "1h"
+    delete = sunset["deleteDelay"].duration() or "24h"
+    if is_variable(stop) or is_variable(delete):
+        total = "".join(part for part in (stop, delete) if part != "0")  # 1h24h is a duration.
+    else:
+        total = str(seconds(math.ceil((span(stop) + span(delete)).total_seconds())))
+    return {"scaleDownAfter": stop, "deleteAfter": total}

@@ -1,1 +1,0 @@
-"""Converting other controllers' manifests into pools."""

@@ -1,0 +1,138 @@
+"""Previewing pools against the live cluster. Every write here is a server-side dry run."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+
+from poolkeeper.activities.apply import rehearse
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.credentials import context_namespace
+from poolkeeper.activities.clusters.discovery import discover
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.readers import read_pool, read_registry
+from poolkeeper.activities.world import World
+from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
+from poolkeeper.api.registry import API_KEY, GITHUB_WEBHOOK_SECRET, KEYS
+from poolkeeper.cli.status.report import ref_of
+from poolkeeper.plan.holds import secrets_in_view
+from poolkeeper.plan.preview import Preview, preview
+from poolkeeper.plan.view import Catalog, Secret, View
+
+
+async def dry_run(
+    objects: list[Json], namespace: str | None, allowed_kinds: Sequence[str]
+) -> list[Json]:
+    """A report for each pool among the objects. Their registries and Secrets count as applied."""
+    pools = [obj for obj in objects if obj.get("kind") == WORKER_POOL.name]
+    if not pools:
+        return []
+    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+        catalog = await discover(client, allowed_kinds)
+        run = _DryRun(client, catalog, objects, namespace or context_namespace())
+        return [await run.report(pool, namespace) for pool in pools]
+
+
+@dataclass(frozen=True)
+class _DryRun:
+    client: KubeClient
+    catalog: Catalog
+    objects: list[Json]
+    default_namespace: str
+
+    async def report(self, obj: Json, demanded: str | None) -> Json:
+        namespace, name = self._place(obj)
+        try:
+            if demanded not in (None, namespace):
+                raise KubeError(400, f"its namespace is {namespace}, but --namespace is {demanded}")
+            result = await self._preview(obj)
+        except KubeError as error:
+            if not error.status:
+                raise
+            result = Preview(problems=[str(error)])
+        changes = [asdict(change) for change in result.changes]
+        return {
+            "namespace": namespace,
+            "name": name,
+            "changes": changes,
+            "problems": result.problems,
+        }
+
+    async def _preview(self, obj: Json) -> Preview:
+        admitted = await self._admit(WORKER_POOL, obj)
+        ref, pool = ref_of(admitted), read_pool(admitted)
+        if pool.deleted_at:
+            return Preview(problems=["the pool is being deleted"])
+        world = World(self.client, ref.installation, [ref.namespace], self.catalog)
+        view = replace(await world.live_cluster(ref), pool=pool, hears_webhooks=True)
+        if pool.spec.registry_ref:
+            view = await self._with_registry(world, view, pool.spec.registry_ref.name)
+
+        result = preview(view, pool, datetime.now(UTC))
+        for manifest in result.to_apply:
+            if refusal := await rehearse(world.local, ref, manifest):
+                result.problems.append(refusal)
+        if pool.status.workflow_id is None:
+            anchor = replace(ref, installation="<installation>").anchor
+            result.changes = [
+                replace(change, subject=change.subject.replace(ref.anchor, anchor))
+                for change in result.changes
+            ]
+        return result
+
+    async def _with_registry(self, world: World, view: View, name: str) -> View:
+        ref = view.ref
+        if written := self._in_file(WORKER_REGISTRY, ref.namespace, name):
+            registry = read_registry(await self._admit(WORKER_REGISTRY, written))
+            view = replace(view, registries={name: registry})
+        else:
+            view = replace(view, registries=await world.registries.live(ref))
+        secrets = {name: await self._secret(world, view, name) for name in secrets_in_view(view)}
+        return replace(view, secrets=secrets)
+
+    async def _secret(self, world: World, view: View, name: str) -> Secret | None:
+        """Only its keys matter, so one that may not be read is taken to be in order."""
+        keys = {API_KEY, GITHUB_WEBHOOK_SECRET}
+        if written := self._in_file(SECRET, view.ref.namespace, name):
+            sections = (written.get(section) for section in ("data", "stringData"))
+            keys = {key for section in sections if isinstance(section, dict) for key in section}
+        else:
+            found = await world.secrets.live(view.ref, name)
+            if found is None or isinstance(found, Secret):
+                return found
+        return Secret(name=name, uid="", data=dict.fromkeys(keys & KEYS, b"unread"))
+
+    async def _admit(self, kind: Kind, obj: Json) -> Json:
+        """The object as the API server would store it, with its defaults and its present status."""
+        namespace, name = self._place(obj)
+        if not name:
+            raise KubeError(400, f"the {kind.name} has no metadata.name")
+        query = {"dryRun": "All", "fieldValidation": "Strict"}
+        body = {k: v for k, v in obj.items() if k != "status"}
+        live = await self.client.get(kind, namespace, name)
+        if live is None:
+            body["metadata"] = {"name": name, "namespace": namespace}
+            made = await self.client.request("POST", kind.path(namespace), body, query)
+            return made | {"metadata": made["metadata"] | {"resourceVersion": ""}}
+        if kind == WORKER_POOL and isinstance(body.get("spec"), dict):
+            # A file that leaves replicas to a scaler does not reset it.
+            body["spec"] = {"replicas": live["spec"]["replicas"], **body["spec"]}
+        while True:
+            try:
+                body["metadata"] = live["metadata"]
+                return await self.client.request("PUT", kind.path(namespace, name), body, query)
+            except KubeError as error:
+                # The operator may have written the status meanwhile.
+                if error.status != 409 or not (
+                    live := await self.client.get(kind, namespace, name)
+                ):
+                    raise
+
+    def _in_file(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        found = (obj for obj in self.objects if obj.get("kind") == kind.name)
+        return next((obj for obj in found if self._place(obj) == (namespace, name)), None)
+
+    def _place(self, obj: Json) -> tuple[str, str]:
+        metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+        return str(metadata.get("namespace") or self.default_namespace), str(
+            metadata.get("name") or ""
+        )

@@ -1,0 +1,91 @@
+"""Fetching a status report and showing it, once or as it changes."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.cli.status.follow import changes
+from poolkeeper.cli.status.report import pool_report, ref_of, worker_reports
+from poolkeeper.cli.status.tables import pool_details, pools_table
+
+
+@dataclass(frozen=True)
+class Subject:
+    namespace: str | None
+    pool: str | None
+
+    @property
+    def watched(self) -> list[tuple[Kind, str]]:
+        parts = [(kind, f"{marks.POOL}={self.pool}") for kind in (POD, WORKER) if self.pool]
+        return [(WORKER_POOL, ""), *parts]
+
+    async def fetch(self, client: KubeClient) -> Json:
+        try:
+            pools = await client.items(WORKER_POOL, self.namespace)
+        except KubeError as error:
+            if error.status == 404:
+                raise KubeError(
+                    0, "the cluster has no WorkerPool CRD; see `poolkeeper crds`"
+                ) from None
+            raise
+        if self.pool is None:
+            return {"pools": [pool_report(pool) for pool in pools]}
+        pool = next((pool for pool in pools if pool["metadata"]["name"] == self.pool), None)
+        if pool is None:
+            raise KubeError(404, f"there is no pool {self.pool} in namespace {self.namespace}")
+        labels = marks.selector(ref_of(pool).labels())
+        pods, workers = [await client.items(k, self.namespace, labels) for k in (POD, WORKER)]
+        return pool_report(pool) | {"workers": worker_reports(pool, pods, workers)}
+
+    def lay_out(self, report: Json) -> RenderableType:
+        if "error" in report:
+            return Text(report["error"])
+        if self.pool:
+            return pool_details(report)
+        if not report["pools"]:
+            hint = f"in namespace {self.namespace}; -A looks in all" if self.namespace else "at all"
+            return Text(f"There are no pools {hint}.")
+        return pools_table(report["pools"])
+
+
+async def display(subject: Subject, *, as_json: bool, watch: bool) -> None:
+    console = Console()
+    if not console.is_terminal:
+        console.width = 500  # A pipe has no edge to wrap at.
+    async with await KubeClient.connect() as client:
+        report = await subject.fetch(client)
+        if watch:
+            await _follow(subject, client, console, as_json)
+        elif as_json:
+            print(json.dumps(report, indent=2))
+        else:
+            console.print(subject.lay_out(report))
+
+
+async def _follow(subject: Subject, client: KubeClient, console: Console, as_json: bool) -> None:
+    with ExitStack() as stack:
+        redraw = console.is_terminal and not as_json
+        live = stack.enter_context(Live(console=console, auto_refresh=False)) if redraw else None
+        shown = None
+        async for _ in changes(client, subject.namespace, subject.watched):
+            try:
+                report = await subject.fetch(client)
+            except KubeError as error:
+                report = {"error": str(error)}
+            if report == shown:
+                continue
+            shown = report
+            if live:
+                live.update(subject.lay_out(report), refresh=True)
+            elif as_json:
+                print(json.dumps(report), flush=True)
+            else:
+                console.print(subject.lay_out(report), "")

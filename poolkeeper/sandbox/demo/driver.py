@@ -1,0 +1,98 @@
+"""What the demo's scenes act through: a scheduler's hands, a witness's eyes, and a voice."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.api.kinds import WORKER, Json
+from poolkeeper.sandbox.observer import History, killed_while_busy
+from poolkeeper.sandbox.stack import Sandbox
+
+T = TypeVar("T")
+
+NAMESPACE = "default"
+
+
+class BrokenPromise(Exception):
+    pass
+
+
+@dataclass
+class Stage:
+    sandbox: Sandbox
+    client: KubeClient
+    console: Console
+    pools: History
+    pods: History
+    workers: History
+    config_maps: History
+    patience: float = 60
+    jobs: int = 0
+    deleted_by_hand: set[str] = field(default_factory=set)
+
+    def scene(self, title: str) -> None:
+        self.console.print(Text(f"\n{title}", "bold"))
+
+    def do(self, action: str) -> None:
+        self.console.print(Text.assemble(("  → ", "cyan"), action))
+
+    def saw(self, observation: str) -> None:
+        if killed := killed_while_busy(self.pods, self.workers) - self.deleted_by_hand:
+            raise BrokenPromise(f"deleted in the middle of a job: {', '.join(sorted(killed))}")
+        self.console.print(Text.assemble(("  ✓ ", "green"), observation))
+
+    async def expect(self, what: str, history: History, check: Callable[[], T | None]) -> T:
+        try:
+            return await history.until(check, self.patience)
+        except TimeoutError:
+            raise BrokenPromise(f"waited {self.patience:g} s in vain for {what}") from None
+
+    def in_state(self, state: str) -> list[Json]:
+        found = (w for w in self.workers.current.values() if w["spec"]["state"] == state)
+        return sorted(found, key=pod_name)
+
+    async def active(self, n: int) -> list[Json]:
+        await self.expect(
+            f"{n} Active workers", self.workers, lambda: len(self.in_state("Active")) == n
+        )
+        return self.in_state("Active")
+
+    async def claim(self, worker: Json, seconds: int) -> str:
+        """Give a worker a job, as a scheduler would."""
+        job = f"job-{self.jobs + 1}:{seconds}"
+        patch = [{"op": "add", "path": "/spec/claims/-", "value": job}]
+        await self.client.patch(WORKER, NAMESPACE, worker["metadata"]["name"], patch)
+        self.jobs += 1
+        await self.reaches(worker, f"{job} to show", lambda state: job in state["spec"]["claims"])
+        return job
+
+    async def finishes(self, worker: Json, job: str) -> None:
+        """Only the worker's own process releases a claim, so that proves the job was done."""
+
+        def released() -> bool:
+            states = self.workers.states[worker["metadata"]["name"]]
+            return job not in states[-1]["spec"]["claims"]
+
+        await self.expect(f"{job} to finish", self.workers, released)
+
+    async def leaves(self, worker: Json) -> None:
+        """Wait until both its pod and its record have gone."""
+        name = pod_name(worker)
+        await self.expect(f"{name} to go", self.pods, lambda: "gone" in self.pods.states[name][-1])
+        await self.reaches(worker, f"{name} to be deregistered", lambda state: "gone" in state)
+
+    async def reaches(self, worker: Json, what: str, check: Callable[[Json], bool]) -> Json:
+        states = self.workers.states[worker["metadata"]["name"]]
+        return await self.expect(what, self.workers, lambda: next(filter(check, states), None))
+
+    async def apply(self, manifests: list[Json]) -> None:
+        await asyncio.to_thread(self.sandbox.clusters[0].apply, manifests)
+
+
+def pod_name(worker: Json) -> str:
+    return str(worker["spec"]["podName"])

@@ -1,0 +1,1 @@
+"""Starting and stopping local processes, so that none outlives the sandbox."""

@@ -1,0 +1,71 @@
+"""The Temporal development server, with its UI."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from poolkeeper.api.names import SEARCH_ATTRIBUTES
+from poolkeeper.sandbox.loopback import HOST, ask, reserve_port
+from poolkeeper.sandbox.processes.launcher import Launcher, server_environment
+from poolkeeper.sandbox.processes.service import Service
+
+NAMESPACE = "default"
+_NAMESPACE_PATH = f"/api/v1/namespaces/{NAMESPACE}"
+
+# A server takes minutes to call a version drained, and to forget its pollers.
+_IMPATIENT = {
+    "matching.wv.VersionDrainageStatusVisibilityGracePeriod": "2s",
+    "matching.wv.VersionDrainageStatusRefreshInterval": "2s",
+    "matching.PollerHistoryTTL": "3s",
+}
+
+
+@dataclass(frozen=True)
+class TemporalPorts:
+    grpc: int
+    http: int
+    metrics: int
+    ui: int
+
+    @classmethod
+    def reserve(cls, held: ExitStack) -> Self:
+        return cls(*(reserve_port(held) for _ in range(4)))
+
+
+def temporal_service(
+    directory: Path,
+    bin: Path,
+    ports: TemporalPorts,
+    config: Mapping[str, object],
+    launcher: Launcher,
+) -> Service:
+    argv = [
+        str(bin / "temporal"),
+        "server",
+        "start-dev",
+        f"--ip={HOST}",
+        f"--port={ports.grpc}",
+        f"--http-port={ports.http}",
+        f"--metrics-port={ports.metrics}",
+        f"--ui-port={ports.ui}",
+        *(f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES),
+        "--db-filename=temporal.db",
+        # History must survive the server being killed, but not the machine losing power.
+        "--sqlite-pragma=journal_mode=WAL",
+        "--sqlite-pragma=synchronous=OFF",
+        *(
+            f"--dynamic-config-value={key}={json.dumps(value)}"
+            for key, value in (_IMPATIENT | {**config}).items()
+        ),
+    ]
+    env = {**server_environment(), "HOME": str(directory), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+    checks = [
+        lambda: ask(ports.http, _NAMESPACE_PATH) == 200,
+        # It takes the history service to say that a workflow does not exist.
+        lambda: ask(ports.http, f"{_NAMESPACE_PATH}/workflows/sandbox-probe") == 404,
+        lambda: ask(ports.ui, "/") == 200,
+    ]
+    return Service("temporal", launcher, argv, directory / "temporal.log", env, directory, checks)
