@@ -13,7 +13,7 @@ from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, WORKER_CLUSTER, WORKER_POOL
 from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Cluster, Sandbox
-from support.remote import SecureProxy, kubeconfig_for
+from support.proxy.kubernetes import KubernetesProxy, kubeconfig_for
 from support.waiting import eventually
 
 REPLICAS = 3
@@ -21,7 +21,7 @@ REST_SECONDS = 1.0
 
 
 class Trial:
-    def __init__(self, client: KubeClient, proxy: SecureProxy, there: list[History]) -> None:
+    def __init__(self, client: KubeClient, proxy: KubernetesProxy, there: list[History]) -> None:
         self.client, self.proxy, self.there = client, proxy, there
 
     async def run(self, name: str, outage: str | None = None, seconds: float = 0) -> float:
@@ -61,7 +61,7 @@ async def measure(sandbox: Sandbox, far: Cluster, samples: int, long_outage: flo
             await held.enter_async_context(await KubeClient.connect(c.kubeconfig, agent="bench"))
             for c in (sandbox.clusters[0], far)
         ]
-        proxy = await held.enter_async_context(SecureProxy(far))
+        proxy = await held.enter_async_context(KubernetesProxy(far, tls=True))
         there = [
             await held.enter_async_context(observe(direct, kind, NAMESPACE))
             for kind in (POD, DEPLOYMENT, CONFIG_MAP)

@@ -1,28 +1,28 @@
 """A sample of `make faults`, and the planted bugs by which the rig itself is tested."""
 
 from faults.bugs import BUGS
-from faults.campaign import Campaign
 from faults.plans import Plan
 from faults.rig import Rig
+from faults.runner import PlanRunner
 
 SAMPLE = [
     "drain/kill-after/patch-workers-draining.1",
     "drain/late/scale-deployments-crew-v1-to-1.1",
 ]
-# Those that need a second cluster, a registry or minutes of waiting are left to `make faults`.
-DEAR = "owed-deletions-in-memory", "reused-identity-in-an-outside-registry", "signal-at-every-sweep"
-PLANTED = [f"bug/{name}" for name in BUGS if name not in DEAR]
+# The bugs that need a second cluster, a registry or minutes of waiting are left to `make faults`.
+SLOW = "owed-deletions-in-memory", "reused-identity-in-an-outside-registry", "signal-at-every-sweep"
+PLANTED = [f"bug/{name}" for name in BUGS if name not in SLOW]
 
 
 async def test_the_promises_hold_under_a_sample_of_faults_and_planted_bugs_are_caught(
     stack, tmp_path
 ):
-    """One test, since its plans mostly wait, and so are quicker side by side."""
+    """The plans mostly wait, so one test runs them concurrently."""
     plans = [Plan.named(name) for name in (*SAMPLE, *PLANTED)]
     async with Rig(stack, tmp_path) as rig:
-        campaign = Campaign(rig, at_once=len(plans))
-        assert await campaign.learn(["drain"], runs=1) == []
-        outcomes = await campaign.run(plans)
+        runner = PlanRunner(rig, at_once=len(plans))
+        assert await runner.run_references(["drain"], runs=1) == []
+        outcomes = await runner.run(plans)
 
     for plan, outcome in zip(plans, outcomes, strict=True):
         assert plan.passed(outcome), outcome

@@ -13,10 +13,10 @@ from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
-from faults.campaign import Campaign
+from faults.experiment import Outcome
 from faults.plans import Plan, draw
 from faults.rig import ROOT, Rig
-from faults.trial import Outcome
+from faults.runner import PlanRunner
 from faults.workloads import WORKLOADS
 from poolkeeper.api import manifests
 from poolkeeper.sandbox.stack import Sandbox
@@ -25,7 +25,7 @@ _TEMPORAL = {
     # So low that runs continue as new in the middle of workloads.
     "limit.historyCount.suggestContinueAsNew": 150,
     "history.workflowIdReuseMinimalInterval": "0s",
-    # Every trial has task queues of its own.
+    # Every experiment has task queues of its own.
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
     "matching.maxDeployments": 10_000,
@@ -33,8 +33,8 @@ _TEMPORAL = {
 _CODE = "poolkeeper", "activities", "workflows", "worker", "deploy", "tests/faults", "tests/support"
 
 
-class ThriftySandbox(Sandbox):
-    """Its servers collect their garbage less often: the run is bound by CPU, not memory."""
+class LowCpuSandbox(Sandbox):
+    """A sandbox whose servers collect garbage less often, because the run is bound by CPU."""
 
     def _start_services(self, manifests):
         local = self.clusters[0]
@@ -44,7 +44,7 @@ class ThriftySandbox(Sandbox):
 
 
 class Results:
-    """Kept for each commit, so that a run can be taken up again."""
+    """The outcomes, stored by commit so that an interrupted run can be resumed."""
 
     def __init__(self):
         changes = _git("diff", "HEAD", "--", *_CODE)
@@ -82,7 +82,7 @@ def main():
     installed = manifests.crds() + manifests.guard()
     with (
         tempfile.TemporaryDirectory() as folder,
-        ThriftySandbox.start(Path(folder), temporal_config=_TEMPORAL, manifests=installed) as stack,
+        LowCpuSandbox.start(Path(folder), temporal_config=_TEMPORAL, manifests=installed) as stack,
     ):
         return asyncio.run(_run(stack, options, Results()))
 
@@ -97,27 +97,27 @@ async def _run(stack, options, results):
         verdict = "ok  " if plan.passed(outcome) else "FAIL"
         print(f"{time.monotonic() - began:5.0f} s  {verdict} {plan.name}", flush=True)
 
-    async with Rig(stack, results.folder / "trials") as rig:
-        campaign = Campaign(rig, options.at_once, results.read("references"), report)
+    async with Rig(stack, results.folder / "experiments") as rig:
+        runner = PlanRunner(rig, options.at_once, results.read("references"), report)
         with suppress(TimeoutError):
             async with asyncio.timeout(options.minutes * 60):
                 needed = {plan.workload.name for plan in plans} or WORKLOADS
-                unsound = await campaign.learn(needed)
-                for name in campaign.references.keys() - results.read("references").keys():
-                    results.add("references", campaign.references[name])
-                if unsound:
-                    _explain(unsound)
+                failed = await runner.run_references(needed)
+                for name in runner.references.keys() - results.read("references").keys():
+                    results.add("references", runner.references[name])
+                if failed:
+                    _explain(failed)
                     return 1
                 if not plans:
-                    drawn = draw(campaign.references, options.seed)
+                    drawn = draw(runner.references, options.seed)
                     plans = [plan for plan in drawn if fnmatch(plan.name, options.match)]
                 due = [p for p in plans if not (p.name in outcomes and p.passed(outcomes[p.name]))]
                 print(f"{len(due)} of {len(plans)} plans to run", flush=True)
-                await campaign.run(due)
-    return _sum_up(plans, outcomes, time.monotonic() - began)
+                await runner.run(due)
+    return _summarize(plans, outcomes, time.monotonic() - began)
 
 
-def _sum_up(plans, outcomes, seconds):
+def _summarize(plans, outcomes, seconds):
     ran = [(plan, outcomes[plan.name]) for plan in plans if plan.name in outcomes]
     _explain(failed := [outcome for plan, outcome in ran if not plan.passed(outcome)])
     real = [outcome for plan, outcome in ran if not plan.bug]
@@ -125,19 +125,19 @@ def _sum_up(plans, outcomes, seconds):
     print(f"\nplans run            {len(real)}, in {seconds:.0f} s")
     print(f"faults fired         {sum(outcome.fired for outcome in real)}")
     print(f"  at a later attempt {sum(o.fired and o.attempts > 1 for o in real)}")
-    print(f"promises broken      {sum(len(outcome.breaches) for outcome in real)}")
+    print(f"promises broken      {sum(len(outcome.violations) for outcome in real)}")
     print(f"planted bugs caught  {sum(bugs)} of {len(bugs)}")
     print(f"plans failed         {len(failed)}")
     if not plans:
         print("No plan was run: none matches, or time ran out first.")
     if left := len(plans) - len(ran):
-        print(f"Time ran out with {left} plans to go. The same command carries on.")
+        print(f"Time ran out with {left} plans to go. The same command resumes.")
     return 1 if failed or left or not plans else 0
 
 
 def _explain(outcomes):
     for outcome in outcomes:
-        reasons = [f"{promise}: {what}" for promise, what in outcome.breaches]
+        reasons = [f"{promise}: {what}" for promise, what in outcome.violations]
         otherwise = "not caught" if outcome.plan.startswith("bug/") else "its fault never fired"
         print(f"\nFAILED {outcome.plan}", *reasons, outcome.error, sep="\n  ", end="")
         print("" if reasons or outcome.error else f"{otherwise}\n  ", end="")

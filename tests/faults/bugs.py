@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from faults import promises
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.collection import Collection
 from poolkeeper.activities.clusters.store import Store
@@ -16,6 +15,7 @@ from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import Pool, Shot
 from poolkeeper.worker.attendant import Attendant
 from poolkeeper.worker.signaller import Signaller
+from support import promises
 
 BUGS = {}
 
@@ -24,12 +24,12 @@ BUGS = {}
 class Bug:
     plant: object
     plan: str
-    """One that passes without it."""
+    """A plan that passes without the bug."""
     promise: str
-    saying: str
+    description: str
 
     def is_caught(self, outcome):
-        return any(p == self.promise and self.saying in what for p, what in outcome.breaches)
+        return any(p == self.promise and self.description in what for p, what in outcome.violations)
 
 
 def bug(*expected):
@@ -79,7 +79,11 @@ def trusting_an_unsynced_cache():
         return await original(collection, ref, name)
 
 
-@bug("owe/kill-after/status-owed.1", promises.NO_LEAKS, "the pool went before its Deployment")
+@bug(
+    "delete-unreachable/kill-after/status-pending-deletion.1",
+    promises.NO_LEAKS,
+    "the pool was removed before its Deployment",
+)
 def owed_deletions_in_memory():
     seen_alive = set()
 
@@ -118,7 +122,7 @@ def reused_identity_in_an_outside_registry():
     reused_one_shot_identity()
 
 
-@bug("create", promises.QUIET_AT_REST, "it keeps writing")
+@bug("create", promises.QUIET_AT_REST, "the operator keeps writing")
 def signal_at_every_sweep():
     @wrap(Signaller, "_sweep")
     async def sweep(original, signaller):

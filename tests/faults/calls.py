@@ -1,51 +1,51 @@
-"""The operator's calls, each named by what it does, so that a plan can say where to strike."""
+"""The operator's calls, each labelled by what it does, so that a plan can name a write."""
 
-import json
 import re
 from dataclasses import dataclass, field
 
-LOCAL, FAR, REGISTRY = "local", "far", "registry"
+LOCAL, REMOTE, REGISTRY = "local", "remote", "registry"
 
 UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_NAMED_BY_CHANCE = ("pods", "workers", "secrets", "workerclusters")
+_RANDOMLY_NAMED = ("pods", "workers", "secrets", "workerclusters")
 
 
 @dataclass(eq=False)
-class Call:
-    channel: str
+class LabelledCall:
+    request: object
+    """The call as the proxy has recorded it."""
+    server: str
     verb: str
     plural: str = ""
     label: str = ""
-    """Only writes have one."""
-    path: str = ""
-    body: object = None
+    """Only a write has a label."""
     deregisters: str = ""
-    """A worker's ID."""
-    status: int = 0
+    """The ID of the worker that the call deregisters."""
     replica: object = field(default=None, repr=False)
-    deliver: object = field(default=None, repr=False)
-    """Sends it on to its server, and tells the caller nothing."""
+    """The caller, where each replica has a proxy of its own."""
+
+    @property
+    def status(self):
+        return self.request.status
+
+    @property
+    def path(self):
+        return self.request.path.removesuffix("/status")
+
+    async def deliver(self):
+        await self.request.deliver()
 
 
-def kubernetes_call(channel, request, body):
-    parts = request.path.strip("/").split("/")
-    parts = parts[2:] if parts[0] == "api" else parts[3:]
-    if len(parts) > 2 and parts[0] == "namespaces":
-        parts = parts[2:]
-    plural, name, part = [*parts, "", "", ""][:3]
-    read = "watch" if "watch" in request.query else "get" if name else "list"
-    verb = {"GET": read, "POST": "create"}.get(request.method, request.method.lower())
-    verb = "apply" if "fieldManager" in request.query else verb
-    call = Call(channel, verb, plural, path=request.path.removesuffix("/status"))
-    if request.method != "GET" and "dryRun" not in request.query:
-        call.body = json.loads(body)
-        call.label = ("far-" if channel == FAR else "") + _label(call, name, part)
-        call.deregisters = name if (verb, plural) == ("delete", "workers") else ""
+def kubernetes_call(server, request, replica=None):
+    verb = "apply" if "fieldManager" in request.query else request.verb
+    call = LabelledCall(request, server, verb, request.plural, replica=replica)
+    if request.is_write:
+        call.label = ("remote-" if server == REMOTE else "") + _label(verb, request)
+        call.deregisters = request.name if (verb, call.plural) == ("delete", "workers") else ""
     return call
 
 
-def http_registry_call(channel, request, body):
-    call = Call(channel, request.method.lower(), path=request.path)
+def http_registry_call(request):
+    call = LabelledCall(request, REGISTRY, request.method.lower())
     if request.method != "GET":
         worker = UID.search(request.path)
         words = [word for word in UID.sub("", request.path).split("/") if word[:1].isalpha()]
@@ -55,39 +55,44 @@ def http_registry_call(channel, request, body):
 
 
 def redis_call(request):
-    words = [word.decode() for word in request.split(b"\r\n")[2::2]]
-    if words[:1] != ["EVALSHA"]:
-        return Call(REGISTRY, "get")
-    action, worker = words[4:6]
-    gone = worker if action == "deregister" else ""
-    return Call(REGISTRY, action, label=f"registry-{action}", body=words[3:], deregisters=gone)
+    if not (arguments := script_arguments(request)):
+        return LabelledCall(request, REGISTRY, "get")
+    action, worker = arguments[1:3]
+    deregisters = worker if action == "deregister" else ""
+    return LabelledCall(request, REGISTRY, action, "", f"registry-{action}", deregisters)
 
 
-def _label(call, name, part):
-    body, target = call.body, call.plural
-    if name and call.plural not in _NAMED_BY_CHANCE:
-        target += "-anchor" if name.endswith(".poolkeeper") else f"-{name}"
-    if call.verb != "patch":
-        return f"{call.verb}-{target}"
-    if (call.plural, part) == ("workerpools", "status"):
+def script_arguments(request):
+    """The key and the arguments of a call to the Lua script. Empty for any other command."""
+    words = [word.decode() for word in request.data.split(b"\r\n")[2::2]]
+    return words[3:] if words[:1] == ["EVALSHA"] else []
+
+
+def _label(verb, request):
+    body, target, name = request.body, request.plural, request.name
+    if name and request.plural not in _RANDOMLY_NAMED:
+        target += "-parent" if name.endswith(".poolkeeper") else f"-{name}"
+    if verb != "patch":
+        return f"{verb}-{target}"
+    if (request.plural, request.subresource) == ("workerpools", "status"):
         return _status_label(body)
     if isinstance(body, list):
         values = {operation["path"]: operation.get("value") for operation in body}
         return f"scale-{target}-to-{values.get('/spec/replicas')}"
     metadata = body.get("metadata", {})
     if "finalizers" in metadata:
-        return f"{'hold' if metadata['finalizers'] else 'free'}-{target}"
-    marks = [*metadata.get("labels", ()), *metadata.get("annotations", ())]
-    detail = body.get("spec", {}).get("state") or next(iter(marks), part)
+        return f"{'add' if metadata['finalizers'] else 'remove'}-finalizer-{target}"
+    changed = [*metadata.get("labels", ()), *metadata.get("annotations", ())]
+    detail = body.get("spec", {}).get("state") or next(iter(changed), request.subresource)
     return f"patch-{target}-{detail.rpartition('/')[2].lower()}"
 
 
 def _status_label(body):
     if isinstance(body, dict):
-        return "receipts" if "applied" in body["status"] else "failures"
+        return "applied" if "applied" in body["status"] else "failures"
     status = body[-1]["value"]
     if status.get("pendingDeletions"):
-        return "status-owed"
+        return "status-pending-deletion"
     if draining(status):
         return "status-draining"
     return "status-settled" if is_settled(status) else "status"
@@ -98,5 +103,4 @@ def draining(status):
 
 
 def is_settled(status):
-    holding = {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"}
-    return holding == {"Ready"}
+    return {c["type"] for c in status.get("conditions", ()) if c["status"] == "True"} == {"Ready"}

@@ -1,4 +1,4 @@
-"""The faults. Each strikes at a point: the nth write of one sort in its workload."""
+"""The faults. Each is injected at a point: the workload's nth write with a given label."""
 
 import asyncio
 from contextlib import suppress
@@ -8,18 +8,18 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from faults.calls import REGISTRY
-from faults.oracle import BYSTANDER, RECORD
-from faults.relays import HANG, RESET
+from faults.oracle import FOREIGN, RECORD
 from poolkeeper.activities.clusters.errors import KubeError
+from support.proxy.core import HANG, RESET
 
 FAULTS = {}
 
-# How long a passing fault lasts: longer than an activity's three tries, or its wait for an echo.
-_SPELL = 4
+# A transient fault outlasts an activity's three attempts, and its wait for the cache to catch up.
+_DURATION = 4
 # Longer than Temporal takes to give a dead process's work to another, but not yet a timeout.
 _SLOW_LIST = 13
-# An object that is made late brings these with it.
-_OFFSPRING = {
+# The objects that a late create brings with it.
+_DEPENDENTS = {
     "configmaps": ["ConfigMap"],
     "controllerrevisions": ["ControllerRevision"],
     "deployments": ["Deployment", "Pod", "Worker", RECORD],
@@ -28,17 +28,17 @@ _OFFSPRING = {
     "secrets": ["Secret"],
     "workers": ["Worker"],
 }
-_ENROLMENT = "registry-post-generate-jitconfig", "create-secrets", "patch-pods-runner"
+_RUNNER_REGISTRATION = "registry-post-generate-jitconfig", "create-secrets", "patch-pods-runner"
 _REGISTRATIONS = "registry-register", "registry-put-workers"
 
 
 class Fault:
-    """On its own, the absence of one."""
+    """The base class injects nothing."""
 
     replicas = 1
     delay = 0
-    """Seconds by which it may hold up the pool, beyond the usual patience."""
-    trial = None
+    """The seconds by which the fault may delay the pool, beyond the usual timeout."""
+    experiment = None
 
     def __init_subclass__(cls, name=None):
         if name:
@@ -47,11 +47,11 @@ class Fault:
     def __init__(self, label=None, nth=1):
         self._label, self._nth = label, nth
         self._armed = self.fired = False
-        self._aftermath = []
+        self._background = []
         self._late = []
 
     @staticmethod
-    def suits(workload, label):
+    def applies_to(workload, label):
         return True
 
     async def arm(self):
@@ -59,121 +59,121 @@ class Fault:
 
     async def intercept(self, call):
         if self.fired:
-            return await self.meanwhile(call)
+            return await self.after_injection(call)
         if self._armed and call.label == self._label:
-            alike = (c for c in self.trial.writes if c.label == call.label and c.status < 300)
+            alike = (c for c in self.experiment.writes if c.label == call.label and c.status < 300)
             if len(list(alike)) >= self._nth:
                 self.fired = True
-                # The caller's death ends its request, which must not end the strike.
-                return await asyncio.shield(self.then(self.strike(call)))
+                # The caller's death ends its request, but must not cancel the injection.
+                return await asyncio.shield(self.in_background(self.inject(call)))
         return None
 
-    async def strike(self, call):
-        """Returns the answer to the call, as `meanwhile` does for each later one."""
+    async def inject(self, call):
+        """Return the proxy's answer to the call. `after_injection` answers each later call."""
 
-    async def meanwhile(self, call):
+    async def after_injection(self, call):
         return None
 
     async def lift(self):
-        """The workload is over."""
+        """Called when the workload is over."""
         self._armed = False
-        while self._aftermath:
-            await self._aftermath.pop()
+        while self._background:
+            await self._background.pop()
 
-    def leave(self):
-        """The trial is over, however it went."""
+    def close(self):
+        """Called when the experiment is over, whatever its outcome."""
 
-    def then(self, work):
-        self._aftermath.append(task := self.trial.spawn(work))
+    def in_background(self, work):
+        self._background.append(task := self.experiment.spawn(work))
         return task
 
-    def excuses(self, kind):
-        """How many more objects of a kind may come and go than without the fault.
+    def extra_allowed(self, kind):
+        """How many more objects of a kind may be created and deleted than without the fault.
 
         No precondition stops a create that lands late, so its object has to be removed. A runner
-        whose enrolment was cut short is registered again, since its credential is given only once,
-        and its pod is replaced if it has that credential.
+        whose registration was interrupted is registered again, because GitHub gives its credential
+        only once. The runner's pod is replaced if the pod already has that credential.
         """
         plurals = [call.plural for call in self._late if call.status == 201]
-        if any((c.label, c.status) == ("create-secrets", 409) for c in self.trial.writes):
+        if any((c.label, c.status) == ("create-secrets", 409) for c in self.experiment.writes):
             plurals.append("pods")
-        excused = sum(kind in _OFFSPRING.get(plural, ()) for plural in plurals)
+        extra = sum(kind in _DEPENDENTS.get(plural, ()) for plural in plurals)
         if kind == RECORD:
-            excused += sum(c.label in _REGISTRATIONS and 0 < c.status < 300 for c in self._late)
-            excused += self.fired and self._label in _ENROLMENT and self._is_on_github
-        return excused
+            extra += sum(c.label in _REGISTRATIONS and 0 < c.status < 300 for c in self._late)
+            extra += self.fired and self._label in _RUNNER_REGISTRATION and self._is_on_github
+        return extra
 
     @property
     def _is_on_github(self):
-        return self.trial.plan.workload.registry == "github"
+        return self.experiment.plan.workload.registry == "github"
 
     def caller(self, call):
-        """Other clusters and registries have one relay for all replicas, so there it is a guess."""
-        return call.replica or self.trial.replicas[0]
+        """Replicas share the proxy of a remote cluster or a registry, so there this guesses."""
+        return call.replica or self.experiment.replicas[0]
 
-    def streams(self, call):
+    def watches(self, call):
         """The watches on which the caller would learn of its write."""
-        relays = [call.replica.relay] if call.replica else self.trial.relays[-1:]
-        return [s for relay in relays for s in relay.streams if s.plural == call.plural]
+        proxies = [call.replica.proxy] if call.replica else self.experiment.proxies(call.server)
+        return [watch for proxy in proxies for watch in proxy.watches(call.plural)]
 
 
 class KillBefore(Fault, name="kill-before"):
-    async def strike(self, call):
+    async def inject(self, call):
         await self.caller(call).kill()
         await self.caller(call).start()
         return RESET
 
 
 class KillAfter(KillBefore, name="kill-after"):
-    async def strike(self, call):
+    async def inject(self, call):
         await call.deliver()
-        return await super().strike(call)
+        return await super().inject(call)
 
 
 class SlowStart(KillAfter, name="slow-start"):
-    """The new process has all else long before it has its list of pods."""
+    """The new process gets its list of pods long after all its other lists."""
 
     _released = None
 
-    async def meanwhile(self, call):
+    async def after_injection(self, call):
         if (call.verb, call.plural) == ("list", "pods") and not self._released:
-            self._released = self.then(asyncio.sleep(_SLOW_LIST))
+            self._released = self.in_background(asyncio.sleep(_SLOW_LIST))
             await asyncio.shield(self._released)
 
 
-class Refusal(Fault):
-    """The write is refused so often that its activity runs out of tries."""
+class Rejection(Fault):
+    """The write is rejected so often that its activity runs out of attempts."""
 
     answer, _left = None, 3
 
-    async def strike(self, call):
+    async def inject(self, call):
         return self.answer
 
-    async def meanwhile(self, call):
+    async def after_injection(self, call):
         if call.label == self._label and self._left:
             self._left -= 1
             return self.answer
         return None
 
 
-class Conflict(Refusal, name="409"):
+class Conflict(Rejection, name="409"):
     answer = 409
 
 
-class Throttled(Refusal, name="429"):
+class Throttled(Rejection, name="429"):
     answer = 429
 
 
-class ServerError(Refusal, name="500"):
+class ServerError(Rejection, name="500"):
     answer = 500
 
 
-class Reset(Refusal, name="reset"):
+class Reset(Rejection, name="reset"):
     answer = RESET
 
 
 class LostReply(Fault, name="lost-reply"):
-    async def strike(self, call):
+    async def inject(self, call):
         await call.deliver()
         return RESET
 
@@ -181,7 +181,7 @@ class LostReply(Fault, name="lost-reply"):
 class Late(Fault, name="late"):
     """The call times out, and reaches its server when the workload is over."""
 
-    async def strike(self, call):
+    async def inject(self, call):
         self._late.append(call)
         return HANG
 
@@ -192,125 +192,122 @@ class Late(Fault, name="late"):
 
 
 class Unreachable(Fault, name="unreachable"):
-    """The server that is being written to goes away for a while."""
+    """The server that is being written to is unreachable for a while."""
 
-    _over = False
-
-    async def strike(self, call):
-        self._channel = call.channel
-        for relay in self.trial.relays:
-            if relay.channel == call.channel:
-                relay.cut()
-        self._spell = self.then(asyncio.sleep(_SPELL))
+    async def inject(self, call):
+        self._server = call.server
+        for proxy in self.experiment.proxies(call.server):
+            proxy.cut_watches()
+        self._outage = self.in_background(asyncio.sleep(_DURATION))
         return RESET
 
-    async def meanwhile(self, call):
-        return RESET if call.channel == self._channel and not self._spell.done() else None
+    async def after_injection(self, call):
+        return RESET if call.server == self._server and not self._outage.done() else None
 
 
 class WatchFault(Fault):
-    """From the write on, the caller hears nothing more of that kind of object."""
+    """From the write on, the caller gets no more events for that kind of object."""
 
     @staticmethod
-    def suits(workload, label):
+    def applies_to(workload, label):
         return not label.startswith(REGISTRY) and label != "create-secrets"
 
-    async def strike(self, call):
-        streams = self.streams(call)
-        self.fired = bool(streams)
-        for stream in streams:
-            stream.flowing.clear()
-            self.then(self.later(stream))
+    async def inject(self, call):
+        watches = self.watches(call)
+        self.fired = bool(watches)
+        for watch in watches:
+            watch.pause()
+            self.in_background(self.later(watch))
 
-    async def later(self, stream):
+    async def later(self, watch):
         pass
 
 
 class StaleWatch(WatchFault, name="stale-watch"):
-    async def later(self, stream):
-        await asyncio.sleep(_SPELL)
-        stream.flowing.set()
+    async def later(self, watch):
+        await asyncio.sleep(_DURATION)
+        watch.resume()
 
 
 class ExpiredWatch(WatchFault, name="410"):
-    async def later(self, stream):
-        await asyncio.sleep(_SPELL)
-        await stream.expire()
+    async def later(self, watch):
+        await asyncio.sleep(_DURATION)
+        await watch.expire()
 
 
 class SilentWatch(WatchFault, name="silent-watch"):
-    """It stays open and silent until the operator gives up on it."""
+    """The watch stays open and silent until the operator replaces it."""
 
     delay = 150
 
 
-class Rival(Fault, name="second-writer"):
+class SecondWriter(Fault, name="second-writer"):
     """Someone else changes the object just before each of the next few writes to it."""
 
     _left = 5
 
     @staticmethod
-    def suits(workload, label):
-        return not label.removeprefix("far-").startswith((REGISTRY, "create", "apply"))
+    def applies_to(workload, label):
+        return not label.removeprefix("remote-").startswith((REGISTRY, "create", "apply"))
 
-    async def strike(self, call):
+    async def inject(self, call):
         self._path = call.path
-        await self.meanwhile(call)
+        await self.after_injection(call)
 
-    async def meanwhile(self, call):
+    async def after_injection(self, call):
         if call.label and call.path == self._path and self._left:
             self._left -= 1
-            kube = self.trial.rig.clusters[call.channel].kube
-            patch = {"metadata": {"annotations": {BYSTANDER: str(self._left)}}}
-            with suppress(KubeError):  # It may be gone.
+            kube = self.experiment.rig.clusters[call.server].kube
+            patch = {"metadata": {"annotations": {FOREIGN: str(self._left)}}}
+            with suppress(KubeError):  # The object may have been deleted.
                 await kube.request("PATCH", call.path, patch, None, "application/merge-patch+json")
 
 
 class Terminated(Fault, name="workflow-terminated"):
-    async def strike(self, call):
-        await self.trial.pool.workflow.terminate("from the UI")
+    async def inject(self, call):
+        await self.experiment.pool.workflow.terminate("from the UI")
 
 
 class Cancelled(Fault, name="workflow-cancelled"):
-    async def strike(self, call):
-        await self.trial.pool.workflow.cancel()
+    async def inject(self, call):
+        await self.experiment.pool.workflow.cancel()
 
 
-class Rewound(Fault, name="workflow-reset"):
-    async def strike(self, call):
-        trial = self.trial
-        events = (await trial.pool.workflow.fetch_history()).events
+class WorkflowReset(Fault, name="workflow-reset"):
+    async def inject(self, call):
+        experiment = self.experiment
+        events = (await experiment.pool.workflow.fetch_history()).events
         first = next(
             e for e in events if e.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
         )
         request = ResetWorkflowExecutionRequest(
-            namespace=trial.temporal.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=trial.pool.ref.workflow_id),
+            namespace=experiment.temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=experiment.pool.ref.workflow_id),
             workflow_task_finish_event_id=first.event_id,
-            request_id=trial.namespace,
+            request_id=experiment.namespace,
             reason="from the UI",
         )
-        await trial.temporal.workflow_service.reset_workflow_execution(request)
+        await experiment.temporal.workflow_service.reset_workflow_execution(request)
 
 
 class OneKilled(Fault, name="replica-killed"):
-    """Of two replicas, the caller dies for good."""
+    """Of two replicas, the caller is killed and not restarted."""
 
     replicas = 2
 
-    async def strike(self, call):
+    async def inject(self, call):
         await call.deliver()
         await self.caller(call).kill()
         return RESET
 
 
 class OneFrozen(Fault, name="replica-frozen"):
-    """Of two replicas, the caller stops, and carries on where it was when the workload is over."""
+    """Of two replicas, the caller is stopped, and resumes when the workload is over."""
 
     replicas, delay = 2, 60
     _frozen = _thawed = None
 
-    async def strike(self, call):
+    async def inject(self, call):
         self._frozen = self.caller(call)
         self._frozen.freeze()
 
@@ -320,25 +317,25 @@ class OneFrozen(Fault, name="replica-frozen"):
             self._frozen, self._thawed = None, frozen
             frozen.thaw()
 
-    async def meanwhile(self, call):
+    async def after_injection(self, call):
         if self._thawed and call.replica in (self._thawed, None):
             self._late.append(call)
 
 
 class OneLagging(Fault, name="replica-lagging"):
-    """Of two replicas, the caller gets all its news in bursts, some seconds apart."""
+    """Of two replicas, the caller gets its watch events in bursts, some seconds apart."""
 
     replicas = 2
 
-    async def strike(self, call):
-        self.then(self._lag(self.caller(call).relay))
+    async def inject(self, call):
+        self.in_background(self._lag(self.caller(call).proxy))
 
-    async def _lag(self, relay):
+    async def _lag(self, proxy):
         while self._armed:
-            streams = list(relay.streams)
-            for stream in streams:
-                stream.flowing.clear()
-            await asyncio.sleep(_SPELL)
-            for stream in streams:
-                stream.flowing.set()
+            watches = proxy.watches()
+            for watch in watches:
+                watch.pause()
+            await asyncio.sleep(_DURATION)
+            for watch in watches:
+                watch.resume()
             await asyncio.sleep(0.05)

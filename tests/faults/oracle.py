@@ -1,52 +1,46 @@
-"""Judges one trial from outside: by what the servers hold, and what the operator asks of them."""
+"""Observes one experiment from outside the operator, and reports to its promise checker."""
 
 import json
 from collections import Counter, defaultdict
 
-from faults import promises
-from faults.calls import FAR, LOCAL, REGISTRY, UID
-from faults.rig import HELD, RENDERED
+from faults.calls import LOCAL, REGISTRY, REMOTE, UID
+from faults.rig import REFERENCED, RENDERED
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, WORKER, WORKER_POOL
 from support.pools import uid
 
-BYSTANDER = "bystander"
+FOREIGN = "foreign"
+"""The name of the objects that have the pool's labels, but that the operator did not create."""
 RECORD = "Record"
 _STATUS = "replicas", "readyReplicas", "currentVersion", "pendingDeletions", "failures"
 
 
 class Oracle:
-    def __init__(self, trial):
-        self._trial = trial
-        self.breaches = []
+    def __init__(self, experiment):
+        self._experiment = experiment
+        self._checker = experiment.checker
         self.counts = Counter()
         """Creations and deletions, by cluster, kind and name."""
-        self.evicted = set()
-        """The pods that the trial itself has deleted."""
         self._objects = defaultdict(dict)
-        self._ending, self._pod_names, self._registered = set(), {}, set()
-        self._bystanders, self._outside = {}, set()
-        self._has_written_far = False
-
-    def breach(self, promise, what):
-        if (promise, what) not in self.breaches:
-            self.breaches.append((promise, what))
-            self._trial.wake()
+        self._deleted_pods, self._external = set(), set()
+        self._has_written_remote = False
 
     def all(self, kind, cluster=None):
-        clusters = [cluster] if cluster else [LOCAL, FAR]
+        clusters = [cluster] if cluster else [LOCAL, REMOTE]
         return [obj for name in clusters for obj in self._objects[name, kind].values()]
 
     def see(self, cluster, kind, obj, gone):
         name, known = obj["metadata"]["name"], self._objects[cluster, kind]
-        if name == BYSTANDER:
-            self._see_bystander(kind, obj, gone)
+        if name == FOREIGN:
+            self._see_foreign(cluster, kind, obj, gone)
             return
         if kind in (*RENDERED, POD) and marks.POOL not in obj["metadata"].get("labels", ()):
             return
         new = uid(obj) not in known
         known[uid(obj)] = obj
-        what = f"{cluster} {kind.name} {_role(kind, obj)}".replace(self._trial.namespace, "NS")
+        what = f"{cluster} {kind.name} {_stable_name(kind, obj)}".replace(
+            self._experiment.namespace, "NS"
+        )
         self.counts[f"created {what}"] += new
         if gone:
             del known[uid(obj)]
@@ -54,134 +48,119 @@ class Oracle:
         if kind == POD:
             self._see_pod(obj, gone)
         if kind == WORKER and new:
-            self._see_registration(name)
-        self._trial.wake()
+            self._checker.worker_registered(name)
+        self._experiment.wake()
 
-    def see_outside(self, workers):
-        """All that an outside registry holds for the pool, just after a write to it."""
-        for name in workers - self._outside:
+    def see_external(self, workers):
+        """Note all of the pool's workers in an external registry, just after a write."""
+        for name in workers - self._external:
             self.counts[f"created {REGISTRY} {RECORD}"] += 1
-            self._see_registration(name)
-        self.counts[f"deleted {REGISTRY} {RECORD}"] += len(self._outside - workers)
-        self._outside = set(workers)
+            self._checker.worker_registered(name)
+        self.counts[f"deleted {REGISTRY} {RECORD}"] += len(self._external - workers)
+        self._external = set(workers)
 
-    def hear(self, call):
+    def see_call(self, call):
         if call.verb == "delete" and call.plural:
-            if not (call.body.get("preconditions") or {}).get("uid"):
-                self.breach(promises.ONLY_ITS_OWN, f"{call.label} names no UID")
-            if not call.body.get("propagationPolicy"):
-                self.breach(promises.NO_LEAKS, f"{call.label} names no propagation policy")
+            self._checker.delete_requested(call.label, call.request.body)
         if call.deregisters:
-            self._trial.spawn(self._check_dead(call.deregisters))
-        if call.label and call.channel == FAR and not self._has_written_far:
-            self._has_written_far = True
-            self._trial.spawn(self._check_recorded())
-
-    def note_exit(self, replica):
-        self.breach(promises.CONVERGES, f"the operator has exited; see {replica.log}")
-
-    def check_log(self, replica):
-        text = replica.log.read_text() if replica.log.exists() else ""
-        if "Traceback" in text:
-            self.breach(promises.CONVERGES, f"there is a traceback in {replica.log}")
-        if "a new run replaces" in text:
-            self.breach(promises.CONVERGES, f"a sound run was replaced; see {replica.log}")
+            self._experiment.spawn(self._check_dead(call.deregisters))
+        if call.label and call.server == REMOTE and not self._has_written_remote:
+            self._has_written_remote = True
+            self._experiment.spawn(self._check_recorded())
 
     async def check_nothing_is_left(self):
-        """Called as the pool goes: by then every deletion must have been confirmed."""
-        trial = self._trial
+        """Call this when the pool is removed: every deletion must be confirmed by then."""
+        experiment, kinds_left = self._experiment, []
         for kind in (DEPLOYMENT, CONFIG_MAP):
-            for obj in await trial.live(kind):
-                if not is_ending(obj):
-                    self.breach(promises.NO_LEAKS, f"the pool went before its {kind.name}")
-        if await trial.scheduler.live_workers():
-            self.breach(promises.NO_GHOSTS, "the pool went before its workers")
+            kinds_left += [kind.name for obj in await experiment.live(kind) if not is_ending(obj)]
+        workers_left = await experiment.scheduler.live_workers()
+        self._checker.pool_removed(kinds_left=kinds_left, workers_left=workers_left)
 
     def state(self):
-        """All that should be the same at the end of any two runs of a workload, as sorted lines."""
+        """Sorted lines that must be equal at the end of any two runs of one workload."""
         lines = [
-            f"{cluster} {kind.name} {_role(kind, obj)} {_json(_essence(kind, obj))}"
+            f"{cluster} {kind.name} {_stable_name(kind, obj)} {_json(_summary(kind, obj))}"
             for (cluster, kind), objects in self._objects.items()
             for obj in objects.values()
             if kind != WORKER
         ]
         fields = "state", "claims", "version", "cluster", "capacity"
         pods = set(map(uid, self.all(POD)))
-        for name, record in self._trial.scheduler.workers.items():
-            essence = {field: record.get(field) for field in fields} | {"hasPod": name in pods}
-            lines.append(f"worker {_json(essence)}")
-        return sorted(UID.sub("UID", line.replace(self._trial.namespace, "NS")) for line in lines)
+        for name, record in self._experiment.scheduler.workers.items():
+            summary = {field: record.get(field) for field in fields} | {"hasPod": name in pods}
+            lines.append(f"worker {_json(summary)}")
+        return sorted(
+            UID.sub("UID", line.replace(self._experiment.namespace, "NS")) for line in lines
+        )
 
-    def _see_bystander(self, kind, obj, gone):
+    def _see_foreign(self, cluster, kind, obj, gone):
         metadata = obj["metadata"]
-        now = metadata.get("labels"), metadata.get("annotations"), obj.get("data"), obj.get("spec")
-        if gone or is_ending(obj) or self._bystanders.setdefault(uid(obj), now) != now:
-            self.breach(promises.ONLY_ITS_OWN, f"another's {kind.name} was changed or deleted")
-
-    def _see_registration(self, worker):
-        if worker in self._registered and worker in self._trial.scheduler.used:
-            self.breach(promises.NO_SECOND_LIFE, "a used identity was registered again")
-        self._registered.add(worker)
+        content = (
+            metadata.get("labels"),
+            metadata.get("annotations"),
+            obj.get("data"),
+            obj.get("spec"),
+        )
+        key, deleted = f"{cluster} {kind.name}", gone or is_ending(obj)
+        self._checker.foreign_object_seen(key, content, deleted=deleted)
 
     def _see_pod(self, pod, gone):
-        scheduler = self._trial.scheduler
-        first = self._pod_names.setdefault(pod["metadata"]["name"], uid(pod))
-        if first != uid(pod) and first in scheduler.used:
-            self.breach(promises.NO_SECOND_LIFE, "a used pod's name was given to another")
-        if (gone or is_ending(pod)) and uid(pod) not in self._ending | self.evicted:
-            self._ending.add(uid(pod))
-            if uid(pod) in scheduler.jobs:
-                self.breach(promises.NO_KILLED_WORK, "a pod was deleted during its job")
-            self._trial.spawn(self._check_out_of_service(uid(pod)))
+        self._checker.pod_created(uid(pod), pod["metadata"]["name"])
+        if (gone or is_ending(pod)) and uid(pod) not in self._deleted_pods:
+            self._deleted_pods.add(uid(pod))
+            self._checker.pod_deleted(uid(pod))
+            self._experiment.spawn(self._check_out_of_service(uid(pod)))
 
-    # These read the servers, since a watch could be behind the operator's own.
+    # The next three read the servers, because the rig's watches could lag behind the operator's.
 
     async def _check_out_of_service(self, worker):
-        if (await self._trial.scheduler.live_workers()).get(worker, {}).get("state") == "Active":
-            self.breach(promises.NO_KILLED_WORK, "a pod was deleted while its worker was Active")
+        workers = await self._experiment.scheduler.live_workers()
+        self._checker.deleted_pod_has_worker(worker, workers.get(worker, {}).get("state"))
 
     async def _check_dead(self, worker):
-        if any(uid(pod) == worker and not is_ending(pod) for pod in await self._trial.live(POD)):
-            self.breach(promises.ONLY_ITS_OWN, "a running pod's worker was deregistered")
+        running = [uid(pod) for pod in await self._experiment.live(POD) if not is_ending(pod)]
+        self._checker.worker_deregistered(pod_is_running=worker in running)
 
     async def _check_recorded(self):
-        pool = await self._trial.surely(self._trial.pool.get)
+        pool = await self._experiment.retrying(self._experiment.pool.get)
         placed = any(row.get("identity") for row in pool["status"].get("clusters", ()))
-        if not (placed and marks.FINALIZER in pool["metadata"].get("finalizers", ())):
-            self.breach(promises.NO_LEAKS, "it wrote to another cluster before recording that")
+        has_finalizer = marks.FINALIZER in pool["metadata"].get("finalizers", ())
+        self._checker.remote_cluster_written(recorded=placed and has_finalizer)
 
 
 def is_ending(obj):
     return "deletionTimestamp" in obj["metadata"]
 
 
-def _role(kind, obj):
-    """Its name, or where that is random, its version."""
+def _stable_name(kind, obj):
+    """An object's name, or its version where the name is random."""
     version = obj["metadata"].get("labels", {}).get(marks.VERSION)
     return version if version and kind not in RENDERED else obj["metadata"]["name"]
 
 
-def _essence(kind, obj):
+def _summary(kind, obj):
     metadata = obj["metadata"]
-    essence = {"finalizers": metadata.get("finalizers"), "ending": is_ending(obj)}
-    if kind in HELD:
-        return essence
+    summary = {"finalizers": metadata.get("finalizers"), "ending": is_ending(obj)}
+    if kind in REFERENCED:
+        return summary
     if kind == WORKER_POOL:
         status = obj.get("status", {})
-        return essence | {
+        return summary | {
             **{field: status.get(field) or None for field in _STATUS},
             "conditions": {c["type"]: c["status"] for c in status.get("conditions", ())},
             "versions": {v["name"]: v["state"] for v in status.get("versions", ())},
             "clusters": [row["name"] for row in status.get("clusters", ())],
             "applied": sorted(status.get("applied", ())),
         }
-    essence["owners"] = sorted(owner["kind"] for owner in metadata.get("ownerReferences", ()))
-    essence["labels"] = {k: v for k, v in metadata["labels"].items() if k.startswith("poolkeeper")}
+    summary["owners"] = sorted(owner["kind"] for owner in metadata.get("ownerReferences", ()))
+    summary["labels"] = {k: v for k, v in metadata["labels"].items() if k.startswith("poolkeeper")}
     if kind == POD:
-        notes = metadata.get("annotations", ())
-        return essence | {"notes": sorted(n for n in notes if not n.startswith(BYSTANDER))}
+        annotations = metadata.get("annotations", ())
+        return summary | {
+            "annotations": sorted(n for n in annotations if not n.startswith(FOREIGN))
+        }
     spec = obj.get("spec", {})
-    return essence | {"data": obj.get("data"), "size": [spec.get("replicas"), spec.get("paused")]}
+    return summary | {"data": obj.get("data"), "size": [spec.get("replicas"), spec.get("paused")]}
 
 
 def _json(value):

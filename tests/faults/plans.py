@@ -1,4 +1,4 @@
-"""Plans, their names, and drawing them from what the fault-free runs wrote."""
+"""Fault plans, their names, and how they are drawn from the writes of fault-free runs."""
 
 import random
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from faults.workloads import WORKLOADS, Workload
 
 _CRASHES = "kill-before", "kill-after"
 _DRAWS = 4
-# Each of these has found a bug, and so is run whatever the seed.
-_KEPT = (
-    "recreate+redis/valkey-restart/free-workerregistries-outside.1",
-    "route/replica-lagging/receipts.1",
+# Each of these plans has found a bug, so it runs whatever the seed.
+_REGRESSIONS = (
+    "recreate+redis/valkey-restart/remove-finalizer-workerregistries-external.1",
+    "route/replica-lagging/applied.1",
 )
 _MORE_DRAWS = {"late": 16, "silent-watch": 3}
 
@@ -48,51 +48,55 @@ class Plan:
     def passed(self, outcome):
         if outcome.error or (self.point and not outcome.fired and not self.bug):
             return False
-        return BUGS[self.bug].is_caught(outcome) if self.bug else not outcome.breaches
+        return BUGS[self.bug].is_caught(outcome) if self.bug else not outcome.violations
 
 
 def draw(references, seed):
-    """Both crashes at every point, and each other fault at a few. The slowest come first."""
-    chance = random.Random(seed)
+    """Plan both crashes at every write, and each other fault at a few, slowest first."""
+    rng = random.Random(seed)
     points = {name: _points(name, reference) for name, reference in sorted(references.items())}
     names = [f"bug/{name}" for name in BUGS] + [
         bug.plan for bug in BUGS.values() if "/" in bug.plan
     ]
     for fault, kind in FAULTS.items():
         suitable = {
-            name: [f"{name}/{fault}/{w}.{n}" for w, n in found if kind.suits(WORKLOADS[name], w)]
+            name: [
+                f"{name}/{fault}/{w}.{n}" for w, n in found if kind.applies_to(WORKLOADS[name], w)
+            ]
             for name, found in points.items()
         }
         if fault in _CRASHES:
-            # Its decisive writes go to Temporal, where no fault can strike, and it is the dearest.
-            suitable["route"] = chance.sample(suitable["route"], 2)
+            # This workload is the slowest, and no fault is injected into its calls to Temporal.
+            suitable["route"] = rng.sample(suitable["route"], 2)
             names += (plan for plans in suitable.values() for plan in plans)
         elif kind.replicas > 1:
-            names += _spread(suitable, chance, _DRAWS, also=("route", "move", "one-shot+redis"))
+            names += _spread(suitable, rng, _DRAWS, also=("route", "move", "one-shot+redis"))
         else:
-            names += _spread(suitable, chance, _MORE_DRAWS.get(fault, _DRAWS))
-    plans = [Plan.named(name) for name in dict.fromkeys([*names, *_KEPT])]
-    chance.shuffle(plans)
+            names += _spread(suitable, rng, _MORE_DRAWS.get(fault, _DRAWS))
+    plans = [Plan.named(name) for name in dict.fromkeys([*names, *_REGRESSIONS])]
+    rng.shuffle(plans)
     return sorted(plans, key=lambda plan: -plan.kind.delay)
 
 
 def _points(name, reference):
-    """On an outside registry, only the writes that differ from those on Worker objects."""
-    shared = ("registry", "hold", "free", "create-secrets", "patch-pods-runner", "patch-pods-unreg")
+    """The writes to inject at. With an external registry, only those specific to it."""
+    specific = ("registry", "add-finalizer", "remove-finalizer", "create-secrets")
+    specific += ("patch-pods-runner", "patch-pods-unreg")
     return [
         (label, nth + 1)
         for label, count in sorted(reference.writes.items())
-        if not WORKLOADS[name].registry or (label.startswith(shared) and "workerpools" not in label)
+        if not WORKLOADS[name].registry
+        or (label.startswith(specific) and "workerpools" not in label)
         for nth in range(count)
     ]
 
 
-def _spread(suitable, chance, count, also=()):
-    """Plans from as many workloads as may be."""
-    hands = {name: chance.sample(plans, len(plans)) for name, plans in suitable.items() if plans}
-    drawn = [hands[name].pop() for name in also if name in hands]
-    order = chance.sample(sorted(hands), len(hands))
-    rounds = (hands[name][n] for n in range(count) for name in order if n < len(hands[name]))
+def _spread(suitable, rng, count, also=()):
+    """Draw `count` plans from as many different workloads as possible."""
+    shuffled = {name: rng.sample(plans, len(plans)) for name, plans in suitable.items() if plans}
+    drawn = [shuffled[name].pop() for name in also if name in shuffled]
+    order = rng.sample(sorted(shuffled), len(shuffled))
+    rounds = (shuffled[name][n] for n in range(count) for name in order if n < len(shuffled[name]))
     return drawn + list(rounds)[:count]
 
 

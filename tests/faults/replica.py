@@ -1,21 +1,22 @@
-"""One replica of the operator: a real process, with a relay of its own to the API server."""
+"""One replica of the operator: a real process, with a proxy of its own before the API server."""
 
-import asyncio
-import json
+import os
 import signal
 
 from poolkeeper.sandbox.processes.reaper import Identity
-from support.remote import kubeconfig_for
+from support.forking import fork_poolkeeper
+from support.operator import operator_env
+from support.promises import CONVERGES
 
-# With no resync, a sweep cannot make up for a lost event. Each further kind would cost a watch.
+# Without a resync, nothing makes up for a lost event. Each further kind would cost a watch.
 _FLAGS = "--resync=1h", "--allow-kind=ConfigMap"
 
 
 class Replica:
-    def __init__(self, trial, relay, number):
-        self._trial, self.relay = trial, relay
-        self.log = trial.folder / f"operator-{number}.log"
-        self._kubeconfig = trial.folder / f"operator-{number}.kubeconfig"
+    def __init__(self, experiment, proxy, number):
+        self._experiment, self.proxy = experiment, proxy
+        self._log = experiment.folder / f"operator-{number}.log"
+        self._kubeconfig = experiment.folder / f"operator-{number}.kubeconfig"
         self._process = None
 
     @property
@@ -23,27 +24,30 @@ class Replica:
         return self._process is not None
 
     async def start(self):
-        trial, rig = self._trial, self._trial.rig
-        self._kubeconfig.write_text(
-            kubeconfig_for(self.relay.url, rig.local.cluster, {"token": rig.release.token})
+        namespace, rig, bug = (
+            self._experiment.namespace,
+            self._experiment.rig,
+            self._experiment.plan.bug,
         )
+        self.proxy.kubeconfig(self._kubeconfig, {"token": rig.release.token})
         flags = "installation", "namespace", "operator-namespace"
-        order = {
-            "arguments": ["run", *_FLAGS, *(f"--{f}={trial.namespace}" for f in flags)],
-            "env": {"KUBECONFIG": str(self._kubeconfig)},
-            "log": str(self.log),
-            "bug": trial.plan.bug,
+        arguments = ["run", *_FLAGS, *(f"--{flag}={namespace}" for flag in flags)]
+        # The user's own settings and credentials are meant for another installation.
+        env = {
+            k: v for k, v in os.environ.items() if not k.startswith(("TEMPORAL_", "POOLKEEPER_"))
         }
-        reader, writer = await asyncio.open_unix_connection(rig.nursery)
-        writer.write(json.dumps(order).encode() + b"\n")
-        self._process = Identity.of(int(await reader.readline()))
-        self._ended = asyncio.create_task(self._outlive(reader, writer))
+        env["TEMPORAL_CONFIG_FILE"] = str(rig.stack.directory / "temporal.toml")
+        env |= rig.stack.env() | operator_env(rig.stack, self._kubeconfig)
+        setup = f"from faults.bugs import BUGS; BUGS[{bug!r}].plant()" if bug else ""
+        pid, self._exited = await fork_poolkeeper(arguments, env, self._log, setup)
+        self._process = Identity.of(pid)
+        self._exited.add_done_callback(self._report_exit)
 
     async def kill(self):
         if process := self._process:
             self._process = None
             process.signal(signal.SIGKILL)
-            await self._ended
+            await self._exited
 
     def freeze(self):
         self._process.signal(signal.SIGSTOP)
@@ -51,8 +55,13 @@ class Replica:
     def thaw(self):
         self._process.signal(signal.SIGCONT)
 
-    async def _outlive(self, reader, writer):
-        await reader.read()
-        writer.close()
+    def report_log(self):
+        checker, log = self._experiment.checker, self._log
+        text = log.read_text() if log.exists() else ""
+        checker.operator_logged(text, log)
+        is_replaced = "a new run replaces" in text
+        checker.require(not is_replaced, CONVERGES, f"a healthy run was replaced; see {log}")
+
+    def _report_exit(self, _):
         if self._process:
-            self._trial.oracle.note_exit(self)
+            self._experiment.checker.violate(CONVERGES, f"the operator has exited; see {self._log}")

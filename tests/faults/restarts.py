@@ -1,33 +1,33 @@
-"""Faults that restart a shared service. Their trials run together, so one restart serves all."""
+"""Faults that restart a shared service. Their experiments run together and share a restart."""
 
 import asyncio
 
 from faults.calls import LOCAL
 from faults.injectors import Fault
-from faults.relays import RESET
+from support.proxy.core import RESET
 
-# Longer than the operator waits before it stands in for Temporal.
+# Longer than the operator waits before it starts its outage fallback.
 _DOWN_SECONDS = 5
 
 
-class Gathering:
-    """The trials begin together, each is held at its point, and then the service goes down."""
+class SharedRestart:
+    """The experiments begin together, each waits at its point, and then the service is killed."""
 
     def __init__(self, rig, faults):
         self._rig, self._example = rig, faults[0]
-        self._to_begin, self._to_strike = set(faults), set(faults)
+        self._to_begin, self._to_inject = set(faults), set(faults)
         self.begun, self.down, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._restarting = None
         for fault in faults:
-            fault.gathering = self
+            fault.restart = self
 
-    def arrive(self, fault, *, for_good):
+    def arrive(self, fault, *, at_point):
         self._to_begin.discard(fault)
         if not self._to_begin:
             self.begun.set()
-        if for_good:
-            self._to_strike.discard(fault)
-        if not self._to_strike and not self._restarting:
+        if at_point:
+            self._to_inject.discard(fault)
+        if not self._to_inject and not self._restarting:
             self._restarting = asyncio.create_task(self._restart())
 
     async def _restart(self):
@@ -48,33 +48,33 @@ class Gathering:
 
 
 class Restart(Fault):
-    gathering = None
+    restart = None
     delay = 60
 
     @staticmethod
-    def suits(workload, label):
-        # Another trial may be minutes from a late point, and a held call would time out.
-        return workload.name not in ("route", "owe")
+    def applies_to(workload, label):
+        # Another experiment may be minutes from a late point, and a waiting call would time out.
+        return workload.name not in ("route", "delete-unreachable")
 
     def while_down(self, stack):
         pass
 
     async def arm(self):
-        self.gathering.arrive(self, for_good=False)
-        await self.gathering.begun.wait()
+        self.restart.arrive(self, at_point=False)
+        await self.restart.begun.wait()
         await super().arm()
 
-    async def strike(self, call):
-        self.gathering.arrive(self, for_good=True)
-        await self.gathering.down.wait()
+    async def inject(self, call):
+        self.restart.arrive(self, at_point=True)
+        await self.restart.down.wait()
 
     async def lift(self):
-        self.leave()
-        await self.gathering.over.wait()
+        self.close()
+        await self.restart.over.wait()
         await super().lift()
 
-    def leave(self):
-        self.gathering.arrive(self, for_good=True)
+    def close(self):
+        self.restart.arrive(self, at_point=True)
 
 
 class TemporalRestart(Restart, name="temporal-restart"):
@@ -90,7 +90,7 @@ class TemporalWiped(TemporalRestart, name="temporal-wiped"):
 
 class ValkeyRestart(Restart, name="valkey-restart"):
     @staticmethod
-    def suits(workload, label):
+    def applies_to(workload, label):
         return workload.registry == "redis"
 
     def service(self, stack):
@@ -101,7 +101,7 @@ class ApiServerRestart(Restart, name="api-server-restart"):
     def service(self, stack):
         return stack.clusters[0].api_server
 
-    async def meanwhile(self, call):
-        # The oracle gets its watches back first, or it could miss what the operator does.
-        away = self.gathering.down.is_set() and not self.gathering.over.is_set()
-        return RESET if away and call.channel == LOCAL else None
+    async def after_injection(self, call):
+        # The oracle's watches reconnect first, so that the oracle misses nothing.
+        is_down = self.restart.down.is_set() and not self.restart.over.is_set()
+        return RESET if is_down and call.server == LOCAL else None

@@ -1,28 +1,24 @@
-"""What all trials share: the sandbox, the nursery, and one watch of each kind in each cluster."""
+"""What all experiments share: the sandbox, and one watch of each kind in each cluster."""
 
 import asyncio
-import ssl
-import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-import aiohttp
 from temporalio.client import Client
 
-from faults.calls import FAR, LOCAL
+from faults.calls import LOCAL, REMOTE
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import kinds
-from poolkeeper.sandbox.processes.launcher import python_module
 from poolkeeper.worker.watch import Watch
 from support.chart import installed
 from support.remote import second_cluster
 
 ROOT = Path(__file__).parents[2]
 RENDERED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.DEPLOYMENT, kinds.DISRUPTION_BUDGET)
-HELD = (kinds.WORKER_REGISTRY, kinds.WORKER_CLUSTER, kinds.SECRET)
+REFERENCED = (kinds.WORKER_REGISTRY, kinds.WORKER_CLUSTER, kinds.SECRET)
 _WATCHED = {
-    LOCAL: (*RENDERED, *HELD, kinds.POD, kinds.WORKER, kinds.WORKER_POOL),
-    FAR: (*RENDERED, kinds.POD),
+    LOCAL: (*RENDERED, *REFERENCED, kinds.POD, kinds.WORKER, kinds.WORKER_POOL),
+    REMOTE: (*RENDERED, kinds.POD),
 }
 
 
@@ -38,62 +34,50 @@ class Rig:
         self._connecting = asyncio.Lock()
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
-        # A socket's path must be short.
-        self.nursery = Path(held.enter_context(tempfile.TemporaryDirectory())) / "nursery"
-        argv = python_module("faults.nursery", self.nursery)
-        env = {
-            "PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}",
-            # Loading the system's authorities would be a tenth of an operator's work.
-            "SSL_CERT_FILE": str(self.stack.clusters[0].ca_file),
-        }
-        service = self.stack.spawn("nursery", argv, env)
-        held.callback(service.kill)
+        self._exit_stack = AsyncExitStack()
         self.release = await asyncio.to_thread(installed, self.stack)
         self.temporal = await Client.connect(self.stack.temporal_address)
-        self.plain = await held.enter_async_context(_session(True))
         self.local = await self._connect(LOCAL, self.stack.clusters[0])
-        await asyncio.to_thread(service.wait_for, [self.nursery.exists])
         self.up.set()
         return self
 
     async def __aexit__(self, *_):
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
-    async def far(self):
+    async def remote(self):
         async with self._connecting:
-            if FAR not in self.clusters:
-                await self._connect(FAR, await asyncio.to_thread(second_cluster, self.stack))
-        return self.clusters[FAR]
+            if REMOTE not in self.clusters:
+                await self._connect(REMOTE, await asyncio.to_thread(second_cluster, self.stack))
+        return self.clusters[REMOTE]
 
     async def _connect(self, name, cluster):
-        held = self._held
-        kube = await held.enter_async_context(await KubeClient.connect(cluster.kubeconfig, "test"))
-        session = _session(ssl.create_default_context(cafile=cluster.ca_file))
-        access = Access(cluster, kube, await held.enter_async_context(session))
+        kube = await self._exit_stack.enter_async_context(
+            await KubeClient.connect(cluster.kubeconfig, "test")
+        )
+        access = ClusterAccess(cluster, kube)
         for kind in _WATCHED[name]:
-            access.lookouts.append(lookout := Lookout(self.oracles, name, kind))
-            held.callback(asyncio.create_task(Watch(kube, kind, None, lookout).run()).cancel)
+            access.sinks.append(sink := WatchSink(self.oracles, name, kind))
+            self._exit_stack.callback(
+                asyncio.create_task(Watch(kube, kind, None, sink).run()).cancel
+            )
         await access.watching()
         self.clusters[name] = access
         return access
 
 
-class Access:
-    """The rig's own way into a cluster, which no fault touches."""
+class ClusterAccess:
+    """The rig's own connection to a cluster, which no fault affects."""
 
-    def __init__(self, cluster, kube, session):
-        self.cluster, self.kube, self.session = cluster, kube, session
-        self.lookouts = []
-        self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self.tls.load_cert_chain(cluster.ca_file, cluster.ca_file.with_suffix(".key"))
+    def __init__(self, cluster, kube):
+        self.cluster, self.kube = cluster, kube
+        self.sinks = []
 
     async def watching(self):
-        for lookout in self.lookouts:
-            await lookout.open.wait()
+        for sink in self.sinks:
+            await sink.open.wait()
 
 
-class Lookout:
+class WatchSink:
     """A watch's sink, which shows each change to the oracle of its namespace."""
 
     def __init__(self, oracles, cluster, kind):
@@ -125,12 +109,7 @@ class Lookout:
     def _show(self, obj, gone):
         metadata = obj["metadata"]
         metadata.pop("managedFields", None)
-        # A trial's WorkerCluster is named after its namespace.
+        # An experiment's WorkerCluster is named after its namespace.
         if oracle := self._oracles.get(metadata.get("namespace") or metadata["name"]):
             oracle.see(self._cluster, self._kind, obj, gone)
         return oracle is not None
-
-
-def _session(tls):
-    connector = aiohttp.TCPConnector(ssl=tls, limit=0)
-    return aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())

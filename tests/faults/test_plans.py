@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from faults import promises
+from faults.experiment import Outcome
 from faults.injectors import FAULTS
 from faults.plans import Plan, draw
-from faults.trial import Outcome
 from faults.workloads import WORKLOADS
+from support import promises
 
-CLEAN = Outcome("", fired=True, breaches=[], error="", seconds=1, folder="")
+CLEAN = Outcome("", fired=True, violations=[], error="", seconds=1, folder="")
 WRITES = {"patch-pods-keep": 2, "registry-drain": 1}
 REFERENCES = {name: replace(CLEAN, writes=WRITES) for name in WORKLOADS}
 
@@ -18,13 +18,13 @@ def test_a_plan_fails_if_its_fault_never_fired_or_anything_broke():
     assert plan.passed(CLEAN)
     assert not plan.passed(replace(CLEAN, fired=False))
     assert not plan.passed(replace(CLEAN, error="Traceback"))
-    assert not plan.passed(replace(CLEAN, breaches=[(promises.NO_GHOSTS, "")]))
+    assert not plan.passed(replace(CLEAN, violations=[(promises.NO_GHOSTS, "")]))
 
 
 def test_a_planted_bug_counts_as_caught_only_for_its_own_reason():
     plan, what = Plan.named("bug/delete-without-its-uid"), "delete-pods names no UID"
-    assert plan.passed(replace(CLEAN, breaches=[(promises.ONLY_ITS_OWN, what)]))
-    assert not plan.passed(replace(CLEAN, breaches=[(promises.CONVERGES, what)]))
+    assert plan.passed(replace(CLEAN, violations=[(promises.ONLY_ITS_OWN, what)]))
+    assert not plan.passed(replace(CLEAN, violations=[(promises.CONVERGES, what)]))
     assert not plan.passed(CLEAN)
 
 
@@ -37,6 +37,6 @@ def test_the_seed_alone_decides_the_plans_which_have_every_crash_point_and_every
 
 
 @pytest.mark.parametrize("name", ["dran", "drain/kill", "drain/kill/x.1", "drain/429/x", "bug/x"])
-def test_a_misspelt_plan_is_refused(name):
+def test_a_misspelt_plan_is_rejected(name):
     with pytest.raises(ValueError, match=r"is not (one of|of the form)"):
         Plan.named(name)

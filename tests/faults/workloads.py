@@ -1,12 +1,12 @@
-"""What users do to pools. Each sets its scene, calls `begin`, makes a change and awaits the end."""
+"""What users do to pools. Each workload sets up, calls `begin`, makes a change and waits."""
 
 from dataclasses import dataclass
 
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker, WorkerDeploymentConfig
 
-from faults import promises, setting
-from faults.calls import FAR, draining, is_settled
+from faults import fixtures
+from faults.calls import REMOTE, draining, is_settled
 from faults.rig import RENDERED
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
@@ -14,174 +14,185 @@ from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.sandbox.demo.versioned_worker import Order
 from poolkeeper.sandbox.node.names import IGNORE
 from support.pools import entry, template, uid
+from support.promises import CONVERGES, NO_GHOSTS, NO_LEAKS, NO_MISSING_PIECES
 from support.versioned import AT_ONCE, VersionedPool
 
 
-async def create(trial):
-    await trial.begin()
-    await _make(trial, resources=[entry()])
+async def create(experiment):
+    await experiment.begin()
+    await _create(experiment, resources=[entry()])
 
 
-async def scale(trial):
-    await _make(trial)
-    await trial.scheduler.start_job()
-    await trial.begin()
-    await _edit(trial, replicas=2)
-    await _settled(trial, 2)
+async def scale(experiment):
+    await _create(experiment)
+    await experiment.scheduler.start_job()
+    await experiment.begin()
+    await _edit(experiment, replicas=2)
+    await _settled(experiment, 2)
 
 
-async def drain(trial):
-    """Both workers are busy, so whichever is chosen has to be waited for."""
-    await _make(trial, replicas=2)
-    pods = [await trial.scheduler.start_job() for _ in range(2)]
-    await trial.begin()
-    await _edit(trial, replicas=1)
-    await _let_finish(trial, pods)
-    await _settled(trial, 1)
+async def drain(experiment):
+    """Both workers are busy, so whichever is marked for removal has to be waited for."""
+    await _create(experiment, replicas=2)
+    pods = [await experiment.scheduler.start_job() for _ in range(2)]
+    await experiment.begin()
+    await _edit(experiment, replicas=1)
+    await _finish_job(experiment, pods)
+    await _settled(experiment, 1)
 
 
-async def roll_out(trial):
-    await _make(trial)
-    pod = await trial.scheduler.start_job()
-    await trial.begin()
-    await _edit(trial, version="v2", template=template("v2"))
-    await _let_finish(trial, [pod])
-    await _settled(trial, 1)
+async def roll_out(experiment):
+    await _create(experiment)
+    pod = await experiment.scheduler.start_job()
+    await experiment.begin()
+    await _edit(experiment, version="v2", template=template("v2"))
+    await _finish_job(experiment, [pod])
+    await _settled(experiment, 1)
 
 
-async def one_shot(trial):
-    await _make(trial, lifecycle="OneShot")
-    await trial.begin()
-    pod = await trial.scheduler.start_job()
-    await _protected(trial)
-    await trial.until(  # Until then a Worker object could be claimed again, as the docs say.
-        promises.CONVERGES,
+async def one_shot(experiment):
+    await _create(experiment, lifecycle="OneShot")
+    await experiment.begin()
+    pod = await experiment.scheduler.start_job()
+    await _protected(experiment)
+    await experiment.until(  # Until then a Worker object could be claimed again, as the docs say.
+        CONVERGES,
         "the worker is marked as used",
-        lambda: not trial.scheduler.workers[uid(pod)].get("capacity"),
+        lambda: not experiment.scheduler.workers[uid(pod)].get("capacity"),
     )
-    await trial.scheduler.end_job(pod)
-    await trial.scheduler.offer_job(pod)
-    await _removed(trial, pod)
-    await _settled(trial, 1)
+    await experiment.scheduler.end_job(pod)
+    await experiment.scheduler.offer_job(pod)
+    await _removed(experiment, pod)
+    await _settled(experiment, 1)
 
 
-async def evict(trial):
+async def evict(experiment):
     """Someone else deletes a pod, which loses its IP and takes its time to stop."""
-    await _make(trial)
-    (pod,) = trial.ready_pods()
-    await trial.pool.annotate(pod, IGNORE, "true")
-    await trial.begin()
-    name, scheduler = pod["metadata"]["name"], trial.scheduler
+    await _create(experiment)
+    (pod,) = experiment.ready_pods()
+    await experiment.pool.annotate(pod, IGNORE, "true")
+    await experiment.begin()
+    name, scheduler = pod["metadata"]["name"], experiment.scheduler
     no_ip = {"status": {"podIP": None, "podIPs": None}}
-    await trial.surely(lambda: trial.kube.patch(POD, trial.namespace, name, no_ip, "status"))
-    await trial.until(
-        promises.CONVERGES, "its worker is Unready", lambda: scheduler.state_of(pod) == "Unready"
+    await experiment.retrying(
+        lambda: experiment.kube.patch(POD, experiment.namespace, name, no_ip, "status")
     )
-    trial.oracle.evicted.add(uid(pod))
-    await trial.surely(lambda: trial.kube.delete(POD, trial.namespace, name, uid=uid(pod)))
-    await trial.until(
-        promises.NO_GHOSTS,
+    await experiment.until(
+        CONVERGES,
+        "the pod's worker is Unready",
+        lambda: scheduler.state_of(pod) == "Unready",
+    )
+    experiment.checker.excused.add(uid(pod))
+    await experiment.retrying(
+        lambda: experiment.kube.delete(POD, experiment.namespace, name, uid=uid(pod))
+    )
+    await experiment.until(
+        NO_GHOSTS,
         "a terminating pod's worker is Draining",
         lambda: scheduler.state_of(pod) == "Draining",
     )
-    await trial.surely(lambda: trial.pool.annotate(pod, IGNORE, None))
-    await _removed(trial, pod)
-    await _settled(trial, 1)
+    await experiment.retrying(lambda: experiment.pool.annotate(pod, IGNORE, None))
+    await _removed(experiment, pod)
+    await _settled(experiment, 1)
 
 
-async def repair(trial):
-    await _make(trial, resources=[entry()])
-    where = CONFIG_MAP, trial.namespace, "crew-settings"
+async def repair(experiment):
+    await _create(experiment, resources=[entry()])
+    where = CONFIG_MAP, experiment.namespace, "crew-settings"
 
     def settings(unlike):
-        found = (c for c in trial.oracle.all(CONFIG_MAP) if c.get("data") == {"pool": "crew"})
+        found = (c for c in experiment.oracle.all(CONFIG_MAP) if c.get("data") == {"pool": "crew"})
         return next((c for c in found if unlike(c)), None)
 
-    first = await trial.until(promises.CONVERGES, "it is rendered", lambda: settings(bool))
-    await trial.begin()
-    await trial.surely(lambda: trial.kube.delete(*where, uid=uid(first)))
-    await trial.until(
-        promises.NO_MISSING_PIECES,
+    first = await experiment.until(CONVERGES, "the ConfigMap is rendered", lambda: settings(bool))
+    await experiment.begin()
+    await experiment.retrying(lambda: experiment.kube.delete(*where, uid=uid(first)))
+    await experiment.until(
+        NO_MISSING_PIECES,
         "a deleted ConfigMap is back",
         lambda: settings(lambda found: uid(found) != uid(first)),
     )
-    edited = await trial.surely(lambda: trial.kube.patch(*where, {"data": {"pool": "edited"}}))
-    await trial.until(
-        promises.NO_MISSING_PIECES,
+    edited = await experiment.retrying(
+        lambda: experiment.kube.patch(*where, {"data": {"pool": "edited"}})
+    )
+    await experiment.until(
+        NO_MISSING_PIECES,
         "an edited ConfigMap is as it was",
         lambda: settings(lambda found: _revision(found) > _revision(edited)),
     )
 
 
-async def delete(trial):
-    await _make(trial, resources=[entry()])
-    pod = await trial.scheduler.start_job()
-    if trial.spec.get("lifecycle") == "OneShot":
-        await _protected(trial)
-    await trial.begin()
-    await _delete(trial)
-    await _let_finish(trial, [pod])
-    await _gone(trial)
+async def delete(experiment):
+    await _create(experiment, resources=[entry()])
+    pod = await experiment.scheduler.start_job()
+    if experiment.spec.get("lifecycle") == "OneShot":
+        await _protected(experiment)
+    await experiment.begin()
+    await _delete(experiment)
+    await _finish_job(experiment, [pod])
+    await _pool_removed(experiment)
 
 
-async def recreate(trial):
-    await _make(trial, resources=[entry()])
-    await trial.begin()
-    await _delete(trial)
-    await _gone(trial)
-    await _make(trial, resources=[entry()])
-    await trial.scheduler.start_job()
+async def recreate(experiment):
+    await _create(experiment, resources=[entry()])
+    await experiment.begin()
+    await _delete(experiment)
+    await _pool_removed(experiment)
+    await _create(experiment, resources=[entry()])
+    await experiment.scheduler.start_job()
 
 
-async def move(trial):
-    await setting.add_cluster(trial)
-    await _make(trial)
-    pod = await trial.scheduler.start_job()
-    await trial.begin()
-    await _edit(trial, placement={"clusters": [{"name": trial.namespace}]})
-    await _let_finish(trial, [pod])
-    await _settled(trial, 1)
+async def move(experiment):
+    await fixtures.add_cluster(experiment)
+    await _create(experiment)
+    pod = await experiment.scheduler.start_job()
+    await experiment.begin()
+    await _edit(experiment, placement={"clusters": [{"name": experiment.namespace}]})
+    await _finish_job(experiment, [pod])
+    await _settled(experiment, 1)
 
 
-async def owe(trial):
+async def delete_unreachable(experiment):
     """The pool is deleted while the cluster that its workers are in is down."""
-    await setting.add_cluster(trial)
-    await _make(trial, placement={"clusters": [{"name": trial.namespace}]})
-    await trial.begin()
-    trial.down.add(FAR)
-    trial.relays[-1].cut()
-    await _delete(trial)
-    await trial.until(
-        promises.NO_LEAKS,
-        "the deletion is shown as owed",
-        lambda: _status(trial).get("pendingDeletions") or not trial.oracle.all(WORKER_POOL),
+    await fixtures.add_cluster(experiment)
+    await _create(experiment, placement={"clusters": [{"name": experiment.namespace}]})
+    await experiment.begin()
+    experiment.down.add(REMOTE)
+    experiment.remote_proxy.cut_watches()
+    await _delete(experiment)
+    await experiment.until(
+        NO_LEAKS,
+        "the deletion is shown as pending",
+        lambda: (
+            _status(experiment).get("pendingDeletions") or not experiment.oracle.all(WORKER_POOL)
+        ),
     )
-    trial.statuses.add("status-owed")
-    trial.down.remove(FAR)
-    await _gone(trial)
+    experiment.statuses.add("status-pending-deletion")
+    experiment.down.remove(REMOTE)
+    await _pool_removed(experiment)
 
 
-async def route(trial):
+async def route(experiment):
     """Under Temporal, a new version takes over, and the old one stays for its pinned workflow."""
-    pool = trial.pool = VersionedPool(trial, "crew")
-    spec = {"temporal": {"address": trial.rig.stack.temporal_address}}
-    await trial.create(WORKER_REGISTRY, "temporal", spec=spec)
+    pool = experiment.pool = VersionedPool(experiment, "crew")
+    spec = {"temporal": {"address": experiment.rig.stack.temporal_address}}
+    await experiment.create(WORKER_REGISTRY, "temporal", spec=spec)
     for version in ("v1", "v2"):
-        trial.spawn(_poll_while_it_runs(trial, version))
+        experiment.spawn(_poll_while_it_runs(experiment, version))
     await pool.create(registryRef={"name": "temporal"}, sunset=AT_ONCE, version="v1")
-    await _has_versions(trial, v1="Current")
-    (pod,) = trial.ready_pods()
+    await _has_versions(experiment, v1="Current")
+    (pod,) = experiment.ready_pods()
     order = await pool.pin_order()
-    trial.scheduler.jobs.add(uid(pod))
-    await trial.begin()
-    await _edit(trial, version="v2", template=template("v2"))
-    await _has_versions(trial, v1="Draining", v2="Current")
-    await trial.scheduler.check_survived(pod)
+    experiment.checker.job_started(uid(pod))
+    await experiment.begin()
+    await _edit(experiment, version="v2", template=template("v2"))
+    await _has_versions(experiment, v1="Draining", v2="Current")
+    await experiment.scheduler.check_survived(pod)
     await order.terminate()
-    await _has_versions(trial, v2="Current")
-    await _removed(trial, pod)
+    await _has_versions(experiment, v2="Current")
+    await _removed(experiment, pod)
     if (left := await pool.on_record()) != {"v2": "CURRENT"}:
-        trial.oracle.breach(promises.NO_LEAKS, f"Temporal has the versions {left}")
+        experiment.checker.violate(NO_LEAKS, f"Temporal has the versions {left}")
 
 
 @dataclass(frozen=True)
@@ -194,7 +205,20 @@ class Workload:
         return "+".join(filter(None, [self.run.__name__.replace("_", "-"), self.registry]))
 
 
-_PLAIN = create, scale, drain, roll_out, one_shot, evict, repair, delete, recreate, move, owe, route
+_PLAIN = (
+    create,
+    scale,
+    drain,
+    roll_out,
+    one_shot,
+    evict,
+    repair,
+    delete,
+    recreate,
+    move,
+    delete_unreachable,
+    route,
+)
 _ALL = (
     *map(Workload, _PLAIN),
     *(Workload(run, "redis") for run in (drain, one_shot, recreate)),
@@ -204,125 +228,131 @@ _ALL = (
 WORKLOADS = {workload.name: workload for workload in _ALL}
 
 
-async def _make(trial, **spec):
+async def _create(experiment, **spec):
     async def make():
         try:
-            await trial.pool.create(**trial.spec | spec)
+            await experiment.pool.create(**experiment.spec | spec)
         except KubeError as error:
             if error.status != 409:  # A restart of the API server has cost the first reply.
                 raise
 
-    await trial.surely(make)
-    trial.statuses.add("status-settled")
-    await _settled(trial, spec.get("replicas", 1))
+    await experiment.retrying(make)
+    experiment.statuses.add("status-settled")
+    await _settled(experiment, spec.get("replicas", 1))
 
 
-async def _edit(trial, **spec):
-    await trial.surely(lambda: trial.pool.edit(**spec))
-    trial.statuses.add("status-settled")
-    await trial.until(
-        promises.CONVERGES,
+async def _edit(experiment, **spec):
+    await experiment.retrying(lambda: experiment.pool.edit(**spec))
+    experiment.statuses.add("status-settled")
+    await experiment.until(
+        CONVERGES,
         "the edit is seen",
-        lambda: all(pool["metadata"]["generation"] > 1 for pool in trial.oracle.all(WORKER_POOL)),
+        lambda: all(
+            pool["metadata"]["generation"] > 1 for pool in experiment.oracle.all(WORKER_POOL)
+        ),
     )
 
 
-async def _delete(trial):
-    (pool,) = trial.oracle.all(WORKER_POOL)
-    await trial.surely(
-        lambda: trial.kube.delete(WORKER_POOL, trial.namespace, "crew", uid=uid(pool))
+async def _delete(experiment):
+    (pool,) = experiment.oracle.all(WORKER_POOL)
+    await experiment.retrying(
+        lambda: experiment.kube.delete(WORKER_POOL, experiment.namespace, "crew", uid=uid(pool))
     )
 
 
-def _status(trial):
-    """If it is about the present spec."""
-    for pool in trial.oracle.all(WORKER_POOL):
+def _status(experiment):
+    """The pool's status, or nothing while the status is about an older spec."""
+    for pool in experiment.oracle.all(WORKER_POOL):
         if pool.get("status", {}).get("observedGeneration") == pool["metadata"]["generation"]:
             return pool["status"]
     return {}
 
 
-async def _settled(trial, size):
+async def _settled(experiment, size):
     def check():
-        pods, scheduler = trial.oracle.all(POD), trial.scheduler
-        active = [pod for pod in trial.ready_pods() if scheduler.state_of(pod) == "Active"]
+        pods, scheduler = experiment.oracle.all(POD), experiment.scheduler
+        active = [pod for pod in experiment.ready_pods() if scheduler.state_of(pod) == "Active"]
         exact = len(active) == len(pods) == len(scheduler.workers) == size
-        return exact and is_settled(_status(trial))
+        return exact and is_settled(_status(experiment))
 
-    await trial.until(promises.CONVERGES, f"the pool is settled at {size}", check)
+    await experiment.until(CONVERGES, f"the pool is settled at {size}", check)
 
 
-async def _protected(trial):
+async def _protected(experiment):
     def check():
-        return any(marks.BUSY in pod["metadata"]["labels"] for pod in trial.oracle.all(POD))
+        return any(marks.BUSY in pod["metadata"]["labels"] for pod in experiment.oracle.all(POD))
 
-    await trial.until(promises.CONVERGES, "the busy pod is protected", check)
-
-
-async def _let_finish(trial, busy):
-    """The job ends only when the status says that it is awaited, so haste would have killed it."""
-
-    def chosen():
-        pods = (pod for pod in busy if trial.scheduler.state_of(pod) == "Draining")
-        return draining(_status(trial)) and next(pods, None)
-
-    trial.statuses.add("status-draining")
-    pod = await trial.until(promises.CONVERGES, "a busy worker is Draining", chosen)
-    await trial.scheduler.end_job(pod)
-    await _removed(trial, pod)
+    await experiment.until(CONVERGES, "the busy pod is protected", check)
 
 
-async def _removed(trial, pod):
-    await trial.until(
-        promises.CONVERGES,
-        "the pod is gone",
-        lambda: uid(pod) not in map(uid, trial.oracle.all(POD)),
+async def _finish_job(experiment, busy):
+    """End a job only once the status shows its drain, so an early deletion would kill it."""
+
+    def draining_pod():
+        pods = (pod for pod in busy if experiment.scheduler.state_of(pod) == "Draining")
+        return draining(_status(experiment)) and next(pods, None)
+
+    experiment.statuses.add("status-draining")
+    pod = await experiment.until(CONVERGES, "a busy worker is Draining", draining_pod)
+    await experiment.scheduler.end_job(pod)
+    await _removed(experiment, pod)
+
+
+async def _removed(experiment, pod):
+    await experiment.until(
+        CONVERGES,
+        "the pod is deleted",
+        lambda: uid(pod) not in map(uid, experiment.oracle.all(POD)),
     )
-    await trial.until(
-        promises.NO_GHOSTS,
-        "a pod that is gone has no worker",
-        lambda: trial.scheduler.state_of(pod) is None,
+    await experiment.until(
+        NO_GHOSTS,
+        "a deleted pod has no worker",
+        lambda: experiment.scheduler.state_of(pod) is None,
     )
 
 
-async def _gone(trial):
-    oracle = trial.oracle
-    await trial.until(promises.CONVERGES, "the pool is gone", lambda: not oracle.all(WORKER_POOL))
+async def _pool_removed(experiment):
+    oracle = experiment.oracle
+    await experiment.until(CONVERGES, "the pool is deleted", lambda: not oracle.all(WORKER_POOL))
     await oracle.check_nothing_is_left()
-    await trial.until(
-        promises.NO_LEAKS,
+    await experiment.until(
+        NO_LEAKS,
         "nothing of the pool is left",
         lambda: not any(oracle.all(kind) for kind in (*RENDERED, POD)),
     )
 
 
-async def _has_versions(trial, **states):
+async def _has_versions(experiment, **states):
     def check():
-        status = _status(trial)
+        status = _status(experiment)
         found = {version["name"]: version["state"] for version in status.get("versions", ())}
-        return found == states and is_settled(status) and len(trial.ready_pods()) == len(states)
+        return (
+            found == states and is_settled(status) and len(experiment.ready_pods()) == len(states)
+        )
 
-    await trial.until(promises.CONVERGES, f"the versions are {states}", check)
+    await experiment.until(CONVERGES, f"the versions are {states}", check)
 
 
-async def _poll_while_it_runs(trial, version):
-    """A hollow pod's Temporal worker, which is far cheaper here than as a process."""
+async def _poll_while_it_runs(experiment, version):
+    """Run a simulated pod's Temporal worker here, which costs much less than a process."""
 
     def runs():
-        return any(p["metadata"]["labels"][marks.VERSION] == version for p in trial.ready_pods())
+        return any(
+            p["metadata"]["labels"][marks.VERSION] == version for p in experiment.ready_pods()
+        )
 
-    await trial.changes_until(runs)
+    await experiment.changes_until(runs)
     config = WorkerDeploymentConfig(
-        WorkerDeploymentVersion(str(trial.pool.ref), version), True, VersioningBehavior.PINNED
+        WorkerDeploymentVersion(str(experiment.pool.ref), version), True, VersioningBehavior.PINNED
     )
     async with Worker(
-        trial.temporal,
-        task_queue=trial.pool.queue,
+        experiment.temporal,
+        task_queue=experiment.pool.queue,
         workflows=[Order],
         workflow_runner=UnsandboxedWorkflowRunner(),
         deployment_config=config,
     ):
-        await trial.changes_until(lambda: not runs())
+        await experiment.changes_until(lambda: not runs())
 
 
 def _revision(obj):

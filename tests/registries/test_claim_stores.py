@@ -9,8 +9,8 @@ import pytest
 from poolkeeper.activities.registries import http_link, redis_link
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, fails, listing
+from support.proxy.tcp import HTTP_FAULTS
 from support.stores import ClaimRefused
-from support.wire import HTTP_FAULTS
 
 NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
 

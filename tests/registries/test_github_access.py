@@ -14,7 +14,7 @@ from poolkeeper.activities.registries.backend import RegistryError, Verdict
 from poolkeeper.activities.registries.github import roster, transport
 from poolkeeper.activities.registries.github.runners import GitHubRunners
 from poolkeeper.api.names import PoolRef
-from support.gateway import Authority
+from support.certificates import Authority
 from support.github import FakeGitHub, MemoryBoard
 from support.github.access import App
 from support.waiting import eventually

@@ -7,8 +7,8 @@ import pytest
 
 from poolkeeper.activities.registries import http_link, http_scheduler
 from support.backends import CREW, connected, fails, listing
+from support.proxy.tcp import CANARY, http_reply
 from support.stores import HttpSide
-from support.wire import CANARY, http_reply
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from poolkeeper.activities.registries.backend import RegistryError
 from poolkeeper.sandbox.loopback import reserve_port
 from support.backends import CREW, backend, connected, fails, listing
-from support.gateway import Authority
+from support.certificates import Authority
 from support.stores import HttpSide
 
 AUTHORITY, STRANGER = Authority(), Authority("another CA")

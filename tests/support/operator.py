@@ -2,13 +2,16 @@
 
 import asyncio
 import re
-import sys
-from textwrap import dedent
 
 import aiohttp
 
 from support.forking import poolkeeper_command
 from support.waiting import eventually
+
+
+def operator_env(stack, kubeconfig):
+    # Loading the system's certificate authorities would be a tenth of an operator's work.
+    return {"KUBECONFIG": str(kubeconfig), "SSL_CERT_FILE": str(stack.clusters[0].ca_file)}
 
 
 class Operator:
@@ -22,7 +25,7 @@ class Operator:
     async def start(self, *flags, ready=True, env=None, command=None):
         self._earlier_logs = len(self.log)
         argv = [*(command or poolkeeper_command()), "run", *self._flags, *flags]
-        env = {"KUBECONFIG": str(self._kubeconfig), **(env or {})}
+        env = {**operator_env(self._stack, self._kubeconfig), **(env or {})}
         self.service = self._stack.spawn(self._name, argv, env)
         self.address = await eventually(self._address)
         if ready:
@@ -57,6 +60,4 @@ class Operator:
         return found and found[1]
 
 
-def altered(code):
-    """A `command` that runs `code` in the operator's process first."""
-    return [sys.executable, "-P", "-c", f"{dedent(code)}\nimport poolkeeper.__main__"]
+altered = poolkeeper_command

@@ -8,9 +8,9 @@ from poolkeeper.api.kinds import POD, WORKER
 from poolkeeper.sandbox.observer import is_ending
 from support.github import FakeGitHub
 from support.pools import Pool, process_of, template, uid
+from support.proxy.tcp import HTTP_FAULTS, TcpProxy
 from support.stores import ClaimRefused, HttpSide, RedisSide
 from support.waiting import eventually
-from support.wire import HTTP_FAULTS, Wire
 
 REGISTRY = "outside"
 RUNNER = ["sh", "-c", "trap exit USR1 TERM; sleep 600 & wait $! || true"]
@@ -22,7 +22,7 @@ class GitHubSide:
     async def __aenter__(self):
         held = self._held = AsyncExitStack()
         self.github = await held.enter_async_context(FakeGitHub(auto_connect=True))
-        self.wire = await held.enter_async_context(Wire(int(self.github.origin.split(":")[-1])))
+        self.wire = await held.enter_async_context(TcpProxy(int(self.github.origin.split(":")[-1])))
         self.spec = {"github": {"url": f"http://127.0.0.1:{self.wire.port}/{self.github.scope}"}}
         self.secret = self.github.secret
         self._jobs = {}
@@ -69,7 +69,6 @@ class OutsidePool(Pool):
         self.side = site.outside
         self.on_github = isinstance(self.side, GitHubSide)
         self._running = {}
-        self._killed = set()
 
     async def create(self, **spec):
         if self.on_github:
@@ -90,15 +89,18 @@ class OutsidePool(Pool):
     async def claim(self, *pods, job="job"):
         for pod in pods:
             await self.side.claim(self.ref, uid(pod), job)
-            self._running.setdefault(pod["metadata"]["name"], []).append(job)
+            name, one_shot = pod["metadata"]["name"], pod["spec"]["restartPolicy"] == "Never"
+            self._running.setdefault(name, []).append(job)
+            self.site.checker.job_started(name, one_shot=one_shot)
 
     async def finish(self, *pods):
         for pod in pods:
             name = pod["metadata"]["name"]
             now = await self.site.get(POD, name)
-            if (jobs := self._running.pop(name, [])) and (now is None or is_ending(now)):
-                self._killed.add(name)
-            for job in jobs:
+            if now is None or is_ending(now):
+                self.site.checker.pod_deleted(name)
+            self.site.checker.job_ended(name)
+            for job in self._running.pop(name, []):
                 await self.side.release(self.ref, uid(pod), job)
             if self.on_github and now and (process := process_of(now)):
                 os.kill(process, signal.SIGUSR1)  # A runner exits after its job.
@@ -109,9 +111,7 @@ class OutsidePool(Pool):
 
         await eventually(check)
         assert await self.worker(pod) is None
-        self._running[pod["metadata"]["name"]].remove(job)
-
-    def killed_while_busy(self):
-        states = self.site.pod_history.states
-        busy = (name for name, jobs in self._running.items() if jobs)
-        return self._killed | {name for name in busy if any(map(is_ending, states[name]))}
+        name = pod["metadata"]["name"]
+        self._running[name].remove(job)
+        if not self._running[name]:
+            self.site.checker.job_ended(name)

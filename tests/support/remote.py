@@ -1,14 +1,9 @@
 """A second real cluster, reached with only the shipped rights, through a proxy that can fail."""
 
-import asyncio
-import json
-import ssl
-from base64 import b64encode
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import yaml
-from aiohttp import web
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
@@ -25,7 +20,7 @@ from poolkeeper.api.kinds import (
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.observer import observe
 from support.pools import names, uid
-from support.proxy import Proxy
+from support.proxy.kubernetes import KubernetesProxy, kubeconfig_for
 from support.waiting import eventually
 
 RBAC = Path(__file__).parents[2] / "deploy/remote-rbac.yaml"
@@ -39,59 +34,6 @@ def second_cluster(stack):
     return stack.clusters[1]
 
 
-def kubeconfig_for(server, cluster, user):
-    authority = b64encode(cluster.ca_file.read_bytes()).decode()
-    place = {"server": server, "certificate-authority-data": authority}
-    return json.dumps(
-        {
-            "current-context": "it",
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-            "clusters": [{"name": "it", "cluster": place}],
-            "users": [{"name": "it", "user": user}],
-        }
-    )
-
-
-class SecureProxy(Proxy):
-    """It shows the API server's own certificate."""
-
-    outage = None
-
-    async def __aenter__(self):
-        await super().__aenter__()
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(self._cluster.ca_file, self._cluster.ca_file.with_suffix(".key"))
-        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=context).start()
-        self.url = f"https://127.0.0.1:{self._runner.addresses[1][1]}"
-        return self
-
-    def go_down(self):
-        self.outage = "reset"
-        for transport in list(self._watches):
-            transport.abort()
-
-    def hang(self):
-        self.outage = "silence"
-        self._silenced |= set(self._watches)
-
-    def babble(self, reply):
-        self.go_down()
-        self.outage = reply
-
-    def come_back(self):
-        self.outage = None
-
-    async def _handle(self, request):
-        if self.outage == "silence":
-            await asyncio.Event().wait()
-        if isinstance(self.outage, bytes):
-            return web.Response(body=self.outage)
-        if self.outage:
-            request.transport.abort()
-            return web.Response()
-        return await super()._handle(request)
-
-
 class Remote:
     def __init__(self, site, cluster):
         self.site, self.cluster, self.namespace = site, cluster, site.namespace
@@ -101,7 +43,7 @@ class Remote:
         held = self._held = AsyncExitStack()
         client = await KubeClient.connect(self.cluster.kubeconfig, agent="test")
         self.kube = await held.enter_async_context(client)
-        self.proxy = await held.enter_async_context(SecureProxy(self.cluster))
+        self.proxy = await held.enter_async_context(KubernetesProxy(self.cluster, tls=True))
         await self.make_namespace()
         self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
         path = SERVICE_ACCOUNT.path(HOME, "poolkeeper", "token")

@@ -10,31 +10,33 @@ from temporalio.service import RPCError
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import CRD, DEPLOYMENT, NAMESPACE, POD, SECRET, WORKER, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
-from poolkeeper.sandbox.observer import killed_while_busy, observe
+from poolkeeper.sandbox.observer import is_ending, observe
 from support.chart import installed
 from support.forking import poolkeeper_command
 from support.operator import Operator
 from support.outside import REGISTRY, OutsidePool, side_of
 from support.pools import Pool, uid
-from support.proxy import Proxy
+from support.promises import PromiseChecker
+from support.proxy.kubernetes import KubernetesProxy
 from support.waiting import eventually
 
 
 class Site:
     def __init__(self, stack, folder):
         self.stack, self.cluster, self.folder = stack, stack.clusters[0], folder
-        self.may_die_busy = set()
+        self.checker = PromiseChecker()
+        self.may_die_busy = self.checker.excused
         self.may_be_refused = False
         self.outside = None
         """The registry of its pools as their scheduler sees it, if that is not Worker objects."""
-        self._operators, self._outside_pools = [], []
+        self._operators = []
 
     async def __aenter__(self):
         held = self._held = AsyncExitStack()
         client = await KubeClient.connect(self.cluster.kubeconfig, agent="test")
         self.kube = await held.enter_async_context(client)
         self.temporal = await Client.connect(self.stack.temporal_address)
-        self.proxy = await held.enter_async_context(Proxy(self.cluster))
+        self.proxy = await held.enter_async_context(KubernetesProxy(self.cluster))
         self.namespace = self.installation = await self.new_namespace()
         self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
         self.worker_history = await held.enter_async_context(
@@ -52,17 +54,37 @@ class Site:
         await self._held.aclose()
 
     def check_promises(self):
-        """What must hold at the end of every test."""
-        assert killed_while_busy(self.pod_history, self.worker_history) <= self.may_die_busy
-        for pool in self._outside_pools:
-            assert pool.killed_while_busy() <= self.may_die_busy
-        for call in self.proxy.calls:
-            if call.verb == "delete":
-                assert call.body["preconditions"]["uid"] and call.body["propagationPolicy"]
+        """Report what the test has observed to the promise checker, and expect no violation."""
+        self._report_histories()
+        self.report_deletions(self.proxy)
         for operator in self._operators:
-            assert "Traceback" not in operator.log
+            self.checker.operator_logged(operator.log, "the operator's log")
             refused = f'"{self.release.account}" cannot' in operator.log
-            assert self.may_be_refused or not refused, "the chart lacks a right"
+            assert self.may_be_refused or not refused, "the chart lacks a permission"
+        assert self.checker.violations == []
+
+    def report_deletions(self, proxy):
+        for call in proxy.calls:
+            if call.verb == "delete":
+                self.checker.delete_requested(f"{call.plural}/{call.name}", call.body)
+
+    def _report_histories(self):
+        """All kinds share the sandbox's one etcd, so resource versions order pods and Workers."""
+        pods, deleted = self.pod_history.timeline(), set()
+        pod_names = {uid(pod): pod["metadata"]["name"] for pod in pods}
+        states = [(POD, pod) for pod in pods] + [
+            (WORKER, w) for w in self.worker_history.timeline()
+        ]
+        for kind, obj in sorted(states, key=lambda s: int(s[1]["metadata"]["resourceVersion"])):
+            name = obj["metadata"]["name"]
+            if kind == WORKER:
+                is_busy = obj["spec"]["claims"] and obj["spec"]["state"] != "Lost"
+                (self.checker.job_started if is_busy else self.checker.job_ended)(
+                    pod_names.get(name)
+                )
+            elif is_ending(obj) and name not in deleted:
+                deleted.add(name)
+                self.checker.pod_deleted(name)
 
     async def use_registry(self, registry_type):
         """Put the pools that follow on a redis, http or github registry."""
@@ -103,8 +125,7 @@ class Site:
             await self.operator.start()
         if self.outside is None:
             return await Pool(self, name).create(**spec)
-        self._outside_pools.append(pool := OutsidePool(self, name))
-        return await pool.create(**spec)
+        return await OutsidePool(self, name).create(**spec)
 
     async def settled_pool(self, name="crew", **spec):
         return await (await self.pool(name, **spec)).settled()

@@ -10,7 +10,7 @@ from aiohttp import web
 from redis.asyncio import Redis
 
 from support.openapi import conformance
-from support.wire import HTTP_FAULTS, REDIS_FAULTS, Wire
+from support.proxy.tcp import HTTP_FAULTS, REDIS_FAULTS, TcpProxy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 Scheduler = runpy.run_path(str(EXAMPLES / "http/server.py"))["Scheduler"]
@@ -37,7 +37,7 @@ class RedisSide:
         )
         self.redis = await held.enter_async_context(client)
         self.script = client.register_script((EXAMPLES / "redis/workers.lua").read_text())
-        self.wire = await held.enter_async_context(Wire(urlsplit(self.url).port))
+        self.wire = await held.enter_async_context(TcpProxy(urlsplit(self.url).port))
         self.spec = {"redis": {"url": f"redis://127.0.0.1:{self.wire.port}/0"}}
         return self
 
@@ -87,7 +87,7 @@ class HttpSide:
         await runner.setup()
         held.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=self._tls).start()
-        self.wire = await held.enter_async_context(Wire(runner.addresses[0][1]))
+        self.wire = await held.enter_async_context(TcpProxy(runner.addresses[0][1]))
         scheme = "https" if self._tls else "http"
         self.spec = {"http": {"url": f"{scheme}://127.0.0.1:{self.wire.port}/workers"}}
         return self

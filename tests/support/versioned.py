@@ -8,12 +8,18 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import DEPLOYMENT, WORKER_REGISTRY
+from poolkeeper.sandbox.demo import versioned_worker
+from support.forking import python_command
 from support.pools import Pool, template
 from support.waiting import eventually
 
-WORKER = ["python", "-m", "poolkeeper.sandbox.demo.versioned_worker"]
 AT_ONCE = {"scaleDownAfter": "0s", "deleteAfter": "0s"}
 GATE = {"workflowType": "SmokeTest"}
+
+
+def worker_command():
+    module = versioned_worker.__name__
+    return python_command(f"import asyncio, {module}; asyncio.run({module}.main())")
 
 
 async def registry(site, name="temporal", **fields):
@@ -42,7 +48,7 @@ class VersionedPool(Pool):
 
     def at(self, version, *, polls=True, **env):
         variables = [{"name": k, "value": v} for k, v in {"TASK_QUEUE": self.queue, **env}.items()]
-        command = {"command": WORKER} if polls else {}
+        command = {"command": worker_command()} if polls else {}
         return {"version": version, "template": template(version, env=variables, **command)}
 
     async def deploy(self, version, **options):

@@ -11,7 +11,7 @@ from temporalio.service import RPCError
 from poolkeeper.api.kinds import DEPLOYMENT, DISRUPTION_BUDGET, POD, Kind
 from support.forking import poolkeeper_command
 from support.pools import template, uid
-from support.versioned import WORKER, VersionedPool, finish
+from support.versioned import VersionedPool, finish, worker_command
 from support.waiting import eventually
 
 GUIDE = (Path(__file__).parents[3] / "docs/getting-started/migrating.md").read_text()
@@ -86,7 +86,9 @@ async def leave_as_the_old_controller_would(site, pool):
         "TEMPORAL_DEPLOYMENT_NAME": str(pool.ref),
         "TEMPORAL_WORKER_BUILD_ID": OLD_BUILD,
     }
-    pod = template(command=WORKER, env=[{"name": k, "value": v} for k, v in injected.items()])
+    pod = template(
+        command=worker_command(), env=[{"name": k, "value": v} for k, v in injected.items()]
+    )
     await site.create(
         DEPLOYMENT,
         f"orders-{OLD_BUILD}",

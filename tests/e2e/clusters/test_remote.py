@@ -11,7 +11,8 @@ from poolkeeper.api import marks
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, WORKER, WORKER_CLUSTER
 from poolkeeper.plan import render
 from support.pools import SLEEPER, entry, names, template, uid
-from support.remote import Remote, kubeconfig_for, second_cluster
+from support.proxy.kubernetes import kubeconfig_for
+from support.remote import Remote, second_cluster
 from support.telemetry import failing_activities
 from support.versioned import AT_ONCE, finish, versioned_pool
 from support.waiting import eventually
@@ -23,7 +24,7 @@ async def far(site):
         yield far
         for call in far.proxy.calls:
             assert call.status != 403, call
-            assert call.verb != "delete" or call.body["preconditions"]["uid"]
+        site.report_deletions(far.proxy)
         assert far.token not in site.operator.log + json.dumps(await far.get())
 
 
@@ -279,7 +280,7 @@ async def test_what_is_missing_or_forbidden_there_is_named(site, far):
     await pool.settled()
 
     for nonsense, cause in ((b"\xe9", "not JSON"), (b"[]", "as Kubernetes does")):
-        far.proxy.babble(nonsense)
+        far.proxy.go_down(nonsense)
 
         async def is_named(cause=cause):
             return cause in await pool.condition("Degraded")

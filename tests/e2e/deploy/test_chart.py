@@ -27,9 +27,10 @@ from poolkeeper.api.kinds import (
 )
 from poolkeeper.sandbox.loopback import reserve_port
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
+from support.certificates import Authority
 from support.chart import ROOT, SHARED, Refused, Release
-from support.gateway import Authority, Gateway
 from support.pools import SETTINGS, Pool, entry, template, uid
+from support.proxy.grpc import GrpcProxy
 from support.waiting import eventually
 
 CONFINED = ["sh", str(ROOT / "tests/support/confined.sh")]
@@ -79,7 +80,7 @@ async def test_the_charts_deployment_keeps_a_pool_that_outlives_upgrade_and_unin
     secret = {"metadata": {"name": "temporal"}, "stringData": credentials}
     await site.kube.create(SECRET, home, secret)
     tls = {"clientSecretName": "temporal", "ca": {"secretName": "temporal"}}
-    gateway = Gateway(site.stack.temporal_address, ca, mutual=True, api_keys={"right"})
+    gateway = GrpcProxy(site.stack.temporal_address, ca, mutual=True, api_keys={"right"})
     with ExitStack() as held:
         http, webhook = reserve_port(held), reserve_port(held)
 

@@ -12,7 +12,9 @@ from poolkeeper.sandbox.node.names import IGNORE, READY
 from poolkeeper.worker.readings import GAUGES
 from support.outside import REGISTRY
 from support.pools import SETTINGS, Pool, entry, template
-from support.remote import Remote, kubeconfig_for, second_cluster
+from support.proxy.core import RESET
+from support.proxy.kubernetes import kubeconfig_for
+from support.remote import Remote, second_cluster
 from support.telemetry import (
     Collector,
     failing_activities,
@@ -24,7 +26,6 @@ from support.telemetry import (
     selectors,
 )
 from support.waiting import eventually
-from support.wire import CUT
 
 
 @pytest.fixture
@@ -148,7 +149,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
         await eventually(lambda: metric(site.operator, "activity_failures_total", pool="crew"))
         await look()
         fault.lift()
-        fault = site.outside.wire.fail(CUT)
+        fault = site.outside.wire.fail(RESET)
         await reads(site, "registry_reachable", 0, registry=REGISTRY)
         await look()
         fault.lift()

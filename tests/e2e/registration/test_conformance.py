@@ -7,8 +7,8 @@ import pytest
 from poolkeeper.api.kinds import POD, SECRET, WORKER, WORKER_REGISTRY
 from support.outside import REGISTRY
 from support.pools import names, uid
+from support.proxy.tcp import CANARY
 from support.waiting import eventually
-from support.wire import CANARY
 
 ONE_SHOT = [(registry, "OneShot") for registry in ("workers", "redis", "http", "github")]
 SERVICE = [(registry, "Service") for registry in ("workers", "redis", "http")]

@@ -10,8 +10,8 @@ from poolkeeper.api import marks
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE, READY
 from support.pools import SLEEPER, also_on_valkey, names, process_of, template, uid
+from support.proxy.tcp import REDIS_FAULTS
 from support.waiting import eventually
-from support.wire import REDIS_FAULTS
 
 HELD = {"metadata": {"finalizers": ["example.com/hold"]}}
 LET_GO = {"metadata": {"finalizers": []}}

@@ -14,8 +14,8 @@ from poolkeeper.api.kinds import (
     WORKER_REGISTRY,
     Kind,
 )
-from support.gateway import Gateway
 from support.pools import entry, names
+from support.proxy.grpc import GrpcProxy
 from support.versioned import AT_ONCE, finish, registry, versioned_pool
 from support.waiting import eventually
 
@@ -62,7 +62,7 @@ def pinned_to(pool, version):
 
 @pytest.fixture
 async def gateway(site):
-    async with Gateway(site.stack.temporal_address) as gateway:
+    async with GrpcProxy(site.stack.temporal_address) as gateway:
         await registry(site, address=gateway.address)
         yield gateway
 
@@ -119,13 +119,13 @@ async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site
                 for field in ("drainage_info", "first_activation_time", "last_current_time"):
                     old.ClearField(field)
 
-    gateway.rewrites["DescribeWorkerDeployment"] = distort
+    gateway.rewrite("DescribeWorkerDeployment", distort)
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     await pool.edit(replicas=0)
     await pool.has_size("v2", 0)
-    reads = gateway.calls["DescribeWorkerDeployment"]
-    await eventually(lambda: gateway.calls["DescribeWorkerDeployment"] > reads + 2)
+    reads = gateway.count("DescribeWorkerDeployment")
+    await eventually(lambda: gateway.count("DescribeWorkerDeployment") > reads + 2)
 
     assert names(await pool.pods_of("v1")) == names(pods)
     assert await finish(order) == ["v1", "v1"]
@@ -202,7 +202,7 @@ async def test_a_deletion_waits_for_pinned_work_no_longer_than_the_drain_timeout
 
 
 async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):
-    gateway.refusals["DeleteWorkerDeploymentVersion"] = grpc.StatusCode.INTERNAL, "out of order"
+    fault = gateway.fail("DeleteWorkerDeploymentVersion", grpc.StatusCode.INTERNAL, "out of order")
     pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
     await pool.deploy("v2")
 
@@ -214,7 +214,7 @@ async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):
     assert owed["target"] == "Temporal version v1" and await pool.size_of("v1") is None
     assert "Temporal version v1" in await pool.command("status")
     await site.operator.kill()
-    del gateway.refusals["DeleteWorkerDeploymentVersion"]
+    fault.lift()
     await site.operator.start()
 
     await pool.has_versions(v2="Current")

@@ -6,8 +6,9 @@ import grpc
 import pytest
 
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
-from support.gateway import Authority, Gateway
+from support.certificates import Authority
 from support.pools import names
+from support.proxy.grpc import GrpcProxy
 from support.versioned import AT_ONCE, VersionedPool, finish, registry, versioned_pool
 from support.waiting import eventually
 
@@ -27,8 +28,8 @@ async def point(site, **temporal):
 async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
     ca, upstream = Authority(), site.stack.temporal_address
     async with (
-        Gateway(upstream, ca, host="temporal.test", mutual=True) as mutual,
-        Gateway(upstream, ca, api_keys={"canary-1"}) as keyed,
+        GrpcProxy(upstream, ca, host="temporal.test", mutual=True) as mutual,
+        GrpcProxy(upstream, ca, api_keys={"canary-1"}) as keyed,
     ):
         await site.create(SECRET, "mtls", stringData={"ca.crt": ca.pem, **ca.issue()})
         tls = {"serverName": "temporal.test"}
@@ -105,12 +106,13 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
     )
 
     async with (
-        Gateway(upstream, ca, mutual=True) as mutual,
-        Gateway(upstream, ca, api_keys={"right"}) as keyed,
-        Gateway(upstream, ca, host="temporal.test") as renamed,
-        Gateway(upstream) as limited,
+        GrpcProxy(upstream, ca, mutual=True) as mutual,
+        GrpcProxy(upstream, ca, api_keys={"right"}) as keyed,
+        GrpcProxy(upstream, ca, host="temporal.test") as renamed,
+        GrpcProxy(upstream) as limited,
     ):
-        limited.refusals["DescribeWorkerDeployment"] = (
+        limited.fail(
+            "DescribeWorkerDeployment",
             grpc.StatusCode.RESOURCE_EXHAUSTED,
             "namespace rate limit exceeded",
         )
@@ -146,7 +148,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
 
 async def test_tenants_with_secrets_of_one_name_share_no_client(site):
     ca = Authority()
-    async with Gateway(site.stack.temporal_address, ca, api_keys={"right"}) as keyed:
+    async with GrpcProxy(site.stack.temporal_address, ca, api_keys={"right"}) as keyed:
         other = await site.new_namespace()
         await site.operator.start(f"--namespace={other}")
         pools = []
@@ -207,25 +209,25 @@ async def test_the_servers_limit_on_versions_is_named(site):
 
 
 async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_no_fault(site):
-    async with Gateway(site.stack.temporal_address) as gateway:
+    async with GrpcProxy(site.stack.temporal_address) as gateway:
         await registry(site, address=gateway.address)
         busy = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many requests issued to Worker Deployment"
-        gateway.refusals["DescribeWorkerDeployment"] = busy
+        fault = gateway.fail("DescribeWorkerDeployment", *busy)
         pool = await versioned_pool(site)
-        await eventually(lambda: gateway.calls["DescribeWorkerDeployment"] >= 4)
-        gateway.refusals.clear()
+        await eventually(lambda: fault.fired >= 4)
+        fault.lift()
         await pool.ready()
         assert "Degraded" not in site.operator.log
 
 
 async def test_a_settled_pool_does_not_read_temporal_at_every_resync(site):
-    async with Gateway(site.stack.temporal_address) as gateway:
+    async with GrpcProxy(site.stack.temporal_address) as gateway:
         await registry(site, address=gateway.address)
         await site.operator.start("--resync=100ms", "--log-level=debug")
         pool = await (await versioned_pool(site)).settled()
 
         async def cost():
-            reads = sum(n for method, n in gateway.calls.items() if "Deployment" in method)
+            reads = sum("Deployment" in call.method for call in gateway.calls)
             return reads, len(site.proxy.writes()), await pool.history_length()
 
         async def stays_quiet():

@@ -1,3 +1,9 @@
+"""Represents a forked process: `stub.py ADDRESS CODE ARGUMENT...`.
+
+The process gets the stub's streams, environment, SIGTERM and SIGINT, and is killed with the stub.
+The stub exits with the process's exit code.
+"""
+
 import marshal
 import os
 import signal
@@ -6,9 +12,8 @@ import sys
 
 connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 connection.connect(f"\0{sys.argv[1]}")
-socket.send_fds(
-    connection, [marshal.dumps((sys.argv[2:], dict(os.environ), os.path.realpath(".")))], range(3)
-)
+request = sys.argv[2], sys.argv[3:], dict(os.environ), os.path.realpath(".")
+socket.send_fds(connection, [marshal.dumps(request)], range(3))
 pid = int(connection.recv(16))
 for number in (signal.SIGTERM, signal.SIGINT):
     signal.signal(number, lambda number, _: os.kill(pid, number))

@@ -16,6 +16,7 @@ from support.github import description
 from support.github.access import App, Limits
 from support.github.actions import Actions
 from support.github.routes import NOT_FOUND, ROUTES
+from support.proxy.core import Faults
 
 _ROOT = "/api/v3"
 
@@ -33,20 +34,6 @@ class Call:
     @property
     def repository(self):
         return f"{self.params['owner']}/{self.params['repo']}" if "repo" in self.params else None
-
-
-@dataclass(eq=False)
-class Fault:
-    names: str
-    act: object
-    times: int | None
-    fired: int = 0
-
-    def lift(self):
-        self.times = self.fired
-
-    def applies(self, call):
-        return self.fired != self.times and (not self.names or call.name in self.names.split())
 
 
 class FakeGitHub(Actions):
@@ -72,7 +59,7 @@ class FakeGitHub(Actions):
         self.calls = []
         self.violations = []
         self._tls = tls
-        self._faults = []
+        self._faults = Faults()
         self._port = 0
 
     async def __aenter__(self):
@@ -122,8 +109,12 @@ class FakeGitHub(Actions):
 
     def intercept(self, act, *, on="", times=None):
         """Run `act(call)` first. If it gives a response, that is the answer."""
-        self._faults.append(fault := Fault(on, act, times))
-        return fault
+
+        async def answer(call):
+            outcome = act(call)
+            return await outcome if inspect.isawaitable(outcome) else outcome
+
+        return self._faults.add(answer, lambda call: not on or call.name in on.split(), times)
 
     def fail(self, status=500, **which):
         body = {"message": "a reply that must not be quoted"}
@@ -176,11 +167,7 @@ class FakeGitHub(Actions):
         self.calls.append(call)
         self._note(call, description.request_faults(operation, params | query, body))
 
-        outcome = None
-        if fault := next((fault for fault in self._faults if fault.applies(call)), None):
-            fault.fired += 1
-            outcome = fault.act(call)
-            outcome = await outcome if inspect.isawaitable(outcome) else outcome
+        outcome = await self._faults.answer(call)
         response = outcome if isinstance(outcome, web.Response) else self._answer(request, call)
         call.status = response.status
         if outcome is _LOST:

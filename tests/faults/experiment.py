@@ -8,37 +8,44 @@ import traceback
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from redis import RedisError
 from temporalio.service import RPCError, RPCStatusCode
 
-from faults import promises, setting
+from faults import fixtures
 from faults.bugs import BUGS
-from faults.calls import LOCAL, kubernetes_call
-from faults.oracle import BYSTANDER, Oracle, is_ending
-from faults.relays import RESET, HttpRelay
+from faults.calls import LOCAL, REMOTE, kubernetes_call
+from faults.oracle import FOREIGN, Oracle, is_ending
 from faults.replica import Replica
 from faults.scheduler import Scheduler
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import POD, WORKER_POOL
+from support import promises
 from support.pools import Pool
+from support.proxy.core import RESET
+from support.proxy.kubernetes import KubernetesProxy
 
-_PATIENCE = 120
-# A planted bug that makes something never happen is caught by a deadline, so that one is short.
-_PATIENCE_WITH_A_BUG = 10
-# Longer than the operator waits before it reminds a workflow of what is undone.
+_TIMEOUT = 120
+# A planted bug that stops something from happening is caught by this shorter timeout.
+_TIMEOUT_WITH_A_BUG = 10
+# Longer than the operator waits before it signals a workflow again about unfinished work.
 _QUIET_SECONDS = 2.5
 _INCIDENTAL = re.compile("events|status|failures")
+
+
+class Violated(Exception):
+    """Ends an experiment. The promise checker has the reasons."""
 
 
 @dataclass
 class Outcome:
     plan: str
     fired: bool
-    breaches: list
+    violations: list
     error: str
-    """Of the rig itself."""
+    """A failure of the rig itself."""
     seconds: float
     """From the start of the workload's change to its end."""
     folder: str
@@ -48,22 +55,23 @@ class Outcome:
     attempts: int = 1
 
 
-class Trial:
+class Experiment:
     def __init__(self, rig, plan, fault, reference=None):
         self.rig, self.plan, self.fault, self._reference = rig, plan, fault, reference
         self.namespace = self.installation = f"f-{secrets.token_hex(5)}"
         self.kube, self.temporal = rig.local.kube, rig.temporal
         self.folder = rig.folder / self.namespace
         self.pool, self.spec = Pool(self, "crew"), {"version": "v1"}
+        self.checker = promises.PromiseChecker(self.wake)
         self.oracle, self.scheduler = Oracle(self), Scheduler(self)
-        self.replicas, self.relays, self.clusters = [], [], [self.kube]
+        self.replicas, self.clusters, self.remote_proxy = [], [self.kube], None
         self.down = set()
-        """The channels on which every call is reset just now."""
+        """The servers to which every call is reset."""
         self.writes = []
         self.statuses = set()
-        """Those that the workload waits for. Whether any other is written is down to timing."""
+        """The status writes that the workload waits for. Any other depends on timing."""
         self._bug = BUGS.get(plan.bug)
-        self._held, self._tasks = AsyncExitStack(), set()
+        self._exit_stack, self._tasks = AsyncExitStack(), set()
         self._waiters = set()
         self._began = self._seconds = None
         self._error = ""
@@ -71,48 +79,63 @@ class Trial:
     async def run(self):
         self.folder.mkdir(parents=True)
         self.rig.oracles[self.namespace] = self.oracle
-        self.fault.trial = self
+        self.fault.experiment = self
         try:
             await self._prepare()
             await self.plan.workload.run(self)
             self._seconds = time.monotonic() - self._began
             if self.plan.point and not self.fault.fired:
-                await self._come_to_rest()  # Its point may be among the last writes.
+                await self._reach_steady_state()  # The fault's write may be one of the last.
             await self.fault.lift()
-            await self._come_to_rest()
+            await self._reach_steady_state()
             self._compare_counts()
-        except promises.Broken:
+        except Violated:
             pass
         except Exception:
             self._error = traceback.format_exc()
         finally:
-            await self._clear_up()
+            await self._clean_up()
         return self._outcome()
 
     async def begin(self):
-        """The workload is about to make its change, and from here on the fault may strike."""
+        """Arm the fault. A workload calls this just before it makes its change."""
         await self.fault.arm()
         self.writes.clear()
         self.statuses.clear()
         self._began = time.monotonic()
 
-    async def hear(self, call):
-        """What to answer the operator in the server's place, if anything."""
-        if call.channel in self.down:
+    def attach(self, proxy, label):
+        """Pass each call through `intercept`, as `label` describes it."""
+
+        async def wake(request):
+            if request.method != "GET" or "watch" in request.query:
+                self.wake()
+
+        proxy.faults.add(lambda request: self.intercept(label(request)))
+        proxy.on_reply = wake
+
+    def proxies(self, server):
+        """The proxies before a cluster. A registry's proxy has no watches, and is left out."""
+        by_server = {LOCAL: [r.proxy for r in self.replicas], REMOTE: [self.remote_proxy]}
+        return by_server.get(server, [])
+
+    async def intercept(self, call):
+        """The proxy's answer to one of the operator's calls."""
+        if call.server in self.down:
             return RESET
-        self.oracle.hear(call)
+        self.oracle.see_call(call)
         if call.label:
             self.writes.append(call)
         return await self.fault.intercept(call)
 
     async def until(self, promise, what, check):
-        """Wait for `check` to give something true. If it never does, the promise is broken."""
+        """Wait for `check` to return something true. A timeout violates the promise."""
         try:
-            async with asyncio.timeout(self._patience(what)):
+            async with asyncio.timeout(self._timeout(what)):
                 return await self.changes_until(check)
         except TimeoutError:
-            self.oracle.breach(promise, f"never true: {what() if callable(what) else what}")
-            raise promises.Broken from None
+            self.checker.violate(promise, f"never true: {what() if callable(what) else what}")
+            raise Violated from None
 
     async def changes_until(self, check):
         self._waiters.add(changed := asyncio.Event())
@@ -121,7 +144,7 @@ class Trial:
                 changed.clear()
                 await self.scheduler.refresh()
                 if self._is_decided():
-                    raise promises.Broken
+                    raise Violated
                 if result := check():
                     return result
                 await changed.wait()
@@ -136,7 +159,7 @@ class Trial:
         def reap(task):
             self._tasks.remove(task)
             error = None if task.cancelled() else task.exception()
-            if error and not isinstance(error, promises.Broken):
+            if error and not isinstance(error, Violated):
                 self._error = "".join(traceback.format_exception(error))
                 self.wake()
 
@@ -144,8 +167,8 @@ class Trial:
         task.add_done_callback(reap)
         return task
 
-    async def surely(self, action):
-        """Do something as a user, again if the restart of a service gets in the way."""
+    async def retrying(self, action):
+        """Act as a user, and retry if the restart of a service makes the action fail."""
         while True:
             await self.rig.up.wait()
             restarts = self.rig.restarts
@@ -157,21 +180,21 @@ class Trial:
 
     async def live(self, kind):
         """The pool's objects in every cluster, read from the servers."""
-        ours = marks.selector(self.pool.ref.labels()), f"metadata.name!={BYSTANDER}"
+        ours = marks.selector(self.pool.ref.labels()), f"metadata.name!={FOREIGN}"
 
         async def read():
             return [o for k in self.clusters for o in await k.items(kind, self.namespace, *ours)]
 
-        return await self.surely(read)
+        return await self.retrying(read)
 
     async def create(self, kind, name, **body):
         return await self.kube.create(kind, self.namespace, {"metadata": {"name": name}, **body})
 
-    async def hold(self, resource):
-        return await self._held.enter_async_context(resource)
+    async def enter(self, resource):
+        return await self._exit_stack.enter_async_context(resource)
 
     def at_end(self, action, *arguments):
-        self._held.push_async_callback(action, *arguments)
+        self._exit_stack.push_async_callback(action, *arguments)
 
     def ready_pods(self):
         def is_ready(pod):
@@ -180,55 +203,55 @@ class Trial:
 
         return [pod for pod in self.oracle.all(POD) if is_ready(pod) and not is_ending(pod)]
 
-    def _patience(self, what):
-        doomed = self._bug and self._bug.saying == what
-        return _PATIENCE_WITH_A_BUG if doomed else _PATIENCE + self.fault.delay
+    def _timeout(self, what):
+        is_expected = self._bug and self._bug.description == what
+        return _TIMEOUT_WITH_A_BUG if is_expected else _TIMEOUT + self.fault.delay
 
     def _is_decided(self):
-        """A planted bug may break other promises on its way to the one that it is known by."""
-        broken = self._bug.is_caught(self.oracle) if self._bug else self.oracle.breaches
+        """A planted bug may violate other promises before the one that identifies it."""
+        broken = self._bug.is_caught(self.checker) if self._bug else self.checker.violations
         return broken or self._error
 
     async def _prepare(self):
-        await setting.make_namespace(self, self.kube)
-        local = self.rig.local
+        await fixtures.create_namespace(self, self.kube)
         for number in range(self.fault.replicas):
-            relay = HttpRelay(self, LOCAL, local.session, local.cluster.server, kubernetes_call)
-            self.relays.append(await self.hold(relay))
-            relay.replica = Replica(self, relay, number)
-            self.replicas.append(relay.replica)
-            await relay.replica.start()
+            proxy = await self.enter(KubernetesProxy(self.rig.local.cluster))
+            self.replicas.append(replica := Replica(self, proxy, number))
+            self.attach(proxy, partial(kubernetes_call, LOCAL, replica=replica))
+            await replica.start()
         await self.until(promises.CONVERGES, "the operator is watching", self._is_watching)
         if self.plan.workload.registry:
-            await setting.add_registry(self, self.plan.workload.registry)
+            await fixtures.add_registry(self, self.plan.workload.registry)
 
     def _is_watching(self):
-        watched = ({s.plural for s in replica.relay.streams} for replica in self.replicas)
+        watched = ({w.plural for w in replica.proxy.watches()} for replica in self.replicas)
         return all({WORKER_POOL.plural, POD.plural} <= plurals for plurals in watched)
 
-    async def _come_to_rest(self):
-        """The end state is reached, and then a sweep of every pool costs no write and no event."""
-        deadline = time.monotonic() + _PATIENCE + self.fault.delay
+    async def _reach_steady_state(self):
+        """Wait for the end state, in which a resync costs no write and no history event."""
+        deadline = time.monotonic() + _TIMEOUT + self.fault.delay
         while time.monotonic() < deadline:
             await self.until(promises.CONVERGES, self._differences, lambda: not self._differences())
             before = await self._activity()
-            await self._bring_about_a_sweep()
+            await self._trigger_resync()
             await asyncio.sleep(_QUIET_SECONDS)
             await self.scheduler.refresh()
             if before and before == await self._activity() and not self._differences():
                 return
-        self.oracle.breach(promises.QUIET_AT_REST, "it keeps writing, or its history growing")
-        raise promises.Broken
+        self.checker.violate(
+            promises.QUIET_AT_REST, "the operator keeps writing, or adding history"
+        )
+        raise Violated
 
-    async def _bring_about_a_sweep(self):
-        """A watch that reopens sets one off, but the more often it is cut, the later it does."""
+    async def _trigger_resync(self):
+        """A watch that reopens triggers a resync, after a back-off that grows with each cut."""
 
         def watches(replica):
-            return {s for s in replica.relay.streams if s.plural == WORKER_POOL.plural}
+            return replica.proxy.watches(WORKER_POOL.plural)
 
         cut = {replica: watches(replica) for replica in self.replicas if replica.running}
         for replica in cut:
-            replica.relay.cut(WORKER_POOL.plural)
+            replica.proxy.cut_watches(WORKER_POOL.plural)
         await self.until(
             promises.CONVERGES,
             "the operator watches pools again",
@@ -254,7 +277,7 @@ class Trial:
             return ""
         found, expected = Counter(self.oracle.state()), Counter(self._reference.state)
         lines = [*(f"- {x}" for x in expected - found), *(f"+ {x}" for x in found - expected)]
-        return "\n".join(["the end is as without the fault", *lines]) if lines else ""
+        return "\n".join(["the end state equals the fault-free one", *lines]) if lines else ""
 
     def _compare_counts(self):
         if self._reference is None:
@@ -262,41 +285,43 @@ class Trial:
         found, expected = self.oracle.counts, Counter(self._reference.counts)
         for what in sorted({*found, *expected}):
             extra = found[what] - expected[what]
-            if not 0 <= extra <= self.fault.excuses(what.split()[2]):
+            if not 0 <= extra <= self.fault.extra_allowed(what.split()[2]):
                 message = f"{what} {found[what]} times, and without the fault {expected[what]}"
-                self.oracle.breach(promises.CONVERGES, message)
+                self.checker.violate(promises.CONVERGES, message)
 
-    async def _clear_up(self):
-        self.fault.leave()
+    async def _clean_up(self):
+        self.fault.close()
         del self.rig.oracles[self.namespace]
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         for replica in self.replicas:
             await replica.kill()
-            self.oracle.check_log(replica)
+            replica.report_log()
         try:
-            await self._held.aclose()
+            await self._exit_stack.aclose()
         except Exception:
             self._error = self._error or traceback.format_exc()
-        if self.oracle.breaches:
-            with suppress(RPCError):  # Or its timers would go on firing.
+        if self.checker.violations:
+            with suppress(RPCError):  # Otherwise the workflow's timers would keep firing.
                 await self.pool.workflow.terminate()
 
     def _outcome(self):
         lines = [self.plan.name, *(f"{call.label} {call.status}" for call in self.writes)]
         pools = map(str, self.oracle.all(WORKER_POOL))
-        (self.folder / "trial.log").write_text("\n".join([*lines, *self.oracle.state(), *pools]))
-        made = Counter(call.label for call in self.writes if call.status < 300)
-        points = {label: n for label, n in made.items() if not _INCIDENTAL.search(label)}
+        (self.folder / "experiment.log").write_text(
+            "\n".join([*lines, *self.oracle.state(), *pools])
+        )
+        written = Counter(call.label for call in self.writes if call.status < 300)
+        points = {label: n for label, n in written.items() if not _INCIDENTAL.search(label)}
         return Outcome(
             self.plan.name,
             self.fault.fired,
-            self.oracle.breaches,
+            self.checker.violations,
             self._error,
             round(self._seconds or 0, 1),
             str(self.folder),
             self.oracle.state(),
             dict(+self.oracle.counts),
-            points | dict.fromkeys(self.statuses & made.keys(), 1),
+            points | dict.fromkeys(self.statuses & written.keys(), 1),
         )

@@ -1,0 +1,135 @@
+"""What an experiment sets up: a namespace, foreign objects, a registry and a remote cluster."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from faults.calls import REMOTE, http_registry_call, kubernetes_call, redis_call, script_arguments
+from faults.oracle import FOREIGN
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import kinds, marks
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
+from support import promises
+from support.outside import RUNNER, side_of
+from support.pools import template, uid
+from support.proxy.http import HttpProxy
+from support.proxy.kubernetes import KubernetesProxy, kubeconfig_for
+from support.remote import HOME, ROLE_BINDING
+
+
+async def create_namespace(experiment, kube):
+    name = experiment.namespace
+    await kube.create(kinds.NAMESPACE, None, {"metadata": {"name": name}})
+    with suppress(KubeError):  # The controller manager may create it first.
+        await kube.create(SERVICE_ACCOUNT, name, {"metadata": {"name": "default"}})
+    # People and controllers copy labels. Copied labels do not make an object the pool's.
+    metadata = {"name": FOREIGN, "labels": experiment.pool.ref.labels("v1") | {marks.KEEP: "true"}}
+    await kube.create(kinds.CONFIG_MAP, name, {"metadata": metadata, "data": {"whose": "theirs"}})
+    never_started = template()["spec"] | {"schedulingGates": [{"name": "example.com/never"}]}
+    await kube.create(kinds.POD, name, {"metadata": metadata, "spec": never_started})
+
+
+async def add_registry(experiment, type_):
+    external = experiment.scheduler.external = await experiment.enter(
+        side_of(type_, experiment.rig.stack)
+    )
+    proxy = await (_proxy_redis if type_ == "redis" else _proxy_http)(experiment, external)
+    url = external.spec[type_]["url"].replace(external.wire.address, proxy.address)
+    await experiment.create(kinds.SECRET, "external", stringData=external.secret)
+    spec = {type_: {"url": url, "secretRef": {"name": "external"}}}
+    await experiment.create(kinds.WORKER_REGISTRY, "external", spec=spec)
+    experiment.spec["registryRef"] = {"name": "external"}
+    if type_ == "github":
+        external.github.auto_connect = False
+        experiment.spawn(
+            experiment.changes_until(lambda: _connect_runners(experiment, external.github))
+        )
+        runner = {"template": template(command=RUNNER), "runner": {"labels": ["crew"]}}
+        experiment.spec |= runner | {"lifecycle": "OneShot"}
+
+
+async def _proxy_http(experiment, external):
+    async def on_reply(request):
+        if request.method != "GET":
+            await _after_registry_write(experiment)
+
+    proxy = await experiment.enter(HttpProxy(f"http://{external.wire.address}"))
+    experiment.attach(proxy, http_registry_call)
+    proxy.on_reply = on_reply
+    return proxy
+
+
+async def _proxy_redis(experiment, external):
+    async def deliver(request):
+        """The caller's connection may be closed by now, so this uses the scheduler's."""
+        key, *arguments = script_arguments(request)
+        await external.script([key], arguments)
+        request.status = 200
+        await _after_registry_write(experiment)
+
+    async def answer(request):
+        request.deliver = partial(deliver, request)
+        found = await experiment.intercept(redis_call(request))
+        return b"-ERR injected fault\r\n" if isinstance(found, int) else found
+
+    async def on_reply(request):
+        if b"$2\r\nOK\r\n" in request.reply:  # The script's reply to a successful write.
+            await _after_registry_write(experiment)
+
+    external.wire.faults.add(answer)
+    external.wire.on_reply = on_reply
+    return external.wire
+
+
+async def _after_registry_write(experiment):
+    await asyncio.shield(experiment.scheduler.count_records())
+    experiment.wake()
+
+
+def _connect_runners(experiment, github):
+    """A runner comes online only when a pod runs with that very runner's credential."""
+    for pod in experiment.ready_pods():
+        runner, given = github.runner_of(uid(pod)), pod["metadata"]["annotations"][marks.RUNNER]
+        if runner and not runner.online and given == f"{uid(pod)}/{runner.id}":
+            github.connect(runner)
+            experiment.wake()
+
+
+async def add_cluster(experiment):
+    """The cluster has the namespace's name, and grants only the shipped permissions."""
+    remote, name = await experiment.rig.remote(), experiment.namespace
+    await create_namespace(experiment, remote.kube)
+    binding = {
+        "metadata": {"name": "poolkeeper"},
+        "roleRef": {"kind": "ClusterRole", "name": "poolkeeper-remote-workers"},
+        "subjects": [{"kind": "ServiceAccount", "name": "poolkeeper", "namespace": HOME}],
+    }
+    await remote.kube.create(ROLE_BINDING, name, binding)
+    path = SERVICE_ACCOUNT.path(HOME, "poolkeeper", "token")
+    token = (await remote.kube.request("POST", path, {"spec": {}}))["status"]["token"]
+    proxy = await experiment.enter(KubernetesProxy(remote.cluster, tls=True))
+    experiment.attach(proxy, partial(kubernetes_call, REMOTE))
+    experiment.remote_proxy = proxy
+    experiment.clusters.append(remote.kube)
+    kubeconfig = kubeconfig_for(proxy.url, remote.cluster, {"token": token})
+    await experiment.create(kinds.SECRET, "remote", stringData={"kubeconfig": kubeconfig})
+    spec = {"kubeconfigSecretRef": {"name": "remote"}, "allowedNamespaces": [name]}
+    created = await experiment.kube.create(
+        kinds.WORKER_CLUSTER, None, {"metadata": {"name": name}, "spec": spec}
+    )
+    experiment.at_end(_remove_cluster, experiment.kube, created)
+
+    def is_connected():
+        statuses = (
+            found.get("status", {}) for found in experiment.oracle.all(kinds.WORKER_CLUSTER)
+        )
+        return any(c["status"] == "True" for s in statuses for c in s.get("conditions", ()))
+
+    await experiment.until(promises.CONVERGES, "the remote cluster is connected", is_connected)
+
+
+async def _remove_cluster(kube, created):
+    """Every operator watches WorkerClusters. Other leftover objects cost nothing."""
+    name = created["metadata"]["name"]
+    await kube.patch(kinds.WORKER_CLUSTER, None, name, {"metadata": {"finalizers": []}})
+    await kube.delete(kinds.WORKER_CLUSTER, None, name, uid=uid(created))
