@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: install demo test faults quick lint format manifests bench test-install
+.PHONY: install demo test faults quick lint format manifests docs bench test-install
 
 install: $(INSTALLED)
 
@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml requirements-dev.txt
 	touch $@
 
 demo: $(INSTALLED)
-	@$(BIN)/poolkeeper demo
+	@$(BIN)/poolkeeper demo $(ARGS)
 
 # Each test process starts a sandbox of its own, of about 2 GB.
 test: $(INSTALLED)
@@ -23,7 +23,7 @@ faults: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 
 quick: $(INSTALLED)
-	$(BIN)/pytest tests/plan tests/units tests/upgrades $(ARGS)
+	$(BIN)/pytest tests/plan tests/units tests/upgrades tests/docs $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -37,6 +37,11 @@ format: $(INSTALLED)
 
 manifests: $(INSTALLED)
 	$(BIN)/python -m poolkeeper.api.manifests deploy
+	$(BIN)/python docs/generate.py
+
+# Builds the manual into site/, and fails on a dead link or anchor.
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 BENCHMARKS ?= reaction burst fleet large_pool soak actions chart routing one_shot claims remote_deletion
 

@@ -1,4 +1,4 @@
-"""The promises of docs/promises.md, each stated once over plain facts.
+"""The promises of docs/reference/promises.md, each stated once over plain facts.
 
 A caller observes a system, real or modelled, and reports each fact to a `PromiseChecker`. A worker
 has the ID of its pod, and any ID will do as long as one caller uses one kind throughout.

@@ -1,0 +1,70 @@
+site_name: Poolkeeper
+site_description: A Kubernetes operator for pools of workers
+
+# With plain .html links, the built manual opens from disk without a web server.
+use_directory_urls: false
+exclude_docs: |
+  /generate.py
+  __pycache__/
+
+theme:
+  name: mkdocs
+  color_mode: auto
+  # The theme would load highlight.js from a CDN.
+  highlightjs: false
+  navigation_depth: 2
+
+# `mkdocs build --strict` fails on each of these warnings.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: README.md
+  - Getting started:
+      - getting-started/quickstart.md
+      - getting-started/why.md
+      - getting-started/install.md
+      - getting-started/migrating.md
+  - Concepts: concepts/README.md
+  - Guides:
+      - guides/worker-objects.md
+      - guides/queue-consumers.md
+      - guides/redis.md
+      - guides/http.md
+      - guides/one-shot.md
+      - guides/github.md
+      - guides/temporal.md
+  - Operating:
+      - operating/scaling.md
+      - operating/draining.md
+      - operating/rollouts.md
+      - operating/disruptions.md
+      - operating/clusters.md
+      - operating/observability.md
+      - operating/troubleshooting.md
+      - operating/runbook.md
+      - operating/security.md
+      - operating/sizing.md
+      - operating/upgrading.md
+  - Reference:
+      - reference/promises.md
+      - reference/fields/workerpool.md
+      - reference/fields/workerregistry.md
+      - reference/fields/workercluster.md
+      - reference/fields/worker.md
+      - reference/templates.md
+      - reference/conditions.md
+      - commands.md
+      - reference/operator.md
+      - reference/import.md
+      - reference/sandbox.md
+      - reference/limits.md
+      - reference/performance.md
+  - Contributing:
+      - contributing/README.md
+      - contributing/architecture.md
+      - contributing/compatibility.md
+      - contributing/fault-tests.md
