@@ -2,24 +2,18 @@ import socket
 
 import pytest
 
-from poolkeeper.api import manifests
-from poolkeeper.sandbox.stack import Sandbox
+from support.sandbox import start_sandbox
 from support.site import Site
 
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
     config = {
-        # So low that runs continue as new all through the tests, as they would in a year's use.
+        # The limit is so low that runs continue as new throughout the tests.
         "limit.historyCount.suggestContinueAsNew": 300,
         "matching.maxVersionsInDeployment": 4,
-        # A Worker Deployment cannot be read for this long after each change, and with drainage
-        # checked so often, a few draining versions would leave no gap.
-        "history.workflowIdReuseMinimalInterval": "0s",
     }
-    installed = manifests.crds() + manifests.guard()
-    directory = tmp_path_factory.mktemp("stack")
-    with Sandbox.start(directory, temporal_config=config, manifests=installed) as sandbox:
+    with start_sandbox(tmp_path_factory.mktemp("stack"), config) as sandbox:
         yield sandbox
 
 

@@ -1,5 +1,7 @@
 """A sample of `make faults`, and the planted bugs by which the rig itself is tested."""
 
+import pytest
+
 from faults.bugs import BUGS
 from faults.plans import Plan
 from faults.rig import Rig
@@ -14,6 +16,7 @@ SLOW = "owed-deletions-in-memory", "reused-identity-in-an-outside-registry", "si
 PLANTED = [f"bug/{name}" for name in BUGS if name not in SLOW]
 
 
+@pytest.mark.slow
 async def test_the_promises_hold_under_a_sample_of_faults_and_planted_bugs_are_caught(
     stack, tmp_path
 ):

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,29 +19,11 @@ from faults.plans import Plan, draw
 from faults.rig import ROOT, Rig
 from faults.runner import PlanRunner
 from faults.workloads import WORKLOADS
-from poolkeeper.api import manifests
-from poolkeeper.sandbox.stack import Sandbox
+from support.sandbox import start_sandbox
 
-_TEMPORAL = {
-    # So low that runs continue as new in the middle of workloads.
-    "limit.historyCount.suggestContinueAsNew": 150,
-    "history.workflowIdReuseMinimalInterval": "0s",
-    # Every experiment has task queues of its own.
-    "matching.numTaskqueueReadPartitions": 1,
-    "matching.numTaskqueueWritePartitions": 1,
-    "matching.maxDeployments": 10_000,
-}
+# The limit is so low that runs continue as new in the middle of workloads.
+_TEMPORAL = {"limit.historyCount.suggestContinueAsNew": 150}
 _CODE = "poolkeeper", "activities", "workflows", "worker", "deploy", "tests/faults", "tests/support"
-
-
-class LowCpuSandbox(Sandbox):
-    """A sandbox whose servers collect garbage less often, because the run is bound by CPU."""
-
-    def _start_services(self, manifests):
-        local = self.clusters[0]
-        for service in (self.temporal, local.api_server, local.etcd, local.controller_manager):
-            service.env = {**service.env, "GOGC": "400"}
-        super()._start_services(manifests)
 
 
 class Results:
@@ -79,11 +62,8 @@ def main():
         options.plans = [Plan.named(name) for name in options.plans]
     except ValueError as error:
         parser.error(str(error))
-    installed = manifests.crds() + manifests.guard()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        LowCpuSandbox.start(Path(folder), temporal_config=_TEMPORAL, manifests=installed) as stack,
-    ):
+    os.environ.setdefault("GOGC", "400")  # The run is bound by CPU, and not by memory.
+    with tempfile.TemporaryDirectory() as folder, start_sandbox(Path(folder), _TEMPORAL) as stack:
         return asyncio.run(_run(stack, options, Results()))
 
 

@@ -8,7 +8,17 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api.kinds import CRD, DEPLOYMENT, NAMESPACE, POD, SECRET, WORKER, WORKER_REGISTRY
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import (
+    CRD,
+    DEPLOYMENT,
+    NAMESPACE,
+    POD,
+    SECRET,
+    WORKER,
+    WORKER_REGISTRY,
+    Kind,
+)
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.observer import is_ending, observe
 from support.chart import installed
@@ -19,6 +29,8 @@ from support.pools import Pool, uid
 from support.promises import PromiseChecker
 from support.proxy.kubernetes import KubernetesProxy
 from support.waiting import eventually
+
+AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
 class Site:
@@ -97,13 +109,18 @@ class Site:
     async def new_namespace(self):
         made = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
         name = made["metadata"]["name"]
-        self._held.push_async_callback(self._quieten, name)
+        self._held.push_async_callback(self._stop_leftovers, name)
         await eventually(lambda: self.kube.get(SERVICE_ACCOUNT, name, "default"))
         return name
 
-    async def _quieten(self, namespace):
-        """End what would keep using the shared stack. That is far cheaper than deleting it all."""
-        await self.kube.request("DELETE", DEPLOYMENT.path(namespace))
+    async def _stop_leftovers(self, namespace):
+        """Stop whatever would keep using CPU. Deleting everything would cost far more."""
+        await self.kube.request("DELETE", AUTOSCALER.path(namespace))
+        for deployment in await self.kube.items(DEPLOYMENT, namespace):
+            if any("command" in c for c in deployment["spec"]["template"]["spec"]["containers"]):
+                with suppress(KubeError):
+                    name = deployment["metadata"]["name"]
+                    await self.kube.delete(DEPLOYMENT, namespace, name, uid=uid(deployment))
         query = f'TaskQueue STARTS_WITH "{namespace}" AND ExecutionStatus = "Running"'
         async for found in self.temporal.list_workflows(query):
             with suppress(RPCError):

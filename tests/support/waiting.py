@@ -3,8 +3,8 @@ import inspect
 import time
 
 
-async def eventually(check, timeout=45, every=0.05):
-    """Poll until `check` gives something true without an assertion failing, and return that."""
+async def eventually(check, timeout=45, every=0.1):
+    """Poll until `check` returns something true without failing an assertion, and return that."""
     started = time.monotonic()
     while True:
         try:
@@ -16,7 +16,7 @@ async def eventually(check, timeout=45, every=0.05):
             if time.monotonic() > started + timeout:
                 raise
         # Polls cost CPU that the awaited work needs, so a long wait has fewer.
-        await asyncio.sleep(max(every, min((time.monotonic() - started) / 10, 0.25)))
+        await asyncio.sleep(max(every, min((time.monotonic() - started) / 10, 0.3)))
 
 
 def _source(check):

@@ -32,8 +32,8 @@ def bare_environment(*also: str) -> dict[str, str]:
 
 
 def server_environment() -> dict[str, str]:
-    """GOGC lets the Go programs trade memory for CPU."""
-    return bare_environment("GOGC")
+    """GOGC and GOMAXPROCS let the user lower the CPU use of the Go programs."""
+    return bare_environment("GOGC", "GOMAXPROCS")
 
 
 @dataclass(frozen=True)
