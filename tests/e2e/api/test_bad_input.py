@@ -11,9 +11,8 @@ QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 FALLING = [{"percent": 50}, {"percent": 10}]
 
 
-@pytest.mark.parametrize(
-    ("name", "spec", "cause"),
-    [
+async def test_the_api_server_refuses_what_it_can(site):
+    for name, spec, cause in [
         ("x" * 64, {}, "at most 63 characters"),
         ("crew", {"replicas": -1}, "spec.replicas"),
         ("crew", {"capacity": 0}, "spec.capacity"),
@@ -29,11 +28,9 @@ FALLING = [{"percent": 50}, {"percent": 10}]
         ("crew", {"rollout": {"gate": {"workflowType": "Check"}}}, "need a registryRef"),
         ("crew", {"sunset": {}}, "need a registryRef"),
         ("crew", {"replica": 2}, "unknown field"),
-    ],
-)
-async def test_the_api_server_refuses_what_it_can(site, name, spec, cause):
-    with pytest.raises(KubeError, match=cause):
-        await Pool(site, name).create(**spec)
+    ]:
+        with pytest.raises(KubeError, match=cause):
+            await Pool(site, name).create(**spec)
 
 
 async def test_a_registry_needs_a_plain_address_and_a_pool_keeps_its_registry(site):

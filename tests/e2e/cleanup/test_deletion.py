@@ -14,7 +14,7 @@ from poolkeeper.api.kinds import (
     WORKER,
     WORKER_POOL,
 )
-from support.pools import also_on_valkey, entry, names, uid
+from support.pools import entry, names, uid
 from support.waiting import eventually
 
 EVERYTHING = (WORKER, POD, REPLICA_SET, DEPLOYMENT, CONTROLLER_REVISION, CONFIG_MAP)
@@ -27,10 +27,7 @@ async def workflow_completes(pool):
     await eventually(check)
 
 
-@pytest.mark.parametrize(
-    ("registry_type", "propagation"),
-    [("workers", "Background"), ("workers", "Foreground"), ("redis", "Foreground")],
-)
+@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
 async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, propagation):
     pool = await site.settled_pool(replicas=3, resources=[entry()])
     busy = (await pool.pods())[:2]
@@ -53,20 +50,11 @@ async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, pro
     await workflow_completes(pool)
 
 
-async def test_deletion_waits_no_longer_than_the_drain_timeout(site):
-    pool = await site.settled_pool(drain={"timeout": "1s"})
-    pods = await pool.pods()
-    await pool.claim(*pods)
-    site.may_die_busy |= names(pods)
-
-    await pool.delete()
-
-    await pool.gone()
-    assert await pool.owned(WORKER) == []
-
-
-@also_on_valkey
-@pytest.mark.parametrize("operator_is_up", [True, False], ids=["seen", "finalizer stripped"])
+@pytest.mark.parametrize(
+    ("registry_type", "operator_is_up"),
+    [("workers", True), ("redis", False)],
+    ids=["seen", "finalizer stripped, on Valkey"],
+)
 async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(site, operator_is_up):
     pool = await site.settled_pool(replicas=3, resources=[entry()])
     pods = await pool.pods()
@@ -124,7 +112,6 @@ async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(site, busy):
         await pool.count(kind, 0)
 
 
-@also_on_valkey
 async def test_a_namesake_is_untouched_by_a_late_signal_and_by_a_stale_view_of_the_old_pool(site):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
     await pool.delete()

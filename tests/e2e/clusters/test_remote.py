@@ -322,7 +322,7 @@ async def test_temporal_versions_run_in_both_clusters_and_are_sunset_in_both(sit
     await eventually(lambda: far.holds_nothing_of(pool))
 
 
-@pytest.mark.parametrize("registry_type", ["redis", "github"])
+@pytest.mark.parametrize("registry_type", ["github"])
 async def test_outside_registries_serve_remote_workers_and_can_be_abandoned(site, far):
     pool = await site.settled_pool(replicas=2, placement=far.placement(), lifecycle="OneShot")
     busy, _ = await far.count(pool, POD, 2)

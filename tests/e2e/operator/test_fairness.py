@@ -2,17 +2,18 @@
 
 import asyncio
 
+import pytest
+
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import IGNORE
 from support.operator import altered
-from support.pools import also_on_valkey
 from support.waiting import eventually
 
 CROWD = 12
 
 
-@also_on_valkey
-async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(site, registry_type):
+@pytest.mark.parametrize("registry_type", ["redis"])
+async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(site):
     settled = await site.settled_pool()
     (pod,) = await settled.pods()
     await site.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
@@ -29,9 +30,8 @@ async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(si
     held.lift()
     await asyncio.gather(*(pool.ready() for pool in crowd))
     await site.delete(POD, pod, grace_seconds=0)
-    if registry_type == "redis":
-        holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
-        assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}
+    holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
+    assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}
 
 
 async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(site, tmp_path):

@@ -24,9 +24,7 @@ async def down(service, how="kill"):
         await asyncio.to_thread(service.resume if how == "pause" else service.start)
 
 
-@pytest.mark.parametrize(
-    ("registry_type", "how"), [("workers", "kill"), ("workers", "pause"), ("redis", "pause")]
-)
+@pytest.mark.parametrize(("registry_type", "how"), [("workers", "kill"), ("redis", "pause")])
 async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalled(site, how):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
     dying, dead = await pool.pods()

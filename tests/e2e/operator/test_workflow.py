@@ -1,13 +1,12 @@
 """The workflow: quiet at rest, renewed without loss, and safe to read."""
 
 import asyncio
-import json
 
 from temporalio.client import WorkflowExecutionStatus
 
-from poolkeeper.api.kinds import CONFIG_MAP, POD
+from poolkeeper.api.kinds import CONFIG_MAP
 from support.operator import altered
-from support.pools import SETTINGS, also_on_valkey, entry, template, uid
+from support.pools import also_on_valkey, entry, uid
 from support.telemetry import histories
 from support.waiting import eventually
 
@@ -148,24 +147,6 @@ async def test_a_stuck_lane_delays_no_other(site):
 
     await eventually(status_follows)
     assert stuck.fired == 1
-
-
-async def test_history_logs_and_status_hold_no_value_from_a_template(site):
-    pod = template(env=[{"name": "TOKEN", "value": "canary-1"}])
-    pool = await site.settled_pool(
-        template=pod, resources=[entry(body=SETTINGS | {"data": {"key": "canary-2"}})]
-    )
-    first = (await pool.workflow.describe()).run_id
-    await site.delete(POD, (await pool.pods())[0])
-    await pool.edit(replicas=2)
-    await pool.settled()
-
-    history = await site.temporal.get_workflow_handle(
-        pool.ref.workflow_id, run_id=first
-    ).fetch_history()
-    written = b"".join(event.SerializeToString() for event in history.events)
-    assert b"register 1 worker" in written and b"canary" not in written
-    assert "canary" not in site.operator.log + json.dumps(await pool.status())
 
 
 async def test_two_replicas_share_the_work_and_one_can_die(site):

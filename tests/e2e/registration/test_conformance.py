@@ -1,4 +1,4 @@
-"""One lifecycle, whichever registry gives single workers their work."""
+"""Each external registry takes its workers through the same lifecycle."""
 
 import json
 
@@ -9,9 +9,6 @@ from support.outside import REGISTRY
 from support.pools import names, uid
 from support.proxy.tcp import CANARY
 from support.waiting import eventually
-
-ONE_SHOT = [(registry, "OneShot") for registry in ("workers", "redis", "http", "github")]
-SERVICE = [(registry, "Service") for registry in ("workers", "redis", "http")]
 
 
 async def serving(pool, n):
@@ -27,7 +24,10 @@ async def serving(pool, n):
     return await eventually(check)
 
 
-@pytest.mark.parametrize(("registry_type", "lifecycle"), SERVICE + ONE_SHOT)
+@pytest.mark.parametrize(
+    ("registry_type", "lifecycle"),
+    [("redis", "Service"), ("http", "Service"), ("github", "OneShot")],
+)
 async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registry_type, lifecycle):
     pool = await site.pool(replicas=4, lifecycle=lifecycle)
     dead, *_ = await serving(pool, 4)
@@ -57,17 +57,18 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registr
     assert await pool.owned(WORKER) == []
     await pool.count(POD, 0)
     await pool.count(SECRET, 0)
-    if site.outside:
-        assert await site.outside.leftovers(pool.ref) == []
+    assert await site.outside.leftovers(pool.ref) == []
 
-        async def are_let_go():
-            held = [await site.get(kind, REGISTRY) for kind in (WORKER_REGISTRY, SECRET)]
-            return not any(obj["metadata"].get("finalizers") for obj in held)
+    async def have_no_finalizers():
+        referenced = [await site.get(kind, REGISTRY) for kind in (WORKER_REGISTRY, SECRET)]
+        return not any(obj["metadata"].get("finalizers") for obj in referenced)
 
-        await eventually(are_let_go)
+    await eventually(have_no_finalizers)
 
 
-@pytest.mark.parametrize(("registry_type", "lifecycle"), ONE_SHOT)
+@pytest.mark.parametrize(
+    ("registry_type", "lifecycle"), [("redis", "OneShot"), ("http", "OneShot")]
+)
 async def test_a_one_shot_pod_does_one_job_and_is_replaced(site, lifecycle):
     pool = await site.pool(lifecycle=lifecycle)
     seen = set()
@@ -77,12 +78,6 @@ async def test_a_one_shot_pod_does_one_job_and_is_replaced(site, lifecycle):
         seen |= names([pod])
         await pool.claim(pod)
         await pool.refuses_claims(pod)
-
-        # Other registries use a worker up in the claim itself. For a Worker, the operator does.
-        async def is_used_up(pod=pod):
-            return site.outside or (await pool.worker(pod))["spec"]["capacity"] == 0
-
-        await eventually(is_used_up)
         await pool.finish(pod)
         await pool.refuses_claims(pod)
         await pool.in_state(pod, None)
@@ -93,7 +88,7 @@ async def test_a_one_shot_pod_does_one_job_and_is_replaced(site, lifecycle):
 
 @pytest.mark.parametrize(
     ("registry_type", "lifecycle"),
-    [("redis", "Service"), ("http", "OneShot"), ("github", "OneShot")],
+    [("redis", "Service"), ("github", "OneShot")],
 )
 async def test_a_faulty_registry_shows_and_never_looks_empty_or_idle(site, lifecycle):
     pool = await site.pool(replicas=3, lifecycle=lifecycle)

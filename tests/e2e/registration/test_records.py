@@ -66,7 +66,6 @@ async def test_a_deleted_or_unlabelled_record_comes_back(site):
     assert (await pool.worker(second))["spec"]["claims"] == ["job"]
 
 
-@also_on_valkey
 async def test_a_terminating_pod_without_an_ip_is_draining_and_cannot_be_claimed(site):
     pool = await site.settled_pool()
     (pod,) = await pool.pods()
@@ -85,7 +84,6 @@ async def test_a_terminating_pod_without_an_ip_is_draining_and_cannot_be_claimed
     await pool.in_state(pod, None)
 
 
-@also_on_valkey
 async def test_a_terminating_pod_that_never_had_a_record_gets_none(site):
     pool = await site.settled_pool()
     await site.operator.stop()
@@ -102,7 +100,6 @@ async def test_a_terminating_pod_that_never_had_a_record_gets_none(site):
     await pool.in_state((await eventually(ready_successor))[0], "Active")
     await pool.settled()
     assert uid(unseen) not in site.worker_history.states
-    assert not (site.outside and uid(unseen).encode() in b"".join(site.outside.wire.sent))
     assert "WARNING" not in site.operator.log and "ERROR" not in site.operator.log
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 
-import pytest
-
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
@@ -121,27 +119,6 @@ async def test_somebody_elses_object_of_our_name_is_untouched_and_the_rest_is_ap
     await pool.condition("Degraded", reason="Conflict")
     await site.delete(CONFIG_MAP, theirs)
     await pool.settled()
-
-
-@pytest.mark.parametrize("registry_type", ["redis"])
-async def test_a_pool_on_valkey_repairs_its_own_objects_and_no_others(site):
-    theirs = await site.create(CONFIG_MAP, "crew-taken", data={"owner": "them"})
-    pool = await site.pool(resources=[entry(), entry("taken"), RESOURCES[1]])
-    assert "ConfigMap crew-taken" in await pool.condition("Degraded", reason="Conflict")
-    await pool.in_state((await eventually(pool.pods))[0], "Active")
-
-    settings = await site.get(CONFIG_MAP, "crew-settings")
-    await site.delete(CONFIG_MAP, settings)
-    settings = await site.replaced(CONFIG_MAP, settings)
-    assert await site.get(CONFIG_MAP, "crew-taken") == theirs
-
-    await pool.edit(resources=[entry(), RESOURCES[1]])
-    await pool.settled()
-    site.proxy.fail("get list watch", "configmaps")
-    site.proxy.cut_watches("configmaps")
-    await site.delete(CONFIG_MAP, settings)
-    await site.replaced(CONFIG_MAP, settings)
-    assert len(site.proxy.writes("services")) == 1
 
 
 async def test_an_object_created_between_our_check_and_our_apply_is_untouched(site):

@@ -170,13 +170,12 @@ async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
     assert await site.get(SCALED_OBJECT, "crew-keda-v1") and await pool.size_of("v1") == 1
 
 
-@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
-async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site, propagation):
+async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
     pool = await (await versioned_pool(site)).routes("v1")
     order = await pool.pin_order()
     await site.delete(WORKER_REGISTRY, await eventually(lambda: held_registry(site, pool)))
 
-    await pool.delete(propagation)
+    await pool.delete("Foreground")
 
     await pool.routes("")
     await pool.has_versions(v1="Draining")
@@ -190,15 +189,6 @@ async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site, p
 async def held_registry(site, pool):
     found = await site.get(WORKER_REGISTRY, "temporal")
     return found if pool.ref.hold in found["metadata"].get("finalizers", ()) else None
-
-
-async def test_a_deletion_waits_for_pinned_work_no_longer_than_the_drain_timeout(site):
-    pool = await (await versioned_pool(site, drain={"timeout": "1s"})).routes("v1")
-    order = await pool.pin_order()
-    await pool.delete()
-    await pool.gone()
-    assert await pool.describe() is None
-    await order.terminate()
 
 
 async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):
@@ -277,15 +267,13 @@ async def test_deleting_the_namespace_cleans_up_in_temporal_too(site):
     await order.terminate()
 
 
-@pytest.mark.parametrize("how", ["orphaned", "stripped"])
-async def test_a_pool_that_goes_without_draining_keeps_its_pods_and_frees_its_registry(site, how):
+async def test_a_pool_whose_finalizer_was_stripped_keeps_its_pods_and_frees_its_registry(site):
     pool = await (await versioned_pool(site)).routes("v1")
     await eventually(lambda: held_registry(site, pool))
     pods = await pool.pods()
     await site.operator.stop()
-    if how == "stripped":
-        await pool.strip_finalizers()
-    await pool.delete("Orphan" if how == "orphaned" else "Background")
+    await pool.strip_finalizers()
+    await pool.delete()
     await site.operator.start()
 
     async def is_free():

@@ -3,7 +3,6 @@
 import json
 
 import grpc
-import pytest
 
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
 from support.certificates import Authority
@@ -168,14 +167,13 @@ async def test_tenants_with_secrets_of_one_name_share_no_client(site):
         assert await pools[1].owned(DEPLOYMENT) == []
 
 
-@pytest.mark.parametrize("missing", ["RegistryNotFound", "SecretNotFound"])
-async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(site, missing):
+async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(site):
     await registry(site, secretRef={"name": "absent"})
-    name = "temporal" if missing == "SecretNotFound" else "absent"
-    pool = await versioned_pool(site, registryRef={"name": name})
-    await pool.condition("Degraded", reason=missing)
-    await pool.delete()
-    await pool.gone()
+    for name, reason in (("absent", "RegistryNotFound"), ("temporal", "SecretNotFound")):
+        pool = await versioned_pool(site, name, registryRef={"name": name})
+        await pool.condition("Degraded", reason=reason)
+        await pool.delete()
+        await pool.gone()
 
 
 async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_orphaning(

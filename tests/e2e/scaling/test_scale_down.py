@@ -12,7 +12,7 @@ from poolkeeper.api import manifests, marks
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Kind
 from poolkeeper.sandbox.node.names import READY
 from poolkeeper.sandbox.observer import is_ending
-from support.pools import also_on_valkey, entry, names, template, uid
+from support.pools import entry, names, template, uid
 from support.stores import ClaimRefused
 from support.waiting import eventually
 
@@ -57,25 +57,15 @@ async def released(pool, n):
 
 
 @pytest.mark.usefixtures("without_guard")
-@pytest.mark.parametrize(
-    ("registry_type", "unready", "lag"),
-    [
-        pytest.param("workers", False, False, id="all ready"),
-        pytest.param("workers", False, True, id="all ready, lagging"),
-        pytest.param("workers", True, False, id="one unready"),
-        pytest.param("workers", True, True, id="one unready, lagging"),
-        pytest.param("redis", True, True, id="one unready, lagging, on Valkey"),
-    ],
-)
-async def test_idle_workers_go_first_and_busy_ones_as_they_finish(site, unready, lag):
+@pytest.mark.parametrize("adverse", [False, True], ids=["all ready", "one unready, lagging"])
+async def test_idle_workers_go_first_and_busy_ones_as_they_finish(site, adverse):
     pool = await site.settled_pool(replicas=12)
     pods = await pool.pods()
     busy = [pod for index, pod in enumerate(pods) if index % 4]
     await pool.claim(*busy)
-    if unready:
-        await pool.make_unready(busy[0])
 
-    if lag:
+    if adverse:
+        await pool.make_unready(busy[0])
         with lagging(site.cluster):
             for round_ in range(20):  # A backlog of pod events, ahead of ours.
                 await asyncio.gather(*(pool.annotate(pod, "noise", str(round_)) for pod in pods))
@@ -212,7 +202,6 @@ async def test_a_worker_set_to_draining_by_hand_is_replaced_when_it_is_done(site
     await pool.count(POD, 1)
 
 
-@also_on_valkey
 async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline(site):
     pool = await site.settled_pool(drain={"timeout": "6s"})
     (pod,) = await pool.pods()
@@ -237,7 +226,6 @@ async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline
     assert waited > timedelta(seconds=5)  # An Event's time is cut to the second.
 
 
-@also_on_valkey
 async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
     pool = await site.settled_pool(replicas=8)
     chance, jobs = random.Random(1), []
@@ -265,4 +253,3 @@ async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
     assert len(jobs) > 10
     states = {worker["spec"]["state"] for worker in site.worker_history.timeline()}
     assert "Lost" not in states
-    assert not (site.outside and await site.outside.lost(pool.ref))

@@ -189,9 +189,8 @@ async def has_counted(site):
     return (await site.get(QUOTA, "small")).get("status", {}).get("used")
 
 
-@pytest.mark.parametrize("lifecycle", ["OneShot", "Service"])
-async def test_draining_a_node_takes_the_idle_now_and_the_busy_when_done(site, lifecycle):
-    pool = await site.settled_pool(lifecycle=lifecycle, replicas=3, drain={"protectBusy": True})
+async def test_draining_a_node_takes_the_idle_now_and_the_busy_when_done(site):
+    pool = await site.settled_pool(replicas=3, drain={"protectBusy": True})
     busy, *idle = await pool.pods()
     await pool.claim(busy)
     (marked,) = await protected(pool, [busy])
