@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import command
-from arena import OPERATORS, POOLKEEPER, Arena, arena
+from bench import OPERATORS, POOLKEEPER, Bench, running_bench
 from reaction import time_drain
 from results import show_counts
 
@@ -15,9 +15,9 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.steps import count
 
 
-class Bill:
-    def __init__(self, ring: Arena) -> None:
-        self._gauges = ring.gauges
+class ActionCounts:
+    def __init__(self, bench: Bench) -> None:
+        self._usage = bench.usage
         self.actions: dict[str, Counter[str]] = defaultdict(Counter)
         self.events = Counter[str]()
 
@@ -25,47 +25,47 @@ class Bill:
     async def item(self, what: str, ref: PoolRef, *, new: bool = False) -> AsyncIterator[None]:
         actions, events = (Counter[str](), 0) if new else await self._so_far(ref)
         yield
-        await self._gauges.until_idle()
+        await self._usage.until_idle()
         actions_after, events_after = await self._so_far(ref)
         self.actions[what] += actions_after - actions
         self.events[what] += events_after - events
 
     async def _so_far(self, ref: PoolRef) -> tuple[Counter[str], int]:
-        return await self._gauges.actions(ref), sum(map(len, await self._gauges.runs(ref)))
+        return await self._usage.actions(ref), sum(map(len, await self._usage.runs(ref)))
 
 
-async def live_a_life(ring: Arena, bill: Bill, name: str, replicas: int) -> None:
+async def run_lifecycle(bench: Bench, counts: ActionCounts, name: str, replicas: int) -> None:
     ref = PoolRef(POOLKEEPER, POOLKEEPER, name)
-    async with bill.item("create it", ref, new=True):
-        crew = await ring.crew(POOLKEEPER, name, replicas)
-    async with bill.item("replace one worker", ref):
-        await time_drain(ring, crew)
+    async with counts.item("create it", ref, new=True):
+        pool = await bench.ready_pool(POOLKEEPER, name, replicas)
+    async with counts.item("replace one worker", ref):
+        await time_drain(bench, pool)
     ours = f"poolkeeper.dev/pool={name}"
-    old = await ring.watch(WORKER, lambda w: w["spec"]["version"] == "v1", POOLKEEPER, ours)
-    async with bill.item("roll out a version", ref):
-        await ring.kube.patch(WORKER_POOL, POOLKEEPER, name, {"spec": {"version": "v2"}})
-        await old.until(lambda: not old.facts)
-        await crew.until_whole()
+    old = await bench.watch(WORKER, lambda w: w["spec"]["version"] == "v1", POOLKEEPER, ours)
+    async with counts.item("roll out a version", ref):
+        await bench.kube.patch(WORKER_POOL, POOLKEEPER, name, {"spec": {"version": "v2"}})
+        await old.until(lambda: not old.entries)
+        await pool.until_full()
 
 
 async def measure(samples: int) -> None:
-    async with arena() as ring:
-        await ring.enter_all([POOLKEEPER])
-        await ring.crew(POOLKEEPER, "first", 1)
+    async with running_bench() as bench:
+        await bench.start_all([POOLKEEPER])
+        await bench.ready_pool(POOLKEEPER, "first", 1)
         for replicas in (10, 100):
-            bill = Bill(ring)
+            counts = ActionCounts(bench)
             for n in range(samples):
-                await live_a_life(ring, bill, f"crew-{replicas}-{n}", replicas)
+                await run_lifecycle(bench, counts, f"crew-{replicas}-{n}", replicas)
             print(
                 f"A pool of {replicas}, as a mean of {samples}, with {count(OPERATORS, 'operator')}"
             )
-            for what, actions in bill.actions.items():
+            for what, actions in counts.actions.items():
                 total = f"{actions.total() / samples:.0f} actions"
-                heading = f"{what}: {bill.events[what] / samples:.0f} events, {total}"
+                heading = f"{what}: {counts.events[what] / samples:.0f} events, {total}"
                 show_counts(heading, {kind: n / samples for kind, n in actions.items()})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.how_many, default=2)
+    parser.add_argument("--samples", type=command.positive_integer, default=2)
     command.run(measure(parser.parse_args().samples))

@@ -5,28 +5,28 @@ import asyncio
 import time
 
 import command
-from arena import CONTENDERS, KOPF, POOLKEEPER, Arena, Crew, arena
-from results import judge, judge_medians, keep, show_counts, show_times
+from bench import CONTENDERS, KOPF, POOLKEEPER, Bench, WatchedPool, running_bench
+from results import check_medians, check_target, save, show_counts, show_times
 
 from poolkeeper.api.kinds import WORKER
 
 _DELETIONS_AT_ONCE = 16
 
 
-async def time_burst(ring: Arena, crew: Crew) -> tuple[float, float]:
-    """From the first deletion, and from the last."""
-    doomed = [(uid, pod) for (_, uid), pod in crew.active.facts.items()]
+async def time_burst(bench: Bench, pool: WatchedPool) -> tuple[float, float]:
+    """The seconds since the first deletion, and since the last."""
+    to_delete = [(uid, pod) for (_, uid), pod in pool.active.entries.items()]
 
     async def delete() -> float:
-        while doomed:
-            await crew.delete_pod(*doomed.pop())
+        while to_delete:
+            await pool.delete_pod(*to_delete.pop())
         return time.monotonic()
 
     started = time.monotonic()
     deleting = asyncio.gather(*(delete() for _ in range(_DELETIONS_AT_ONCE)))
-    drained = await crew.active.until(lambda: not crew.active.facts)
-    deleted, workers = max(await deleting), await ring.kube.items(WORKER, crew.ref.namespace)
-    assert [worker["spec"]["state"] for worker in workers] == ["Draining"] * crew.size
+    drained = await pool.active.until(lambda: not pool.active.entries)
+    deleted, workers = max(await deleting), await bench.kube.items(WORKER, pool.ref.namespace)
+    assert [worker["spec"]["state"] for worker in workers] == ["Draining"] * pool.size
     return drained - started, drained - deleted
 
 
@@ -34,37 +34,37 @@ async def measure(pods: int, rounds: int) -> None:
     seconds: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     lags: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     signals = []
-    async with arena() as ring:
-        await ring.enter_all(CONTENDERS)
-        crews = {name: await ring.crew(name, "crew", pods) for name in CONTENDERS}
-        node, gauges, ours = ring.sandbox.clusters[0].node, ring.gauges, crews[POOLKEEPER].ref
+    async with running_bench() as bench:
+        await bench.start_all(CONTENDERS)
+        pools = {name: await bench.ready_pool(name, "crew", pods) for name in CONTENDERS}
+        node, usage, ours = bench.sandbox.clusters[0].node, bench.usage, pools[POOLKEEPER].ref
         for _ in range(rounds):
-            for name, crew in crews.items():
-                signalled = (await gauges.actions(ours))["signals"]
-                await gauges.until_idle()
-                node.pause()  # Or hollow pods would vanish at once, where real ones take a while.
-                before = gauges.cpu_seconds()
-                with gauges.profile(name, "burst"):
-                    whole, lag = await time_burst(ring, crew)
+            for name, pool in pools.items():
+                signalled = (await usage.actions(ours))["signals"]
+                await usage.until_idle()
+                node.pause()  # Otherwise simulated pods would stop at once, unlike real ones.
+                before = usage.cpu_seconds()
+                with usage.profile(name, "burst"):
+                    whole, lag = await time_burst(bench, pool)
                 seconds[name].append(whole)
                 lags[name].append(lag)
-                show_counts(f"{name}, CPU seconds", gauges.cpu_seconds() - before)
+                show_counts(f"{name}, CPU seconds", usage.cpu_seconds() - before)
                 if name == POOLKEEPER:
-                    await gauges.until_idle()
-                    signals.append((await gauges.actions(ours))["signals"] - signalled)
+                    await usage.until_idle()
+                    signals.append((await usage.actions(ours))["signals"] - signalled)
                 node.resume()
-                await crew.until_whole()
+                await pool.until_full()
 
     show_times(f"{pods} pods of one pool deleted at once, to all Draining", seconds)
-    judge_medians(seconds, POOLKEEPER, KOPF, 1.1)
-    judge("signals, in the worst round", max(signals), 50)
+    check_medians(seconds, POOLKEEPER, KOPF, 1.1)
+    check_target("signals, in the worst round", max(signals), 50)
     show_times("The same, from the last deletion", lags)
-    keep("burst", seconds)
+    save("burst", seconds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pods", type=command.how_many, default=1000)
-    parser.add_argument("--rounds", type=command.how_many, default=3)
+    parser.add_argument("--pods", type=command.positive_integer, default=1000)
+    parser.add_argument("--rounds", type=command.positive_integer, default=3)
     options = parser.parse_args()
     command.run(measure(options.pods, options.rounds))

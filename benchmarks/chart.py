@@ -1,4 +1,4 @@
-"""Draw the kept figures of the last run."""
+"""Draw the saved figures of the last run."""
 
 import argparse
 import statistics
@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from results import FOLDER, kept
+from results import FOLDER, load
 
 OURS, THEIRS, LIMIT = "#2563eb", "#9ca3af", "#dc2626"
 _BASELINES = ("script", "kopf")
@@ -36,11 +36,11 @@ def draw(file: Path) -> None:
     figure = Figure(figsize=(9, 6), layout="constrained")
     (drain, repair), (burst, fleet), (large, soak) = figure.subplots(3, 2)
 
-    ms = medians(kept("reaction")["drain"], 1000)
+    ms = medians(load("reaction")["drain"], 1000)
     bars(drain, "One pod deleted → Draining (ms)", ms, 4 * ms["kopf"], "4 times kopf")
-    ms = medians(kept("reaction")["repair"], 1000)
+    ms = medians(load("reaction")["repair"], 1000)
     bars(repair, "An object deleted → back (ms)", ms, 4 * ms["kopf"], "4 times kopf")
-    seconds = medians(kept("burst"))
+    seconds = medians(load("burst"))
     bars(
         burst,
         "A pool's pods all deleted → Draining (s)",
@@ -48,10 +48,10 @@ def draw(file: Path) -> None:
         1.1 * seconds["kopf"],
         "1.1 times kopf",
     )
-    if "script" not in kept("fleet"):
+    if "script" not in load("fleet"):
         sys.exit("The last run of fleet left out the script, on which its target depends")
-    most = max(kept("fleet")["script"], key=int)
-    seconds = {name: sizes[most]["seconds"] for name, sizes in kept("fleet").items()}
+    most = max(load("fleet")["script"], key=int)
+    seconds = {name: sizes[most]["seconds"] for name, sizes in load("fleet").items()}
     bars(
         fleet,
         f"{int(most):,} new pools → Ready (s)",
@@ -59,7 +59,7 @@ def draw(file: Path) -> None:
         2 * seconds["script"],
         "twice the script",
     )
-    ms = medians(kept("large_pool"), 1000)
+    ms = medians(load("large_pool"), 1000)
     del ms["beside churn"]
     bars(
         large,
@@ -69,7 +69,7 @@ def draw(file: Path) -> None:
         "twice a pool of 10",
     )
 
-    soak.plot(*zip(*kept("soak")["megabytes"], strict=True), color=OURS)
+    soak.plot(*zip(*load("soak")["megabytes"], strict=True), color=OURS)
     soak.set_title("Memory under steady churn (MB)", loc="left")
     soak.set_xlabel("minutes")
     soak.set_ylim(0, 1.2 * soak.get_ylim()[1])

@@ -6,7 +6,7 @@ import itertools
 import time
 
 import command
-from rig import HOLLOW, NAMESPACE, running_operator
+from environment import NAMESPACE, POD_TEMPLATE, running_operator
 from temporalio.client import Client
 
 from poolkeeper.activities.clusters.client import KubeClient
@@ -29,7 +29,7 @@ async def measure(sandbox: Sandbox) -> None:
     ):
         named = {"metadata": {"name": REF.name}}
         redis = {"url": sandbox.valkey_url, "secretRef": {"name": REF.name}}
-        pool = {"replicas": WORKERS, "registryRef": {"name": REF.name}, "template": HOLLOW}
+        pool = {"replicas": WORKERS, "registryRef": {"name": REF.name}, "template": POD_TEMPLATE}
         for kind, body in (
             (SECRET, {"stringData": {"password": sandbox.valkey_password}}),
             (WORKER_REGISTRY, {"spec": {"redis": redis}}),
@@ -50,17 +50,19 @@ async def measure(sandbox: Sandbox) -> None:
         workers = await eventually(all_registered)
         await asyncio.sleep(REST_SECONDS)
         before, started = await cost(), time.monotonic()
-        made = await asyncio.gather(*(schedule(store, workers[n::10], started) for n in range(10)))
-        rate = sum(made) / (time.monotonic() - started)
+        claimed = await asyncio.gather(
+            *(schedule(store, workers[n::10], started) for n in range(10))
+        )
+        rate = sum(claimed) / (time.monotonic() - started)
         await asyncio.sleep(REST_SECONDS)
         after = await cost()
-    print(f"{sum(made)} claims and as many releases on {WORKERS} workers, {rate:.0f} a second")
+    print(f"{sum(claimed)} claims and as many releases on {WORKERS} workers, {rate:.0f} a second")
     print(f"  {after[0] - before[0]} passes, {after[1] - before[1]} history events")
     print(f"  the pool was {'not ' if after[2] == before[2] else ''}written")
 
 
 async def schedule(store: RedisSide, workers: list[str], started: float) -> int:
-    """A tenth of the load. Each claim stays open until its worker's turn comes again."""
+    """A tenth of the load. Each claim stays open until its worker is claimed again."""
     total, gap = PER_SECOND * SECONDS // 10, 10 / PER_SECOND
     for number, worker in zip(range(total), itertools.cycle(workers)):
         await asyncio.sleep(started + number * gap - time.monotonic())

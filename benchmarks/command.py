@@ -1,4 +1,4 @@
-"""A benchmark as a command."""
+"""Parses a benchmark's arguments, and runs the benchmark."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ def positive(text: str) -> float:
     return float(text)
 
 
-def how_many(text: str) -> int:
+def positive_integer(text: str) -> int:
     if not (text.isdecimal() and int(text)):
         raise ArgumentTypeError(f"{text} is not a whole number above 0")
     return int(text)

@@ -6,7 +6,7 @@ import re
 import time
 
 import command
-from rig import HOLLOW, NAMESPACE, running_operator, summarise
+from environment import NAMESPACE, POD_TEMPLATE, running_operator, summarise
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import POD, SECRET, WORKER_POOL, WORKER_REGISTRY
@@ -36,9 +36,9 @@ async def sample(client: KubeClient, pods: History, address: str, name: str) -> 
         await client.create(SECRET, NAMESPACE, named | {"stringData": github.secret})
         spec = github.spec(name, webhook={"secretRef": {"name": name}})
         await client.create(WORKER_REGISTRY, NAMESPACE, named | {"spec": spec})
-        pool = {"lifecycle": "OneShot", "registryRef": {"name": name}, "template": HOLLOW}
+        pool = {"lifecycle": "OneShot", "registryRef": {"name": name}, "template": POD_TEMPLATE}
         pool |= {"replicas": 0, "autoscale": {"max": JOBS}}
-        made = await client.create(WORKER_POOL, NAMESPACE, named | {"spec": pool})
+        created = await client.create(WORKER_POOL, NAMESPACE, named | {"spec": pool})
 
         async def is_ready() -> bool:
             status = (await client.get(WORKER_POOL, NAMESPACE, name) or {}).get("status", {})
@@ -60,20 +60,20 @@ async def sample(client: KubeClient, pods: History, address: str, name: str) -> 
         await eventually(lambda: len(github.registered) >= JOBS, timeout=120)
         registered = time.monotonic() - started
 
-        await client.delete(WORKER_POOL, NAMESPACE, name, uid=made["metadata"]["uid"])
+        await client.delete(WORKER_POOL, NAMESPACE, name, uid=created["metadata"]["uid"])
         await pods.until(lambda: not pods.current, timeout=120)
 
-        async def is_gone() -> bool:
+        async def is_deleted() -> bool:
             return await client.get(WORKER_POOL, NAMESPACE, name) is None
 
-        await eventually(is_gone)
+        await eventually(is_deleted)
         await client.request("DELETE", WORKER_REGISTRY.path(NAMESPACE, name))
     return created, registered
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.how_many, default=5)
+    parser.add_argument("--samples", type=command.positive_integer, default=5)
     count = parser.parse_args().samples
     with running_operator("--webhook-address=127.0.0.1:0") as stack:
         command.run(measure(stack, count))

@@ -5,72 +5,73 @@ import asyncio
 import time
 
 import command
-from arena import CONTENDERS, KOPF, POOLKEEPER, Arena, Crew, Tally, arena
-from results import judge, judge_medians, keep, percentile, show_times
+from bench import CONTENDERS, KOPF, POOLKEEPER, Bench, Index, WatchedPool, running_bench
+from results import check_medians, check_target, percentile, save, show_times
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
 
 SETTINGS = {"name": "settings", "template": {"apiVersion": "v1", "kind": "ConfigMap", "data": {}}}
-# Poolkeeper backs off from what is undone again within a second, taking it for a rival program.
+# Poolkeeper backs off from a repair that is undone within a second, as it suspects another writer.
 _BETWEEN_REPAIRS = 1.1
 
 
-async def time_drain(ring: Arena, crew: Crew, *, on_idle_machine: bool = True) -> float:
-    uid, pod = crew.oldest()
-    # A hollow pod would vanish at once. A real one stays for as long as it takes to stop.
-    lingering = {"metadata": {"annotations": {IGNORE: "true"}}}
-    await ring.kube.patch(POD, crew.ref.namespace, pod, lingering)
+async def time_drain(bench: Bench, pool: WatchedPool, *, on_idle_machine: bool = True) -> float:
+    uid, pod = pool.oldest()
+    # A simulated pod would stop at once, whereas a real one stays Terminating for a while.
+    terminating = {"metadata": {"annotations": {IGNORE: "true"}}}
+    await bench.kube.patch(POD, pool.ref.namespace, pod, terminating)
     if on_idle_machine:
-        await ring.gauges.until_idle()
-    drained = asyncio.create_task(crew.until_out_of_service(uid))
+        await bench.usage.until_idle()
+    drained = asyncio.create_task(pool.until_out_of_service(uid))
     started = time.monotonic()
-    await crew.delete_pod(uid, pod)
+    await pool.delete_pod(uid, pod)
     elapsed = await drained - started
-    worker = await ring.kube.get(WORKER, crew.ref.namespace, uid)
+    worker = await bench.kube.get(WORKER, pool.ref.namespace, uid)
     assert worker and worker["spec"]["state"] == "Draining"
-    await crew.delete_pod(uid, pod, grace_seconds=0)
-    await crew.until_whole()
+    await pool.delete_pod(uid, pod, grace_seconds=0)
+    await pool.until_full()
     return elapsed
 
 
-async def time_repair(ring: Arena, crew: Crew, uids: Tally[str]) -> float:
-    key = crew.ref.namespace, crew.ref.object_name(SETTINGS["name"])
-    old = uids.facts[key]
-    await ring.gauges.until_idle()
-    back = asyncio.create_task(uids.until(lambda: uids.facts.get(key, old) != old))
+async def time_repair(bench: Bench, pool: WatchedPool, uids: Index[str]) -> float:
+    key = pool.ref.namespace, pool.ref.object_name(SETTINGS["name"])
+    old = uids.entries[key]
+    await bench.usage.until_idle()
+    back = asyncio.create_task(uids.until(lambda: uids.entries.get(key, old) != old))
     started = time.monotonic()
-    await ring.kube.delete(CONFIG_MAP, *key, uid=old)
+    await bench.kube.delete(CONFIG_MAP, *key, uid=old)
     return await back - started
 
 
 async def measure(contenders: list[str], samples: int) -> None:
     drains: dict[str, list[float]] = {name: [] for name in contenders}
     repairs: dict[str, list[float]] = {name: [] for name in contenders}
-    async with arena() as ring:
-        await ring.enter_all(contenders)
-        crews = {
-            name: await ring.crew(name, "crew", 10, resources=[SETTINGS]) for name in contenders
+    async with running_bench() as bench:
+        await bench.start_all(contenders)
+        pools = {
+            name: await bench.ready_pool(name, "crew", 10, resources=[SETTINGS])
+            for name in contenders
         }
-        uids = await ring.watch(CONFIG_MAP, lambda obj: obj["metadata"]["uid"])
-        with ring.gauges.profile(contenders[-1], "reaction"):
+        uids = await bench.watch(CONFIG_MAP, lambda obj: obj["metadata"]["uid"])
+        with bench.usage.profile(contenders[-1], "reaction"):
             for _ in range(samples):
-                for name, crew in crews.items():
-                    drains[name].append(await time_drain(ring, crew))
+                for name, pool in pools.items():
+                    drains[name].append(await time_drain(bench, pool))
         for _ in range(max(samples // 4, 2)):
-            for name, crew in crews.items():
-                repairs[name].append(await time_repair(ring, crew, uids))
+            for name, pool in pools.items():
+                repairs[name].append(await time_repair(bench, pool, uids))
             await asyncio.sleep(_BETWEEN_REPAIRS)
 
     show_times("One pod deleted, to its worker Draining", drains)
-    judge_medians(drains, POOLKEEPER, KOPF, 4)
-    judge("p99", 1000 * percentile(drains[contenders[-1]], 99), 250, " ms")
+    check_medians(drains, POOLKEEPER, KOPF, 4)
+    check_target("p99", 1000 * percentile(drains[contenders[-1]], 99), 250, " ms")
     show_times("A rendered object deleted, to its being back", repairs)
-    judge_medians(repairs, POOLKEEPER, KOPF, 4)
-    keep("reaction", {"drain": drains, "repair": repairs})
+    check_medians(repairs, POOLKEEPER, KOPF, 4)
+    save("reaction", {"drain": drains, "repair": repairs})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.how_many, default=100)
+    parser.add_argument("--samples", type=command.positive_integer, default=100)
     command.run(measure(list(CONTENDERS), parser.parse_args().samples))

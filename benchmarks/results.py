@@ -1,4 +1,4 @@
-"""Printing figures beside their targets, and keeping them for the chart."""
+"""Prints figures beside their targets, and saves them for the chart."""
 
 import json
 import statistics
@@ -29,24 +29,24 @@ def show_counts(what: str, counts: Mapping[str, float]) -> None:
     print(f"  {what}: {', '.join(parts) or 'none'}", flush=True)
 
 
-def judge(what: str, measured: float, most: float, unit: str = "") -> None:
-    """A miss is a result like any other, so it does not fail the run."""
+def check_target(what: str, measured: float, most: float, unit: str = "") -> None:
+    """A missed target is a result like any other, and does not fail the run."""
     verdict = "met" if measured <= most else "MISSED"
     print(f"  {what}: {round(measured, 2):g}{unit}, at most {most:g}{unit}: {verdict}", flush=True)
 
 
-def judge_medians(seconds: Mapping[str, Sequence[float]], ours: str, by: str, most: float) -> None:
+def check_medians(seconds: Mapping[str, Sequence[float]], ours: str, by: str, most: float) -> None:
     if {ours, by} <= seconds.keys():
         ratio = statistics.median(seconds[ours]) / statistics.median(seconds[by])
-        judge(f"{ours} over {by}", ratio, most, "x")
+        check_target(f"{ours} over {by}", ratio, most, "x")
 
 
-def keep(name: str, figures: Mapping[str, Any]) -> None:
+def save(name: str, figures: Mapping[str, Any]) -> None:
     FOLDER.mkdir(exist_ok=True)
     (FOLDER / f"{name}.json").write_text(json.dumps(figures))
 
 
-def kept(name: str) -> Any:
+def load(name: str) -> Any:
     try:
         return json.loads((FOLDER / f"{name}.json").read_text())
     except FileNotFoundError:

@@ -8,8 +8,8 @@ from collections import Counter
 from urllib.request import ProxyHandler, build_opener
 
 import command
+from environment import NAMESPACE, running_operator, summarise
 from results import show_counts
-from rig import NAMESPACE, running_operator, summarise
 from temporalio.api.workflowservice.v1 import DescribeWorkerDeploymentRequest
 from temporalio.client import Client
 
@@ -60,10 +60,10 @@ async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
     await asyncio.sleep(10)  # The server publishes its counts late, and the last rollout's are due.
     before, started = reads(sandbox), time.monotonic()
     await asyncio.sleep(60 * minutes)
-    made, elapsed = reads(sandbox) - before, (time.monotonic() - started) / 60
+    calls, elapsed = reads(sandbox) - before, (time.monotonic() - started) / 60
     print(f"At rest for {minutes} minutes")
     # Each minute a replica checks its search attributes by a count each, whatever pools it has.
-    show_counts("reads a minute", {call: n / elapsed for call, n in made.items()})
+    show_counts("reads a minute", {call: n / elapsed for call, n in calls.items()})
 
 
 async def only_version(pools: History, version: str) -> None:
@@ -76,7 +76,7 @@ async def only_version(pools: History, version: str) -> None:
 
 
 async def time_to_current(temporal: Client) -> float:
-    """By the server's own clock. It creates a version's record at the first poll."""
+    """Use the server's clock. The server creates a version's record at the first poll."""
     request = DescribeWorkerDeploymentRequest(
         namespace="default", deployment_name=f"{NAMESPACE}/bench"
     )
@@ -87,7 +87,7 @@ async def time_to_current(temporal: Client) -> float:
 
 
 def reads(sandbox: Sandbox) -> Counter[str]:
-    """As the server counts them."""
+    """The reads so far, as the server counts them."""
     with build_opener(ProxyHandler({})).open(sandbox.temporal_metrics) as reply:
         counts = READS.findall(reply.read().decode())
     assert counts, "the server's metrics have no count of reads"
@@ -96,8 +96,8 @@ def reads(sandbox: Sandbox) -> Counter[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.how_many, default=15)
-    parser.add_argument("--minutes", type=command.how_many, default=3)
+    parser.add_argument("--samples", type=command.positive_integer, default=15)
+    parser.add_argument("--minutes", type=command.positive_integer, default=3)
     options = parser.parse_args()
     with running_operator() as stack:
         command.run(measure(stack, options.samples, options.minutes))

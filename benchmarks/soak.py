@@ -7,33 +7,33 @@ import statistics
 import time
 
 import command
-from arena import POOLKEEPER, arena
-from results import judge, keep
+from bench import POOLKEEPER, running_bench
+from results import check_target, save
 
 POOLS, REPLICAS = 4, 25
-# Where the workflow continues as new, and what it may add before it has an idle moment.
-# A rate that leaves it none makes for longer runs.
+# The length at which the workflow continues as new, plus the events that it may add before it is
+# next idle. A rate that never lets the workflow idle gives longer runs.
 _LONGEST_HISTORY = 1000 + 200
-# Less than a leak of one object for each would show as.
+# A leak of one object for each pod would exceed this.
 _MOST_KILOBYTES_FOR_A_POD = 1
 
 
 async def measure(minutes: float, per_second: float) -> None:
     sizes: list[tuple[float, float]] = []
-    async with arena() as ring:
-        await ring.enter_all([POOLKEEPER])
-        crews = [await ring.crew(POOLKEEPER, f"crew-{n}", REPLICAS) for n in range(POOLS)]
+    async with running_bench() as bench:
+        await bench.start_all([POOLKEEPER])
+        pools = [await bench.ready_pool(POOLKEEPER, f"crew-{n}", REPLICAS) for n in range(POOLS)]
         started = time.monotonic()
-        for crew in itertools.cycle(crews):
+        for pool in itertools.cycle(pools):
             if (elapsed := time.monotonic() - started) > minutes * 60:
                 break
-            sizes.append((elapsed / 60, ring.gauges.megabytes(POOLKEEPER)))
-            await crew.until_whole()
-            uid, pod = crew.oldest()
-            await crew.delete_pod(uid, pod)
-            await crew.until_out_of_service(uid)
+            sizes.append((elapsed / 60, bench.usage.megabytes(POOLKEEPER)))
+            await pool.until_full()
+            uid, pod = pool.oldest()
+            await pool.delete_pod(uid, pod)
+            await pool.until_out_of_service(uid)
             await asyncio.sleep(started + len(sizes) / per_second - time.monotonic())
-        runs = [run for crew in crews for run in await ring.gauges.runs(crew.ref)]
+        runs = [run for pool in pools for run in await bench.usage.runs(pool.ref)]
 
     def megabytes(third: int) -> float:
         return statistics.median(mb for minute, mb in sizes if 3 * minute // minutes == third)
@@ -45,9 +45,11 @@ async def measure(minutes: float, per_second: float) -> None:
     # The first third is left to caches and the allocator, to reach their working size.
     warm = sizes[len(sizes) // 3 :]
     slope, _ = statistics.linear_regression(range(len(warm)), [1000 * mb for _, mb in warm])
-    judge("growth for each pod since the first third", slope, _MOST_KILOBYTES_FOR_A_POD, " kB")
-    judge("events in the longest history", max(map(len, runs)), _LONGEST_HISTORY)
-    keep("soak", {"megabytes": sizes})
+    check_target(
+        "growth for each pod since the first third", slope, _MOST_KILOBYTES_FOR_A_POD, " kB"
+    )
+    check_target("events in the longest history", max(map(len, runs)), _LONGEST_HISTORY)
+    save("soak", {"megabytes": sizes})
 
 
 if __name__ == "__main__":

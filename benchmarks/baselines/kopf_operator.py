@@ -1,4 +1,4 @@
-"""The same as a kopf operator. `kopf run --standalone -m baselines.kopf_operator`
+"""The baseline as a kopf operator: `kopf run --standalone -m baselines.kopf_operator`
 
 Pods and ConfigMaps get plain event handlers, the quickest that kopf has: they store no progress.
 """
@@ -7,7 +7,7 @@ from typing import Any
 
 import kopf
 
-from baselines.keeper import Keeper
+from baselines.reconciler import Reconciler
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import GROUP
@@ -27,25 +27,25 @@ async def start(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: Any) -> N
     settings.persistence.finalizer = marks.FINALIZER
     # The pool's schema would drop what kopf keeps in a status.
     settings.persistence.progress_storage = kopf.AnnotationsProgressStorage()
-    memo.keeper = Keeper(await KubeClient.connect(agent=INSTALLATION), INSTALLATION)
+    memo.reconciler = Reconciler(await KubeClient.connect(agent=INSTALLATION), INSTALLATION)
 
 
 @kopf.on.create(GROUP, "workerpools")
-async def pool_made(body: kopf.Body, memo: kopf.Memo, **_: Any) -> None:
-    await memo.keeper.pool_made(dict(body), with_finalizer=False)
+async def pool_created(body: kopf.Body, memo: kopf.Memo, **_: Any) -> None:
+    await memo.reconciler.pool_created(dict(body), with_finalizer=False)
 
 
 @kopf.on.delete(GROUP, "workerpools")
 async def pool_deleted(**_: Any) -> None:
-    """With this, kopf adds the finalizer. No benchmark deletes a pool."""
+    """This handler makes kopf add the finalizer. No benchmark deletes a pool."""
 
 
 @kopf.on.event("v1", "pods", labels=OURS)
 async def pod_changed(event: kopf.RawEvent, memo: kopf.Memo, **_: Any) -> None:
-    await memo.keeper.pod_changed(event["object"], gone=event["type"] == "DELETED")
+    await memo.reconciler.pod_changed(event["object"], deleted=event["type"] == "DELETED")
 
 
 @kopf.on.event("v1", "configmaps", labels=OURS)
 async def config_map_changed(event: kopf.RawEvent, memo: kopf.Memo, **_: Any) -> None:
     if event["type"] == "DELETED":
-        await memo.keeper.config_map_gone(event["object"])
+        await memo.reconciler.config_map_deleted(event["object"])

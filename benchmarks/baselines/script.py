@@ -1,11 +1,11 @@
-"""The floor: three watches, and a task for each event. `python -m baselines.script [NAMESPACE]`"""
+"""The lower bound: three watches, and a task per event. `python -m baselines.script [NAMESPACE]`"""
 
 import asyncio
 import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from baselines.keeper import Keeper
+from baselines.reconciler import Reconciler
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import marks
@@ -34,14 +34,14 @@ class Handlers:
 
 async def main(namespace: str | None = None) -> None:
     async with await KubeClient.connect(agent=INSTALLATION) as client, asyncio.TaskGroup() as group:
-        keeper, start = Keeper(client, INSTALLATION), group.create_task
+        reconciler, start = Reconciler(client, INSTALLATION), group.create_task
         ours = f"{marks.INSTALLATION}={INSTALLATION}"
-        pools = Handlers(put=lambda pool: start(keeper.pool_made(pool)))
+        pools = Handlers(put=lambda pool: start(reconciler.pool_created(pool)))
         pods = Handlers(
-            put=lambda pod: start(keeper.pod_changed(pod, gone=False)),
-            remove=lambda pod: start(keeper.pod_changed(pod, gone=True)),
+            put=lambda pod: start(reconciler.pod_changed(pod, deleted=False)),
+            remove=lambda pod: start(reconciler.pod_changed(pod, deleted=True)),
         )
-        config_maps = Handlers(remove=lambda gone: start(keeper.config_map_gone(gone)))
+        config_maps = Handlers(remove=lambda deleted: start(reconciler.config_map_deleted(deleted)))
         start(Watch(client, WORKER_POOL, namespace, pools).run())
         start(Watch(client, POD, namespace, pods, ours).run())
         start(Watch(client, CONFIG_MAP, namespace, config_maps, ours).run())

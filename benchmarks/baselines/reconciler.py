@@ -1,6 +1,6 @@
 """The writes that both baselines make, with Poolkeeper's own client and rendered objects.
 
-They are given every advantage: they trust their memory, read nothing before a write, record no
+The baselines have every advantage: they trust their memory, read nothing before a write, record no
 Event, and write a pool's status only when it becomes Ready or stops being so.
 """
 
@@ -19,7 +19,7 @@ from poolkeeper.plan import render
 _WRITES_AT_ONCE = 16
 
 
-class Keeper:
+class Reconciler:
     def __init__(self, client: KubeClient, installation: str) -> None:
         self._client, self._installation = client, installation
         self._pools: dict[PoolRef, Json] = {}
@@ -30,11 +30,11 @@ class Keeper:
         self._states: dict[str, str] = {}
         self._worker_uids: dict[str, str] = {}
         self._locks: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
-        # Making pools must not hold up their workers, so each has slots of its own.
+        # Creating pools must not delay their workers, so each has its own semaphore.
         self._pool_slots = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._worker_slots = asyncio.Semaphore(_WRITES_AT_ONCE)
 
-    async def pool_made(self, pool: Json, *, with_finalizer: bool = True) -> None:
+    async def pool_created(self, pool: Json, *, with_finalizer: bool = True) -> None:
         namespace, name = pool["metadata"]["namespace"], pool["metadata"]["name"]
         ref, spec = PoolRef(self._installation, namespace, name), pool["spec"]
         if ref in self._pools:
@@ -42,29 +42,29 @@ class Keeper:
         self._pools[ref] = pool
         async with self._pool_slots:
             if with_finalizer:
-                held = {"metadata": {"finalizers": [marks.FINALIZER]}}
-                await self._client.patch(WORKER_POOL, namespace, name, held)
-            anchor = await self._apply(render.anchor(ref, LOCAL), [])
-            owners = self._owners[ref] = [_owner(anchor), _owner(pool)]
+                patch = {"metadata": {"finalizers": [marks.FINALIZER]}}
+                await self._client.patch(WORKER_POOL, namespace, name, patch)
+            parent = await self._apply(render.anchor(ref, LOCAL), [])
+            owners = self._owners[ref] = [_owner(parent), _owner(pool)]
             await self._apply(render.revision(ref, spec["version"], spec["template"]), owners[1:])
             deployment = render.deployment(ref, LOCAL, spec["version"], spec["template"], 0)
             deployment.body["spec"]["replicas"] = spec["replicas"]
             await self._apply(deployment, owners)
             await self._apply_resources(ref)
 
-    async def config_map_gone(self, config_map: Json) -> None:
+    async def config_map_deleted(self, config_map: Json) -> None:
         await self._apply_resources(self._pool_of(config_map))
 
-    async def pod_changed(self, pod: Json, *, gone: bool) -> None:
+    async def pod_changed(self, pod: Json, *, deleted: bool) -> None:
         uid, ref = pod["metadata"]["uid"], self._pool_of(pod)
         before = self._states.get(uid)
-        if gone and before:
+        if deleted and before:
             del self._states[uid]
             write = self._deregister(ref, uid)
         elif before == "Active" and "deletionTimestamp" in pod["metadata"]:
             self._states[uid] = "Draining"
             write = self._client.patch(WORKER, ref.namespace, uid, {"spec": {"state": "Draining"}})
-        elif before is None and not gone and _serves(pod):
+        elif before is None and not deleted and _serves(pod):
             self._states[uid] = "Active"
             write = self._register(ref, pod)
         else:
@@ -94,10 +94,10 @@ class Keeper:
             "state": "Active",
         }
         metadata = {"name": uid, "labels": ref.labels(version), "annotations": {marks.EXITS: "0"}}
-        made = await self._client.create(
+        created = await self._client.create(
             WORKER, ref.namespace, {"metadata": metadata, "spec": spec}
         )
-        self._worker_uids[uid] = made["metadata"]["uid"]
+        self._worker_uids[uid] = created["metadata"]["uid"]
 
     async def _deregister(self, ref: PoolRef, uid: str) -> None:
         await self._client.delete(WORKER, ref.namespace, uid, uid=self._worker_uids.pop(uid))

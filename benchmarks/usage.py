@@ -34,7 +34,7 @@ _ACTIONS = {
 }
 
 
-class Gauges:
+class Usage:
     def __init__(self, sandbox: Sandbox, temporal: Client) -> None:
         self._cluster = cluster = sandbox.clusters[0]
         self._temporal = temporal
@@ -55,7 +55,7 @@ class Gauges:
         return psutil.Process(self.services[name].pid).memory_info().rss / 1e6
 
     async def until_idle(self) -> None:
-        """So that a sample does not meet the tail of the one before it."""
+        """Wait, so that a sample does not overlap the tail of the one before it."""
         while True:
             before = self.cpu_seconds().total()
             await asyncio.sleep(_IDLE_WINDOW)
@@ -63,7 +63,7 @@ class Gauges:
                 return
 
     async def writes(self) -> Counter[str]:
-        """Everyone's so far, refused ones too, by the API server's own count."""
+        """All clients' writes so far, rejected ones included, as the API server counts them."""
         trusted = ssl.create_default_context(cafile=self._cluster.ca_file)
         headers = {"Authorization": f"Bearer {self._cluster.token}"}
         url = f"{self._cluster.server}/metrics"
@@ -115,9 +115,9 @@ class Gauges:
 
 
 def billed(events: Iterable[HistoryEvent]) -> Counter[str]:
-    """By Temporal Cloud's rules. A start comes with a signal, and is counted as that. Heartbeats,
-    which only an activity of over two seconds sends, are not in a history."""
-    actions, looked_in = Counter[str](), set()
+    """Count actions by Temporal Cloud's rules. A start counts as the signal that comes with it.
+    Heartbeats, which only an activity of over two seconds sends, are not in a history."""
+    actions, observed_in = Counter[str](), set()
     for event in events:
         if event.event_type in _ACTIONS:
             actions[_ACTIONS[event.event_type]] += 1
@@ -126,5 +126,5 @@ def billed(events: Iterable[HistoryEvent]) -> Counter[str]:
         elif (
             marker := event.marker_recorded_event_attributes
         ).marker_name == "core_local_activity":
-            looked_in.add(marker.workflow_task_completed_event_id)
-    return actions + Counter({"observations": len(looked_in)})
+            observed_in.add(marker.workflow_task_completed_event_id)
+    return actions + Counter({"observations": len(observed_in)})

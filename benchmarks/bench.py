@@ -1,4 +1,4 @@
-"""A sandbox in which Poolkeeper and the baselines keep pools, and a user who watches them."""
+"""A sandbox in which Poolkeeper and the baselines manage pools, and a client that watches them."""
 
 import asyncio
 import os
@@ -10,10 +10,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from command import how_many
-from gauges import Gauges
-from rig import HOLLOW, running_sandbox
+from command import positive_integer
+from environment import POD_TEMPLATE, running_sandbox
 from temporalio.client import Client
+from usage import Usage
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
@@ -37,7 +37,7 @@ from poolkeeper.worker.watch import Watch
 SCRIPT, KOPF, POOLKEEPER = CONTENDERS = "script", "kopf", "poolkeeper"
 
 try:
-    OPERATORS = how_many(os.environ.get("OPERATORS", "1"))
+    OPERATORS = positive_integer(os.environ.get("OPERATORS", "1"))
     """Poolkeeper's replicas."""
 except ArgumentTypeError as error:
     sys.exit(f"OPERATORS: {error}")
@@ -45,18 +45,18 @@ except ArgumentTypeError as error:
 T = TypeVar("T")
 
 
-class Tally(Generic[T]):
-    """One fact about each object of a kind. It keeps nothing else, to leave the CPU to others."""
+class Index(Generic[T]):
+    """One value for each object of a kind. Storing no more leaves the CPU to the contenders."""
 
-    def __init__(self, fact: Callable[[Json], T | None]) -> None:
-        self._fact = fact
-        self.facts: dict[tuple[str, str], T] = {}
-        """By namespace and name. An object whose fact is None or False is left out."""
+    def __init__(self, extract: Callable[[Json], T | None]) -> None:
+        self._extract = extract
+        self.entries: dict[tuple[str, str], T] = {}
+        """By namespace and name. An object whose value is None or False is left out."""
         self.open = asyncio.Event()
         self._changed = asyncio.Event()
 
     async def until(self, check: Callable[[], object], timeout: float = 1200) -> float:
-        """Returns the time at which `check` first held."""
+        """Return the time at which `check` first passed."""
         async with asyncio.timeout(timeout):
             while not check():
                 self._changed.clear()
@@ -65,17 +65,17 @@ class Tally(Generic[T]):
 
     async def replace(self, pages: AsyncIterator[Json]) -> None:
         listed = [obj async for page in pages for obj in page["items"]]
-        self.facts.clear()
+        self.entries.clear()
         for obj in listed:
             self.put(obj)
 
     def put(self, obj: Json) -> None:
         self.remove(obj)
-        if fact := self._fact(obj):
-            self.facts[_key(obj)] = fact
+        if value := self._extract(obj):
+            self.entries[_key(obj)] = value
 
     def remove(self, obj: Json) -> None:
-        self.facts.pop(_key(obj), None)
+        self.entries.pop(_key(obj), None)
         self._changed.set()
 
     def connected(self) -> None:
@@ -85,17 +85,22 @@ class Tally(Generic[T]):
         pass
 
 
-class Arena:
-    ready: Tally[int]
+class Bench:
+    ready: Index[int]
     """The pools that are Ready, each with its Active workers."""
 
     def __init__(
-        self, sandbox: Sandbox, kube: KubeClient, temporal: Client, held: AsyncExitStack
+        self, sandbox: Sandbox, kube: KubeClient, temporal: Client, exit_stack: AsyncExitStack
     ) -> None:
-        self.sandbox, self.kube, self.temporal, self._held = sandbox, kube, temporal, held
-        self.gauges = Gauges(sandbox, temporal)
+        self.sandbox, self.kube, self.temporal, self._exit_stack = (
+            sandbox,
+            kube,
+            temporal,
+            exit_stack,
+        )
+        self.usage = Usage(sandbox, temporal)
 
-    def enter(self, contender: str, namespace: str | None = None, *flags: str) -> None:
+    def start(self, contender: str, namespace: str | None = None, *flags: str) -> None:
         """Start a contender, with `flags` for its first replica. Its installation is its name."""
         scope = [f"--namespace={namespace}"] if namespace else []
         kopf = "run", "--standalone", "--quiet", "-m", "baselines.kopf_operator"
@@ -107,86 +112,86 @@ class Arena:
         env = {"PYTHONPATH": str(Path(__file__).parent)}
         others = (f"{contender}-{n + 1}" for n in range(1, OPERATORS) if contender == POOLKEEPER)
         for name, own_flags in ((contender, flags), *((other, ()) for other in others)):
-            service = self.gauges.services[name] = self.sandbox.spawn(
-                name, [*argv, *own_flags], env
-            )
-            self._held.callback(service.kill)
+            service = self.usage.services[name] = self.sandbox.spawn(name, [*argv, *own_flags], env)
+            self._exit_stack.callback(service.kill)
 
-    async def enter_all(self, contenders: Iterable[str]) -> None:
-        """Each keeps the namespace of its name."""
+    async def start_all(self, contenders: Iterable[str]) -> None:
+        """Start each contender in a namespace of its own name."""
         for name in contenders:
-            await self.make_namespace(name)
-            self.enter(name, name)
+            await self.create_namespace(name)
+            self.start(name, name)
 
-    async def make_namespace(self, name: str) -> None:
+    async def create_namespace(self, name: str) -> None:
         await self.kube.create(NAMESPACE, None, {"metadata": {"name": name}})
-        with suppress(KubeError):  # Its controller may be quicker.
+        with suppress(KubeError):  # The controller manager may create it first.
             await self.kube.create(SERVICE_ACCOUNT, name, {"metadata": {"name": "default"}})
 
-    async def make_redis_registry(self, namespace: str, name: str) -> None:
+    async def create_redis_registry(self, namespace: str, name: str) -> None:
         named, sandbox = {"metadata": {"name": name}}, self.sandbox
         password = {"stringData": {"password": sandbox.valkey_password}}
         await self.kube.create(SECRET, namespace, named | password)
         redis = {"url": sandbox.valkey_url, "secretRef": {"name": name}}
         await self.kube.create(WORKER_REGISTRY, namespace, named | {"spec": {"redis": redis}})
 
-    async def make_pool(self, namespace: str, name: str, replicas: int, **spec: object) -> None:
-        spec = {"replicas": replicas, "version": "v1", "template": HOLLOW, **spec}
+    async def create_pool(self, namespace: str, name: str, replicas: int, **spec: object) -> None:
+        spec = {"replicas": replicas, "version": "v1", "template": POD_TEMPLATE, **spec}
         await self.kube.create(WORKER_POOL, namespace, {"metadata": {"name": name}, "spec": spec})
 
     async def until_ready(self, namespace: str, name: str, replicas: int) -> float:
-        return await self.ready.until(lambda: self.ready.facts.get((namespace, name)) == replicas)
+        return await self.ready.until(lambda: self.ready.entries.get((namespace, name)) == replicas)
 
     async def watch(
-        self, kind: Kind, fact: Callable[[Json], T | None], namespace: str = "", labels: str = ""
-    ) -> Tally[T]:
-        tally = Tally(fact)
-        task = asyncio.create_task(Watch(self.kube, kind, namespace or None, tally, labels).run())
-        self._held.callback(task.cancel)
-        await tally.open.wait()
-        return tally
+        self, kind: Kind, extract: Callable[[Json], T | None], namespace: str = "", labels: str = ""
+    ) -> Index[T]:
+        index = Index(extract)
+        task = asyncio.create_task(Watch(self.kube, kind, namespace or None, index, labels).run())
+        self._exit_stack.callback(task.cancel)
+        await index.open.wait()
+        return index
 
-    async def crew(self, namespace: str, name: str, replicas: int, **spec: object) -> "Crew":
-        """Make a pool, and return when it is Ready."""
+    async def ready_pool(
+        self, namespace: str, name: str, replicas: int, **spec: object
+    ) -> "WatchedPool":
+        """Create a pool, and return when it is Ready."""
         active = await self.watch(WORKER, _pod_if_active, namespace, f"{marks.POOL}={name}")
-        await self.make_pool(namespace, name, replicas, **spec)
-        crew = Crew(self, PoolRef(POOLKEEPER, namespace, name), replicas, active)
-        await crew.until_whole()
-        return crew
+        await self.create_pool(namespace, name, replicas, **spec)
+        pool = WatchedPool(self, PoolRef(POOLKEEPER, namespace, name), replicas, active)
+        await pool.until_full()
+        return pool
 
 
-class Crew:
+class WatchedPool:
     """A pool whose pods are to be deleted."""
 
-    def __init__(self, arena: Arena, ref: PoolRef, size: int, active: Tally[str]) -> None:
-        self._arena, self.ref, self.size, self.active = arena, ref, size, active
+    def __init__(self, bench: Bench, ref: PoolRef, size: int, active: Index[str]) -> None:
+        self._bench, self.ref, self.size, self.active = bench, ref, size, active
 
-    async def until_whole(self) -> None:
-        await self.active.until(lambda: len(self.active.facts) == self.size)
-        await self._arena.until_ready(self.ref.namespace, self.ref.name, self.size)
+    async def until_full(self) -> None:
+        await self.active.until(lambda: len(self.active.entries) == self.size)
+        await self._bench.until_ready(self.ref.namespace, self.ref.name, self.size)
 
     def oldest(self) -> tuple[str, str]:
         """The UID and the name of an Active worker's pod."""
-        (_, uid), pod = next(iter(self.active.facts.items()))
+        (_, uid), pod = next(iter(self.active.entries.items()))
         return uid, pod
 
     async def delete_pod(self, uid: str, pod: str, grace_seconds: int | None = None) -> None:
-        kube = self._arena.kube
+        kube = self._bench.kube
         await kube.delete(POD, self.ref.namespace, pod, uid=uid, grace_seconds=grace_seconds)
 
     async def until_out_of_service(self, uid: str) -> float:
-        return await self.active.until(lambda: (self.ref.namespace, uid) not in self.active.facts)
+        return await self.active.until(lambda: (self.ref.namespace, uid) not in self.active.entries)
 
 
 @asynccontextmanager
-async def arena() -> AsyncIterator[Arena]:
-    async with AsyncExitStack() as held:
-        sandbox = held.enter_context(running_sandbox())
+async def running_bench() -> AsyncIterator[Bench]:
+    async with AsyncExitStack() as exit_stack:
+        sandbox = exit_stack.enter_context(running_sandbox())
         kube = await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench")
-        await held.enter_async_context(kube)
-        made = Arena(sandbox, kube, await Client.connect(sandbox.temporal_address), held)
-        made.ready = await made.watch(WORKER_POOL, _size_if_ready)
-        yield made
+        await exit_stack.enter_async_context(kube)
+        created = Bench(sandbox, kube, await Client.connect(sandbox.temporal_address), exit_stack)
+        created.ready = await created.watch(WORKER_POOL, _size_if_ready)
+        yield created
 
 
 def _key(obj: Json) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from poolkeeper.api import manifests
 from poolkeeper.sandbox.stack import Sandbox
 
 NAMESPACE = "default"
-HOLLOW = {"spec": {"containers": [{"name": "worker", "image": "worker:v1"}]}}
+POD_TEMPLATE = {"spec": {"containers": [{"name": "worker", "image": "worker:v1"}]}}
 
 
 @contextmanager
