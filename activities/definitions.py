@@ -22,7 +22,7 @@ from poolkeeper.activities import (
     tracing,
     workers,
 )
-from poolkeeper.activities.errors import CallError
+from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.activities.turn import Turn
 from poolkeeper.activities.world import World
 from poolkeeper.plan.plan import Job, Look, Sight
@@ -106,6 +106,9 @@ async def _take_turn(turn: Turn, effect: Effect, failure_key: str) -> int:
         await effect(turn)
     except CallError as error:
         turn.errors.append(error)
+    except Exception as error:
+        log.exception("%s: %s failed unexpectedly", turn.ref, effect.__name__)
+        turn.errors.append(InternalError(error))
     tracing.note({"poolkeeper.steps.done": turn.done, "poolkeeper.steps.failed": len(turn.errors)})
     if turn.errors:
         shown = min(turn.errors, key=str)

@@ -1,15 +1,20 @@
 """Running the planner no more often than need be, and so that no pool keeps another waiting."""
 
 import asyncio
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from poolkeeper.activities.errors import InternalError
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.plan import Plan
+from poolkeeper.plan.plan import Fault, Plan
 from poolkeeper.plan.planner import plan
+from poolkeeper.plan.status import report_only
 from poolkeeper.plan.view import Unknown, View
+
+log = logging.getLogger(__name__)
 
 # From this many pods a plan takes milliseconds, which the event loop should not wait for.
 _LARGE = 200
@@ -57,8 +62,14 @@ class Planning:
 
 
 def _timed(view: View) -> _Made:
-    started = time.thread_time()
-    return _Made(view, plan(view, datetime.now(UTC)), time.thread_time() - started)
+    started, now = time.thread_time(), datetime.now(UTC)
+    try:
+        result = plan(view, now)
+    except Exception as error:
+        log.exception("%s: planning failed unexpectedly", view.ref)
+        message = f"planning failed: {InternalError(error)}"
+        result = report_only(view, Fault(InternalError.reason, message), now)
+    return _Made(view, result, time.thread_time() - started)
 
 
 def _still_holds(result: Plan) -> bool:

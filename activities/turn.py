@@ -11,7 +11,7 @@ from functools import cached_property
 
 from poolkeeper.activities import metrics
 from poolkeeper.activities.clusters.collection import Echo, await_echoes
-from poolkeeper.activities.errors import CallError
+from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.activities.events import record_event
 from poolkeeper.activities.world import World
 from poolkeeper.api.status import Refusal
@@ -83,7 +83,10 @@ class Turn:
                 if echo := await effect(step):
                     self.expect(echo)
                     done.append(step)
-            except CallError as error:
+            except Exception as error:
+                if not isinstance(error, CallError):
+                    log.exception("%s: %s failed unexpectedly", self.ref, step.action)
+                    error = InternalError(error)
                 if not error.overtaken:
                     self.errors.append(error)
                     if first_alone:

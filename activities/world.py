@@ -64,7 +64,8 @@ class World:
     def cached(self, ref: PoolRef) -> View:
         pool = _only(self.pools.cached(ref))
         clusters = {LOCAL: self.local.cached(ref, with_nodes=_minds_cordons(pool))}
-        records, registries = self._workers.cached(ref), self.registries.cached(ref)
+        named = [pool.registry_name] if isinstance(pool, Pool) else []
+        records, registries = self._workers.cached(ref), self.registries.cached(ref, named)
         view = View(ref, pool, clusters, records, registries, hears_webhooks=self.hears_webhooks)
         secrets = {name: self.secrets.cached(ref, name) for name in secrets_in_view(view)}
         outside = {
@@ -92,7 +93,7 @@ class World:
         return self._with_remotes(view, dict(zip(names, others, strict=True)))
 
     def _with_remotes(self, view: View, read: dict[str, ClusterView]) -> View:
-        view = replace(view, worker_clusters=self.remotes.known(), home=self.remotes.home)
+        view = replace(view, worker_clusters=self.remotes.known(view.ref), home=self.remotes.home)
         names = clusters_in_view(view) | self.remotes.having_objects(view.ref)
         with_nodes = _minds_cordons(view.pool)
         cached = {n: self.remotes.cached(view.ref, n, with_nodes=with_nodes) for n in names}
@@ -100,7 +101,7 @@ class World:
 
     async def _with_live_registries(self, view: View, named: str) -> View:
         ref = view.ref
-        view = replace(view, registries=await self.registries.live(ref))
+        view = replace(view, registries=await self.registries.live(ref, [named]))
         secrets = {name: await self.secrets.live(ref, name) for name in secrets_in_view(view)}
         view = with_records(replace(view, secrets=secrets), await self._live_outside(view, named))
         return replace(view, routing=await self.routings.live(view))

@@ -73,6 +73,13 @@ class Watch:
         except (AttributeError, LookupError, TypeError):
             self._position = ""
             raise KubeError(0, f"{self.client.server} does not answer as Kubernetes does") from None
+        except KubeError:
+            raise
+        except Exception as error:
+            # Resuming would meet the same event again, so the next attempt lists afresh.
+            self._position = ""
+            log.exception("Watching %s failed unexpectedly", self.kind.plural)
+            raise KubeError(0, f"unexpected {type(error).__name__}") from None
 
     async def _listing(self) -> AsyncIterator[Json]:
         async for page in self.client.pages(self.kind, self.namespace, self.labels, self.fields):

@@ -52,7 +52,10 @@ class Watchers:
     async def _forget_secrets(self) -> NoReturn:
         while True:
             await asyncio.sleep(_FORGET_SECRETS_SECONDS)
-            self._world.forget_unused_secrets()
+            try:
+                self._world.forget_unused_secrets()
+            except Exception:
+                log.exception("Cannot tell which Secrets are still in use")
             self._stores_changed.set()
 
     def _match_stores(self, group: asyncio.TaskGroup) -> None:

@@ -22,6 +22,7 @@ from kubernetes.aio.client.configuration import Configuration
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.clusters.credentials import load_configuration
+from poolkeeper.activities.clusters.decoding import decode
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.marks import FIELD_MANAGER
@@ -29,6 +30,8 @@ from poolkeeper.api.marks import FIELD_MANAGER
 PAGE_SIZE = 500
 _TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
 _RELOAD_INTERVAL = 1.0
+# JSON may take six bytes for each byte that etcd stores.
+_LARGEST_EVENT = 64 * 2**20
 
 Query = Mapping[str, str | int | None]
 
@@ -164,7 +167,7 @@ class KubeClient:
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=idle_seconds)
         query = {**query, "watch": "true"}
         async with self._open("GET", kind.path(namespace), None, query, {}, timeout) as response:
-            yield (json.loads(line) async for line in response.content)
+            yield _events(response.content)
 
     async def request(
         self,
@@ -178,7 +181,7 @@ class KubeClient:
         headers = {"Content-Type": content_type, "Accept": accept}
         with tracing.http_call("kubernetes", method, self.server + path):
             async with self._open(method, path, body, query or {}, headers, _TIMEOUT) as response:
-                reply: Json = json.loads(await response.read())
+                reply: Json = decode(await response.read())
                 return reply
 
     @asynccontextmanager
@@ -234,6 +237,11 @@ class KubeClient:
             return self._api is not refused
 
 
+async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[Json]:
+    while line := await stream.readline(max_line_length=_LARGEST_EVENT):
+        yield decode(line)
+
+
 async def _transport(kubeconfig: Path | None) -> ApiClient:
     return open_transport(await load_configuration(kubeconfig))
 
@@ -261,14 +269,14 @@ def _cause(error: Exception) -> str:
         return f"its certificate is not trusted ({why})"
     if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.ECONNREFUSED:
         return "connection refused"
-    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError):
+    if isinstance(error, json.JSONDecodeError):
         return "the reply is not JSON"
     return "timed out" if isinstance(error, TimeoutError) else str(error)
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> KubeError:
     try:
-        message = str(json.loads(await response.read())["message"])
+        message = str(decode(await response.read())["message"])
     except (ValueError, KeyError, TypeError):
         message = f"{response.status} {response.reason}"
     return KubeError(response.status, message)

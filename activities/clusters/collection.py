@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Generic
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.store import Listeners, Source, Store, T
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.store import Listeners, Source, Store, T, Unreadable
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import WORKER_POOL, Json
 from poolkeeper.api.names import PoolRef
@@ -42,26 +43,24 @@ class Collection(Generic[T]):
     def covers(self, namespace: str) -> bool:
         return None in self.stores or namespace in self.stores
 
-    def cached(self, ref: PoolRef) -> Mapping[str, T] | Unknown:
+    def cached(self, ref: PoolRef, named: Sequence[str] = ()) -> Mapping[str, T] | Unknown:
+        """Of a shared kind, `named` are the objects that the pool cannot do without."""
         store = self.stores.get(None) or self.stores.get(ref.namespace)
-        return store.of(self.source.key(ref.namespace, ref.name)) if store else Unknown()
+        return store.of(ref, named) if store else Unknown()
 
-    async def live(self, ref: PoolRef) -> Mapping[str, T]:
+    async def live(self, ref: PoolRef, named: Sequence[str] = ()) -> Mapping[str, T]:
         if self.kind == WORKER_POOL:
-            found = [await self.live_one(ref, ref.name)]
-        else:
-            labels = "" if self.source.shared else marks.selector(ref.labels())
-            objects = await self.client.items(
-                self.kind, self._scope(ref), labels, self.source.fields
-            )
-            found = [self.source.read(obj) for obj in objects]
-        return {item.name: item for item in found if item is not None}
+            pool = await self.live_one(ref, ref.name)
+            return {pool.name: pool} if pool else {}
+        labels = "" if self.source.shared else marks.selector(ref.labels())
+        objects = await self.client.items(self.kind, self._scope(ref), labels, self.source.fields)
+        return self._parse(objects, ref, named)
 
     async def live_one(self, ref: PoolRef, name: str) -> T | None:
         obj = await self.client.get(self.kind, self._scope(ref), name)
         if obj is None or self.source.pool_of(obj) != self.source.key(ref.namespace, ref.name):
             return None
-        found = self.source.read(obj)
+        found = self._parse([obj], ref, [name]).get(name)
         return None if isinstance(found, Pod) and found.shot.disowned else found
 
     async def create(self, ref: PoolRef, body: Json) -> Echo:
@@ -103,6 +102,13 @@ class Collection(Generic[T]):
         store = self._store(written["metadata"].get("namespace", ""))
         position = {"metadata": {"resourceVersion": written["metadata"]["resourceVersion"]}}
         return lambda: store.blind is not None or store.has_seen(position)
+
+    def _parse(self, objects: list[Json], ref: PoolRef, named: Sequence[str]) -> dict[str, T]:
+        found = [self.source.parse(obj) for obj in objects]
+        unreadable = (item for item in found if isinstance(item, Unreadable))
+        if unknown := self.source.obscured_by(unreadable, ref, named):
+            raise KubeError(0, unknown.cause)
+        return {item.name: item for item in found if item and not isinstance(item, Unreadable)}
 
     def _store(self, namespace: str) -> Store[T]:
         return self.stores.get(None) or self.stores[namespace]

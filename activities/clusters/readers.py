@@ -2,12 +2,15 @@
 
 from base64 import b64decode
 from datetime import datetime, timedelta
-from typing import TypedDict
+from typing import TypedDict, TypeVar
+
+from pydantic import ValidationError
 
 from poolkeeper.activities.clusters.fields import digest_of_our_fields
 from poolkeeper.api import marks
 from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
+from poolkeeper.api.model import Model
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import KEYS, RegistrySpec, RegistryStatus
@@ -29,6 +32,8 @@ from poolkeeper.plan.view import (
     Shot,
     Stage,
 )
+
+M = TypeVar("M", bound=Model)
 
 _REQUESTS = (marks.PROMOTE, marks.ABORT, marks.RETRY, marks.ABANDON)
 _NO_SHOT = Shot()
@@ -80,11 +85,13 @@ def has_our_stamp(kind: Kind, obj: Json) -> bool:
 
 def read_pool(obj: Json) -> Pool:
     meta = obj["metadata"]
+    spec, unreadable = _readable_part(PoolSpec, obj["spec"])
     return Pool(
         **identity(obj),
         generation=meta["generation"],
-        spec=PoolSpec.model_validate(obj["spec"]),
-        status=PoolStatus.model_validate(obj.get("status") or {}),
+        spec=spec,
+        unreadable=unreadable,
+        status=_readable_part(PoolStatus, obj.get("status") or {})[0],
         finalizers=tuple(meta.get("finalizers") or ()),
         deleted_at=moment(meta.get("deletionTimestamp")),
         requests={key: value for key in _REQUESTS if (value := annotation(obj, key))},
@@ -95,7 +102,7 @@ def read_registry(obj: Json) -> RegistryObject:
     return RegistryObject(
         **_held(obj),
         spec=RegistrySpec.model_validate(obj["spec"]),
-        status=RegistryStatus.model_validate(obj.get("status") or {}),
+        status=_readable_part(RegistryStatus, obj.get("status") or {})[0],
     )
 
 
@@ -103,7 +110,7 @@ def read_cluster(obj: Json) -> ClusterObject:
     return ClusterObject(
         **_held(obj),
         spec=ClusterSpec.model_validate(obj["spec"]),
-        status=ClusterStatus.model_validate(obj.get("status") or {}),
+        status=_readable_part(ClusterStatus, obj.get("status") or {})[0],
     )
 
 
@@ -206,6 +213,19 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
             **common, orphaned=marks.ORPHANED in flags, routed=marks.ROUTED in flags, home=home
         )
     return Rendered(**common)
+
+
+def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:
+    """Parse without the top-level fields that do not parse, and give the first one's path.
+
+    The API server accepts a little more than the models do: its patterns know only ASCII.
+    """
+    try:
+        return model.model_validate(fields), ""
+    except ValidationError as error:
+        paths = [problem["loc"] for problem in error.errors()]
+    readable = {key: value for key, value in fields.items() if all(p[0] != key for p in paths)}
+    return model.model_validate(readable), ".".join(map(str, paths[0]))
 
 
 def _shot(pod: Json, ending: Json) -> Shot:

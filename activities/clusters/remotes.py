@@ -70,8 +70,10 @@ class Remotes:
         quiet = Listeners(stores_changed=lambda: listeners.stores_changed())
         self.kubeconfigs = Secrets(client, quiet, read_whole_secret)
 
-    def known(self) -> Mapping[str, ClusterObject] | Unknown:
-        return self.objects.cached(self.scope) if self.enabled else {}
+    def known(
+        self, ref: PoolRef | None = None, named: Sequence[str] = ()
+    ) -> Mapping[str, ClusterObject] | Unknown:
+        return self.objects.cached(ref or self.scope, named) if self.enabled else {}
 
     def connected(self) -> dict[str, Cluster]:
         return {name: link.cluster for name, link in self.links.items() if isinstance(link, Link)}
@@ -112,7 +114,7 @@ class Remotes:
     def _link(self, ref: PoolRef, name: str) -> Link | Unknown:
         if not self.enabled:
             return Unknown("the operator has no right to read WorkerClusters", "ClusterNotFound")
-        if isinstance(known := self.known(), Unknown):
+        if isinstance(known := self.known(ref, [name]), Unknown):
             return known
         if name not in known:
             return Unknown("there is no such WorkerCluster", "ClusterNotFound")

@@ -28,7 +28,7 @@ class Secrets:
         return self.watched[namespace, name]
 
     def cached(self, ref: PoolRef, name: str) -> Secret | Unknown | None:
-        found = self.collection(ref.namespace, name).cached(ref)
+        found = self.collection(ref.namespace, name).cached(ref, [name])
         return found if isinstance(found, Unknown) else found.get(name)
 
     async def live(self, ref: PoolRef, name: str) -> Secret | Unknown | None:

@@ -1,13 +1,14 @@
 """The trimmed copy of one watched collection, indexed by pool."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Set
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.clusters.readers import pool_name
 from poolkeeper.api.kinds import WORKER_POOL, Json, Kind
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.limits import is_full
 from poolkeeper.plan.view import Held, Seen, Unknown
 
@@ -43,6 +44,31 @@ class Source(Generic[T]):
     def key(self, namespace: str, pool: str) -> Key:
         return namespace if self.namespaced else "", EVERY_POOL if self.shared else pool
 
+    def parse(self, obj: Json) -> "T | Unreadable | None":
+        try:
+            return self.read(obj)
+        except Exception as error:  # Its text could quote a secret.
+            log.error("Cannot parse %s %s/%s: %s", self.kind.name, *_key(obj), type(error).__name__)
+            return Unreadable(_key(obj)[1], tuple(obj["metadata"].get("finalizers") or ()))
+
+    def obscured_by(
+        self, unreadable: Iterable["Unreadable"], ref: PoolRef, named: Collection[str]
+    ) -> Unknown | None:
+        """A shared object affects only the pools that name it, or whose finalizer it has."""
+        for obj in unreadable:
+            held = ref.hold in obj.finalizers or ref.cluster_hold in obj.finalizers
+            if not self.shared or held or obj.name in named:
+                return Unknown(f"this release cannot parse {self.kind.name} {obj.name}")
+        return None
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """An object that cannot be parsed. Leaving it out would make it look deleted."""
+
+    name: str
+    finalizers: tuple[str, ...]
+
 
 @dataclass
 class Listeners:
@@ -72,12 +98,11 @@ class Store(Generic[T]):
         self.last_error: KubeError | None = None
         self.blind: Unknown | None = Unknown()
 
-    def of(self, pool: Key) -> Mapping[str, T] | Unknown:
-        if self.blind:
-            return self.blind
-        if unreadable := self._index.unreadable.get(pool):
-            return Unknown(f"cannot make sense of {self.source.kind.name} {min(unreadable)}")
-        return dict(self._index.by_pool.get(pool, {}))
+    def of(self, ref: PoolRef, named: Collection[str] = ()) -> Mapping[str, T] | Unknown:
+        pool = self.source.key(ref.namespace, ref.name)
+        unreadable = self._index.unreadable.get(pool, {}).values()
+        unknown = self.blind or self.source.obscured_by(unreadable, ref, named)
+        return unknown or dict(self._index.by_pool.get(pool, {}))
 
     def get(self, namespace: str, name: str) -> T | None:
         return self._index.get((namespace, name))
@@ -140,7 +165,7 @@ class _Index(Generic[T]):
         self._source = source
         self._pool_of: dict[Key, Key] = {}
         self.by_pool: dict[Key, dict[str, T]] = {}
-        self.unreadable: dict[Key, set[str]] = {}
+        self.unreadable: dict[Key, dict[str, Unreadable]] = {}
 
     def get(self, key: Key) -> T | None:
         pool = self._pool_of.get(key)
@@ -150,13 +175,10 @@ class _Index(Generic[T]):
         """Returns the pools for which something has changed."""
         key, pool = _key(obj), self._source.pool_of(obj)
         before, left = self.get(key), self.remove(obj)
-        try:
-            item = self._source.read(obj)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            # To drop it would make it look deleted. The error's text could quote a secret.
-            log.error("Cannot read %s %s/%s: %s", self._source.kind.name, *key, type(error))
+        item = self._source.parse(obj)
+        if isinstance(item, Unreadable):
             self._pool_of[key] = pool
-            self.unreadable.setdefault(pool, set()).add(key[1])
+            self.unreadable.setdefault(pool, {})[key[1]] = item
             return left | {pool}
         if item is None or not pool[1]:
             return left
@@ -169,7 +191,7 @@ class _Index(Generic[T]):
         if (pool := self._pool_of.pop(key, None)) is None:
             return set()
         self.by_pool.get(pool, {}).pop(key[1], None)
-        self.unreadable.get(pool, set()).discard(key[1])
+        self.unreadable.get(pool, {}).pop(key[1], None)
         for table in (self.by_pool, self.unreadable):
             if not table.get(pool):
                 table.pop(pool, None)

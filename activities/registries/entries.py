@@ -12,7 +12,8 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.view import Listing, Record
 
 # These reach labels, URLs and status, so a registry may not put just anything in them.
-Name = Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_.]*$")]
+NAME = r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}"
+Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Text = Annotated[str, Field(max_length=253)]
 
 
@@ -20,10 +21,13 @@ class Reply(Model):
     model_config = Model.model_config | ConfigDict(strict=True)
 
 
-class Entry(Reply):
+class Identity(Reply):
     id: Name
     pool: Name
     revision: Annotated[Text, Field(min_length=1)]
+
+
+class Entry(Identity):
     version: Name
     cluster: Name
     pod_name: Name
@@ -61,6 +65,20 @@ class Entry(Reply):
             lost_at=self.lost_at,
             used=self.one_shot and self.capacity == 0,
         )
+
+
+def unreadable_record(registry: str, worker: str, revision: str, cause: str) -> Record:
+    """Stands for a record that cannot be parsed, so that it affects only its own pool."""
+    listing = Listing("", "", worker, "", "", None, WorkerState.UNREADY, 0)
+    return Record(
+        name=worker,
+        uid=worker,
+        resource_version=revision,
+        registry=registry,
+        listing=listing,
+        busy=True,
+        unreadable=cause,
+    )
 
 
 def listing_json(listing: Listing) -> Json:

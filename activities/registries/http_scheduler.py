@@ -4,11 +4,19 @@ import asyncio
 from datetime import datetime
 from typing import Literal, TypeVar
 
-from pydantic import AwareDatetime, Field, ValidationError
+from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
 from poolkeeper.activities.registries.backend import Access, RegistryError, Roll
 from poolkeeper.activities.registries.connecting import expect_one_of
-from poolkeeper.activities.registries.entries import Entry, Reply, flaw, listing_json, overtaken
+from poolkeeper.activities.registries.entries import (
+    Entry,
+    Identity,
+    Reply,
+    flaw,
+    listing_json,
+    overtaken,
+    unreadable_record,
+)
 from poolkeeper.activities.registries.http_link import HttpLink
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
@@ -24,6 +32,15 @@ MAX_PAGES = 1000
 _LISTING_TIMEOUT = 30.0
 
 
+class _Listed(Identity):
+    """What a listing must say of a worker for the others in it to be trusted."""
+
+    model_config = Reply.model_config | ConfigDict(extra="allow")
+
+    installation: str
+    namespace: str
+
+
 class _Worker(Entry):
     installation: str
     namespace: str
@@ -32,7 +49,7 @@ class _Worker(Entry):
 
 
 class _Page(Reply):
-    workers: list[_Worker] = Field(max_length=PAGE_SIZE)
+    workers: list[_Listed] = Field(max_length=PAGE_SIZE)
     next_cursor: str | None = Field(min_length=1, max_length=1000)
 
 
@@ -112,7 +129,7 @@ class HttpScheduler:
                 raise self._link.failing(f"answered {status}")
             page = self._parse(_Page, reply)
             for worker in page.workers:
-                roll.setdefault(worker.pool, {})[worker.id] = self._record(worker, pool)
+                roll.setdefault(worker.pool, {})[worker.id] = self._listed_record(worker, pool)
             if page.next_cursor is None:
                 return roll
             if page.next_cursor in cursors:
@@ -132,10 +149,22 @@ class HttpScheduler:
             raise self._link.failing("answered for another worker")
         return record
 
-    def _record(self, worker: _Worker, pool: str | None) -> Record:
+    def _listed_record(self, listed: _Listed, pool: str | None) -> Record:
+        self._check_scope(listed, pool)
+        try:
+            worker = _Worker.model_validate_json(listed.model_dump_json(by_alias=True))
+        except ValidationError as error:
+            cause = f"cannot read {listed.id} at {self._link.url}: {flaw(error)}"
+            return unreadable_record(self._registry, listed.id, listed.revision, cause)
+        return self._record(worker, pool)
+
+    def _check_scope(self, worker: _Listed | _Worker, pool: str | None) -> None:
         scope = {"installation": worker.installation, "namespace": worker.namespace}
         if scope != self._scope or pool not in (None, worker.pool):
             raise self._link.failing("gave a worker of another installation, namespace or pool")
+
+    def _record(self, worker: _Worker, pool: str | None) -> Record:
+        self._check_scope(worker, pool)
         return worker.record(self._registry, busy=worker.busy, oldest_claim=worker.oldest_claim_at)
 
     def _parse(self, shape: type[R], reply: bytes) -> R:

@@ -1,7 +1,9 @@
 """Workers in Redis or Valkey. workers.lua makes every write; see docs/guides/redis.md."""
 
 import asyncio
+import hashlib
 import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +15,15 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from poolkeeper.activities.registries.backend import Access, RegistryError, Roll
 from poolkeeper.activities.registries.connecting import expect_one_of
-from poolkeeper.activities.registries.entries import Entry, Name, flaw, listing_json, overtaken
+from poolkeeper.activities.registries.entries import (
+    NAME,
+    Entry,
+    Name,
+    flaw,
+    listing_json,
+    overtaken,
+    unreadable_record,
+)
 from poolkeeper.activities.registries.redis_link import RedisLink
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
@@ -29,7 +39,7 @@ _FULL_READ_EVERY = 60.0
 # An entry of the log: its ID, then `pool POOL worker WORKER revision REVISION`.
 _Change = tuple[str, tuple[str, Name, str, Name, str, str]]
 _CHANGES = TypeAdapter(list[_Change])
-_NAMES = TypeAdapter(list[Name])
+_NAMES = TypeAdapter(list[bytes])
 _VALUES = TypeAdapter(list[bytes | None])
 _OUTCOME: TypeAdapter[tuple[bytes] | tuple[bytes, bytes]] = TypeAdapter(
     tuple[Literal[b"OK", b"MISSING", b"CHANGED"]] | tuple[Literal[b"OK"], bytes]
@@ -90,7 +100,8 @@ class RedisStore:
         return await self._write(ref, "lose", record.name, record.resource_version, timestamp(now))
 
     async def deregister(self, ref: PoolRef, record: Record) -> None:
-        arguments = ("deregister", record.name, record.resource_version)
+        action = "discard" if record.unreadable else "deregister"
+        arguments = (action, record.name, record.resource_version)
         reply = await self._link.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
         if reply[0] == b"CHANGED":
             raise overtaken(record.name)
@@ -125,13 +136,18 @@ class RedisStore:
         # The log comes first, so that what changes during the reading is read again.
         log = f"{self._root}:changes"
         latest = await self._link.ask(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
-        pools = await self._link.ask(_NAMES, "SMEMBERS", f"{self._root}:pools")
+        pools = await self._names("SMEMBERS", f"{self._root}:pools")
         self._roll = {pool: await self._read_pool(pool) for pool in sorted(pools)}
         self._last_change = latest[0] if latest else None
 
     async def _read_pool(self, pool: str) -> dict[str, Record]:
         # Unlike a scan's cursor, a list of names stays good across a failover.
-        return await self._fetch(pool, await self._link.ask(_NAMES, "HKEYS", self._key(pool)))
+        return await self._fetch(pool, await self._names("HKEYS", self._key(pool)))
+
+    async def _names(self, command: str, key: str) -> list[str]:
+        """A name that no pool or pod could have was not written by Poolkeeper, and is skipped."""
+        names = await self._link.ask(_NAMES, command, key)
+        return [name.decode() for name in names if re.fullmatch(NAME.encode(), name)]
 
     async def _fetch(self, pool: str, workers: Sequence[str]) -> dict[str, Record]:
         records = {}
@@ -150,16 +166,17 @@ class RedisStore:
             # A claim may be any bytes, and only its time is of use here.
             entry = _Stored.model_validate_json(value.decode(errors="replace"))
         except ValidationError as error:
-            raise self._unreadable(pool, worker, flaw(error)) from None
+            return self._unreadable(pool, worker, value, flaw(error))
         if (entry.pool, entry.id) != (pool, worker):
-            raise self._unreadable(pool, worker, "it names another pool or worker")
+            return self._unreadable(pool, worker, value, "it names another pool or worker")
         times = entry.claims.values()
         oldest = datetime.fromtimestamp(min(times), UTC) if times else None
         return entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
 
-    def _unreadable(self, pool: str, worker: str, why: str) -> RegistryError:
+    def _unreadable(self, pool: str, worker: str, value: bytes, why: str) -> Record:
         where = f"{worker} in {self._key(pool)} at {self._link.url}"
-        return RegistryError("RegistryFailing", f"cannot read {where}: {why}")
+        digest = hashlib.sha1(value, usedforsecurity=False).hexdigest()
+        return unreadable_record(self._registry, worker, digest, f"cannot read {where}: {why}")
 
     def _key(self, pool: str) -> str:
         return f"{self._root}:pool:{pool}"

@@ -88,6 +88,9 @@ class Rosters:
             self.current[key] = self._open(access)
         except RegistryError as error:
             return Unknown(str(error), error.reason)
+        except Exception as error:  # Its text could quote the Secret.
+            cause = f"WorkerRegistry {registry.name} is unusable ({type(error).__name__})"
+            return Unknown(f"{cause}; check its url", "RegistryUnreachable")
         self._listeners.rosters_changed()
         return self.current[key]
 

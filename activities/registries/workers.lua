@@ -20,7 +20,8 @@ local pools, changes = root .. ':pools', root .. ':changes'
 
 local clock = redis.call('TIME')
 local stored = redis.call('HGET', workers, id)
-local worker = stored and cjson.decode(stored)
+local decoded, worker = pcall(cjson.decode, stored)
+if not (decoded and type(worker) == 'table') then worker = nil end
 
 local function count_claims()
   local count = 0
@@ -113,8 +114,7 @@ function actions.lose(revision, at)
   return save()
 end
 
-function actions.deregister(revision)
-  if revision ~= worker.revision then return {'CHANGED'} end
+local function remove()
   for claim, at in pairs(worker.claims) do
     redis.call('XADD', lost, 'MAXLEN', '~', LOST_KEPT, '*',
       'claim', claim, 'worker', id, 'podName', worker.podName, 'claimedAt', at)
@@ -127,8 +127,27 @@ function actions.deregister(revision)
   return {'OK'}
 end
 
+function actions.deregister(revision)
+  if revision ~= worker.revision then return {'CHANGED'} end
+  return remove()
+end
+
+-- For a record that the operator cannot parse. `digest` is the SHA-1 of what it last saw.
+function actions.discard(digest)
+  if digest ~= redis.sha1hex(stored) then return {'CHANGED'} end
+  local claims = {}
+  for claim, at in pairs(worker and type(worker.claims) == 'table' and worker.claims or {}) do
+    claims[claim] = tonumber(at) or 0
+  end
+  worker = {claims = claims, podName = worker and tostring(worker.podName or '') or ''}
+  return remove()
+end
+
 if not actions[action] then return redis.error_reply('ERR unknown action') end
-if not worker and action ~= 'create' then
+if stored and not worker and action ~= 'discard' then
+  return redis.error_reply('ERR the record of the worker is not a JSON object')
+end
+if not stored and action ~= 'create' then
   -- If it was deleted by hand, this keeps a scheduler from being offered it for ever.
   redis.call('ZREM', free, id)
   return {'MISSING'}

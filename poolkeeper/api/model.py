@@ -9,6 +9,9 @@ from pydantic.alias_generators import to_camel
 
 from poolkeeper.api.kinds import Json
 
+MAX_DEPTH = 100
+"""How many levels a free-form value, such as a template, may be nested."""
+
 _DURATION = r"^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$"
 
 
@@ -45,6 +48,15 @@ Duration = Annotated[
         ),
     ),
 ]
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (nested := [item for item in level if isinstance(item, dict | list)]):
+            return False
+        level = [x for item in nested for x in (item.values() if isinstance(item, dict) else item)]
+    return True
 
 
 def span(duration: str) -> timedelta:

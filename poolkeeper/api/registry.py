@@ -1,9 +1,9 @@
 """The WorkerRegistry resource."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.model import Model, rules
@@ -197,6 +197,13 @@ class RegistrySpec(Model):
 
     temporal: TemporalRegistry | None = None
     """A Temporal namespace, whose Worker Versioning routes work to a pool's versions."""
+
+    @model_validator(mode="after")
+    def _has_known_type(self) -> Self:
+        """A newer CRD may offer a type that this release does not know."""
+        if not any(getattr(self, name) for name in _TYPES):
+            raise ValueError(f"give one of {', '.join(_TYPES)}")
+        return self
 
     @property
     def type(self) -> RegistryType:

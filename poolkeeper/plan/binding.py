@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from poolkeeper.api.model import MAX_DEPTH, is_too_deep
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.registry import RegistryType
 from poolkeeper.api.status import Binding
@@ -58,6 +59,10 @@ def check_fields(plan: Plan, pool: Pool) -> None:
     for entry in filter(is_pool_scaler, spec.resources if spec.autoscale else ()):
         message = f"spec.resources[{entry.name}] sets replicas, which spec.autoscale overrides"
         plan.fault("InvalidSpec", f"{message}; remove one of them")
+    gates = filter(None, [rollout.gate, *(step.gate for step in rollout.steps or ())])
+    for gate in (gate for gate in gates if is_too_deep(gate.input)):
+        message = f"the input of gate {gate.workflow_type} is nested more than {MAX_DEPTH} levels"
+        plan.fault("InvalidSpec", f"{message} deep; flatten it")
     if spec.runner and not pool.has_runners:
         plan.fault("InvalidSpec", "spec.runner needs a GitHub registry; remove it")
 

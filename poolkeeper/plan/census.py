@@ -24,6 +24,8 @@ class Member:
         self.untraceable = record is None and pod.shot.used
         self.busy = record.busy if record else self.untraceable
         self.retired = self.state.retired if self.state else self.untraceable
+        # Nothing can drain an unreadable record, so drain.timeout must run without that.
+        self.retired |= bool(record and record.unreadable and pod.drain_started)
         has_done_its_job = record is not None and record.used and not self.busy
         self.leaving = pod.drain_started is not None or self.retired or has_done_its_job
         registered = routed or self.state is WorkerState.ACTIVE

@@ -38,7 +38,7 @@ class Deployments:
 
     def steer(self, plan: Plan, order: Order) -> None:
         # A deleted pool's workers are all drained at once, after which none may need choosing.
-        claimable = any(m.record and not m.retired for m in order.group.members)
+        claimable = any(m.record and m.record.drainable for m in order.group.members)
         if not ((self.patience.pool_deleted_at and claimable) or self.has_ended(order)):
             _Steering(plan, order, take_out_of_service(plan, order, self.patience)).run()
 

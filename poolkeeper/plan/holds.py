@@ -37,6 +37,8 @@ def hold_outside_registry(plan: Plan, view: View, pool: Pool) -> None:
 
 def may_register(view: View, pool: Pool) -> bool:
     """Only once all that it takes to deregister is sure to stay."""
+    if pool.unreadable and not pool.deleted_at:
+        return False
     if not pool.registers_outside:
         return True
     if isinstance(registry := view.registry, Unknown):

@@ -81,6 +81,10 @@ def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
     if pool.deleted_at and teardown.has_nothing_to_drain(view, pool):
         teardown.remove_everything(plan, view)
         return None
+    if pool.unreadable and not pool.deleted_at:
+        plan.fault("InvalidSpec", f"spec.{pool.unreadable} cannot be parsed; correct it")
+        keep_records(plan, view, pool)
+        return None
     if pool.registry_type is None:
         bind(plan, view, pool)
         return None

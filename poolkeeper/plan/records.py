@@ -9,7 +9,7 @@ from poolkeeper.plan.holds import may_register
 from poolkeeper.plan.placement import has_failed_over
 from poolkeeper.plan.plan import Plan
 from poolkeeper.plan.runners import keep_runners
-from poolkeeper.plan.sites import is_wanted
+from poolkeeper.plan.sites import hidden, is_wanted
 from poolkeeper.plan.steps import Choose, Deregister, Drain, Register, ReportLost, Step
 from poolkeeper.plan.view import Listing, Pod, Pool, Record, Unknown, View
 
@@ -51,10 +51,11 @@ def keep_records(plan: Plan, view: View, pool: Pool) -> None:
             if record is not None:
                 step = judge(plan, pod, record, terms)
             else:
-                wanted = is_open and uid not in surplus
+                wanted = is_open and uid not in surplus and uid not in view.records
                 step = _first_record(pods[uid], name, terms) if wanted else None
             if step is not None:
                 plan.add(step)
+    _remove_unreadable(plan, view, [r for _, r in sorted(view.records.items()) if r.unreadable])
 
 
 def judge(plan: Plan, pod: Pod | None, record: Record, terms: Terms) -> Step | None:
@@ -101,6 +102,16 @@ def may_remove_lost(plan: Plan, pod: Pod, record: Record) -> bool:
         or lost_at < started + _SECOND
         or plan.has_passed(lost_at + LOST_FOR, "lost claims to be released")
     )
+
+
+def _remove_unreadable(plan: Plan, view: View, records: list[Record]) -> None:
+    """An unreadable record does not say where its pod is, so every cluster must be visible."""
+    running = {pod.uid for _, pod in view.pods() if not pod.finished} if records else set()
+    for record in records:
+        if record.name in running or view.clusters[LOCAL].blind or hidden(view):
+            plan.fault("RecordUnreadable", f"{record.unreadable}; correct it, or delete its pod")
+        else:
+            plan.add(Deregister(record))
 
 
 def _out_of_reach(plan: Plan, records: list[Record], for_good: bool) -> None:

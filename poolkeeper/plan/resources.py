@@ -11,7 +11,7 @@ from poolkeeper.api.pool import Resource
 from poolkeeper.api.status import Connection
 from poolkeeper.plan.render import marked
 from poolkeeper.plan.steps import Manifest
-from poolkeeper.plan.template import SpecError, check_marks, expect
+from poolkeeper.plan.template import SpecError, check_depth, check_marks, expect
 from poolkeeper.plan.view import Catalog, Unknown
 
 _TOKEN = re.compile(r"\$\(poolkeeper\.([^()\s]{0,64})\)")
@@ -68,6 +68,7 @@ def version_scalers(entries: list[Resource]) -> set[str]:
 
 def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest | Unknown:
     field = f"spec.resources[{entry.name}].template"
+    check_depth(entry.template, field)
     kind = _kind(entry.template, catalog, field)
     if isinstance(kind, Unknown):
         return kind
@@ -86,6 +87,11 @@ def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
         raise SpecError(f"{field} needs an apiVersion, such as v1 or policy/v1")
     if not (isinstance(name, str) and name):
         raise SpecError(f"{field} needs a kind")
+    if "." in name:
+        raise SpecError(
+            f"{field}.kind must be a bare name, such as PodDisruptionBudget;"
+            " put its group in apiVersion, such as policy/v1"
+        )
     qualified = qualified_kind(api_version, name)
     if qualified not in catalog.allowed:
         raise SpecError(

@@ -62,6 +62,18 @@ def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> Non
         plan.add(WriteStatus(status.model_copy(update={"workflow_url": url})))
 
 
+def report_only(view: View, fault: Fault, now: datetime) -> Plan:
+    """The plan for a pool that cannot be planned: say so, and change nothing else."""
+    result, pool = Plan(now, faults=[fault], loading=True), view.pool
+    if isinstance(pool, Pool) and pool.status.workflow_id in (None, view.ref.workflow_id):
+        status, cause = pool.status, (fault.reason, fault.message, pool.generation, now)
+        for type_, holds in (("Ready", False), ("Degraded", True)):
+            status = with_condition(status, type_, holds, *cause)
+        if status != pool.status:
+            result.add(WriteStatus(status))
+    return result
+
+
 def with_condition(
     status: PoolStatus,
     type_: str,

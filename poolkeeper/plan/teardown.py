@@ -74,7 +74,7 @@ def clean_up_after(plan: Plan, view: View) -> None:
     records = [record for _, record in sorted(view.records.items())]
     anchor = view.anchor(LOCAL)
     working = any(record.busy and record.lost_at is None for record in records)
-    if claimable := [record for record in records if not record.state.retired]:
+    if claimable := [record for record in records if record.drainable]:
         plan.add(*(Drain(record) for record in claimable))
     elif isinstance(anchor, Anchor) and (working or anchor.routed):
         plan.add(KeepOrphans(LOCAL, anchor))

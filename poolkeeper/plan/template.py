@@ -5,6 +5,7 @@ from typing import Any
 
 from poolkeeper.api import marks
 from poolkeeper.api.kinds import GROUP, Json
+from poolkeeper.api.model import MAX_DEPTH, is_too_deep
 from poolkeeper.api.names import PoolRef, default_version, digest
 from poolkeeper.api.pool import PoolSpec
 
@@ -63,6 +64,11 @@ def expect(value: Any, shape: type[dict[Any, Any] | list[Any]], field: str) -> A
     return value
 
 
+def check_depth(value: Any, field: str) -> None:
+    if is_too_deep(value):
+        raise SpecError(f"{field} is nested more than {MAX_DEPTH} levels deep; flatten it")
+
+
 def check_marks(metadata: Json, field: str) -> None:
     for section in ("labels", "annotations"):
         for key in expect(metadata.get(section), dict, f"{field}.{section}"):
@@ -73,6 +79,7 @@ def check_marks(metadata: Json, field: str) -> None:
 def _check(template: Json) -> None:
     """Only what rendering relies on. The API server checks the rest in a dry run."""
     field = "spec.template"
+    check_depth(template, field)
     check_marks(expect(template.get("metadata"), dict, f"{field}.metadata"), f"{field}.metadata")
     spec = expect(template.get("spec"), dict, f"{field}.spec")
     if not spec.get("containers"):

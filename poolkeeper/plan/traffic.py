@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from poolkeeper.api.model import span
+from poolkeeper.api.model import is_too_deep, span
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.rollout import Gate
 from poolkeeper.api.status import Refusal
@@ -109,6 +109,8 @@ class Ramp:
 
     def pass_gate(self, gate: Gate) -> Pending | Refusal | None:
         outcomes, prefix = self.traffic.routing.gates, self.question.gate_id
+        if is_too_deep(gate.input):
+            return Pending(f"a valid input for the gate {gate.workflow_type}", timed=False)
         if not outcomes or prefix is None:
             return Pending(f"its workers to poll a workflow task queue, for {gate.workflow_type}")
         timeout = span(self.traffic.pool.spec.rollout.deadline)

@@ -46,6 +46,8 @@ class Pool(Seen):
     deleted_at: datetime | None = None
     requests: Mapping[str, str] = field(default_factory=dict)
     """The annotations that commands write."""
+    unreadable: str = ""
+    """The path of a value in the spec that cannot be parsed. `spec` lacks that top-level field."""
 
     @property
     def registry_name(self) -> str:
@@ -227,10 +229,16 @@ class Record(Seen):
     registry: str = ""
     """The WorkerRegistry that has it, if it is not a Worker object."""
     generation: int = field(default=0, compare=False)
+    unreadable: str = ""
+    """Why the record cannot be parsed. Its listing is then blank, and it counts as busy."""
 
     @property
     def state(self) -> WorkerState:
         return self.listing.state
+
+    @property
+    def drainable(self) -> bool:
+        return not (self.state.retired or self.unreadable)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -95,13 +95,22 @@ async def test_an_oversized_reply_is_refused(side, store):
     await fails(store.read(), "RegistryFailing", "more than 4 MiB")
 
 
-async def test_a_worker_that_is_malformed_or_not_ours_fails_the_listing(side, store, worker):
+async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, store, worker):
     idle_by_default = {key: value for key, value in worker.items() if key != "busy"}
     for wrong, saying in [
-        (idle_by_default, "workers.busy is missing"),
-        (worker | {"busy": "no"}, "workers.busy is invalid"),
+        (idle_by_default, "busy is missing"),
+        (worker | {"busy": "no"}, "busy is invalid"),
+        (worker | {"state": CANARY}, "state is invalid"),
+    ]:
+        side.wire.fail(page(worker, wrong | {"id": "bad"}), times=1)
+        records = (await store.read())["crew"]
+        assert records["bad"].busy and records["bad"].unreadable.endswith(saying)
+        assert not (records["w"].busy or records["w"].unreadable)
+
+
+async def test_a_worker_that_is_nameless_or_not_ours_fails_the_listing(side, store, worker):
+    for wrong, saying in [
         (worker | {"id": "../canary"}, "workers.id is invalid"),
-        (worker | {"state": CANARY}, "workers.state is invalid"),
         (worker | {"installation": CANARY}, "another installation"),
         (worker | {"namespace": CANARY}, "another installation"),
         (worker | {"pool": CANARY}, "another installation"),

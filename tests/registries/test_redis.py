@@ -122,18 +122,30 @@ async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(side, st
         None,
     ],
 )
-async def test_a_record_that_cannot_be_read_is_an_error_until_it_is_mended(side, store, damage):
+async def test_a_record_that_cannot_be_read_is_busy_and_can_be_removed(side, store, damage):
     for worker in ("good", "bad"):
         await store.register(CREW, worker, listing(), None)
+    await side.claim(CREW, "bad", "job")
+    await side.redis.hset(KEY, "not a pod's UID", "?")
     sound = await side.redis.hget(KEY, "bad")
     await side.redis.hset(
         KEY, "bad", json.dumps(json.loads(sound) | damage) if damage else "canary"
     )
 
     for pool in (None, None, "crew"):
-        await fails(store.read(pool), "RegistryFailing", f"bad in {KEY}")
+        bad, good = (r for _, r in sorted((await store.read(pool))["crew"].items()))
+        assert f"bad in {KEY}" in bad.unreadable and "canary" not in bad.unreadable
+        assert (bad.busy, good.busy, good.unreadable) == (True, False, "")
+
+    damaged = await side.redis.hget(KEY, "bad")
     await side.redis.hset(KEY, "bad", sound)
-    assert len((await store.read())["crew"]) == 2
+    await fails(store.deregister(CREW, bad), "Overtaken")
+    await side.redis.hset(KEY, "bad", damaged)
+    await store.deregister(CREW, bad)
+    assert await store.read() == {"crew": {"good": good}}
+    assert await side.redis.zrange(f"{KEY}:free", 0, -1) == ["good"]
+    has_claims = damage is not None and "claims" not in damage
+    assert (("bad", "job") in await side.lost(CREW)) == has_claims
 
 
 @pytest.mark.parametrize("answer", [b"+OK\r\n", b":1\r\n", b"$-1\r\n", b"*1\r\n:1\r\n", b"$x\r\n"])

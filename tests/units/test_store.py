@@ -2,10 +2,12 @@
 
 import pytest
 
-from poolkeeper.activities.clusters.readers import read_secret
+from poolkeeper.activities.clusters.readers import read_registry, read_secret
 from poolkeeper.activities.clusters.store import EVERY_POOL, Listeners, Source, Store
-from poolkeeper.api.kinds import SECRET
+from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.limits import ROOM_FOR_FINALIZERS
+from poolkeeper.plan.view import Unknown
 
 EVERYONE = [("team", EVERY_POOL)]
 
@@ -33,3 +35,18 @@ def test_a_finalizer_wakes_only_its_owner(before, after, woken):
     heard.clear()
     store.put(after)
     assert heard == woken
+
+
+@pytest.mark.parametrize(
+    ("pool", "named", "affected"),
+    [("other", ["known"], False), ("other", ["newer"], True), ("earlier-user", [], True)],
+)
+def test_an_unparsable_registry_affects_only_the_pools_that_use_it(pool, named, affected):
+    store = Store(Source(WORKER_REGISTRY, read_registry, shared=True), Listeners())
+    metadata = secret([PoolRef("main", "team", "earlier-user").hold])["metadata"]
+    store.put({"metadata": metadata | {"name": "known"}, "spec": {"redis": {"url": "redis://r"}}})
+    store.put({"metadata": metadata | {"name": "newer"}, "spec": {"future": {}}})
+    store.connected()
+    found = store.of(PoolRef("main", "team", pool), named)
+    unknown = Unknown("this release cannot parse WorkerRegistry newer")
+    assert found == unknown if affected else list(found) == ["known"]

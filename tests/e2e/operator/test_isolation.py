@@ -1,0 +1,108 @@
+"""An object of any size or shape affects at most the pool that uses it, and that pool says why."""
+
+import json
+
+import pytest
+
+from poolkeeper.api import marks
+from poolkeeper.api.kinds import CONFIG_MAP, WORKER_REGISTRY
+from support.operator import altered
+from support.pools import SETTINGS, Pool, entry, uid
+from support.waiting import eventually
+
+DEEP_POOL = """{
+  "apiVersion": "poolkeeper.dev/v1alpha1", "kind": "WorkerPool", "metadata": {"name": "deep"},
+  "spec": {
+    "template": {"spec": {"containers": [{"name": "worker", "image": "worker:v1"}]}},
+    "resources": [{"name": "odd", "template": {"apiVersion": "v1", "kind": "ConfigMap", "x": %s}}]
+  }
+}"""
+
+
+async def test_odd_objects_degrade_only_their_own_pools(site):
+    await site.kubectl("create", "-f", "-", stdin=DEEP_POOL % ("[" * 1200 + "]" * 1200))
+    await site.create(WORKER_REGISTRY, "bad-url", spec={"redis": {"url": "redis://[::::]"}})
+    neighbour = await site.settled_pool("neighbour", resources=[entry()])
+    # The API server's patterns take a no-break space for a letter, and the models' do not.
+    unparsable = {"registryRef": {"name": "bad-url"}, "runner": {"labels": ["\u00a0linux"]}}
+    dotted = {"apiVersion": "v1", "kind": "PodDisruptionBudget.policy"}
+    pools = {
+        "nested more than 100 levels": Pool(site, "deep"),
+        "spec.runner.labels.0 cannot be parsed": await site.pool("unparsable", **unparsable),
+        "bad-url is unusable": await site.pool("unusable", registryRef={"name": "bad-url"}),
+        "kind must be a bare name": await site.pool("dotted", resources=[entry(body=dotted)]),
+    }
+    for cause, pool in pools.items():
+        assert cause in await pool.condition("Degraded")
+
+    # As JSON, this object is one watch event of six megabytes.
+    settings = await site.get(CONFIG_MAP, "neighbour-settings")
+    await site.patch(CONFIG_MAP, settings, {"data": {"large": "<" * 1_000_000}})
+    await site.delete(CONFIG_MAP, settings)
+    assert (await site.replaced(CONFIG_MAP, settings))["data"].keys() == SETTINGS["data"].keys()
+    await neighbour.edit(replicas=2)
+    await neighbour.ready()
+
+    assert "deep" in await site.poolkeeper("status", "-n", site.namespace)
+    assert "100 levels" in await site.poolkeeper("doctor", "-n", site.namespace, code=1)
+    for pool in pools.values():
+        await pool.delete()
+    for pool in pools.values():
+        await pool.gone()
+
+
+@pytest.mark.parametrize("registry_type", ["redis"])
+async def test_an_unreadable_record_degrades_only_its_pool_and_goes_with_its_pod(site):
+    alpha, beta = await site.pool("alpha", replicas=2), await site.settled_pool("beta")
+    (pod, _), side = await (await alpha.settled()).pods(), site.outside
+    await site.operator.stop()
+    key = side.key(alpha.ref)
+    record = json.loads(await side.redis.hget(key, uid(pod)))
+    del record["state"]
+    await side.redis.hset(key, uid(pod), json.dumps(record))
+    await site.operator.start()
+
+    assert "state is missing" in await alpha.condition("Degraded", reason="RecordUnreadable")
+    await beta.edit(replicas=2)
+    await beta.ready()
+    await site.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
+    await alpha.ready()
+
+    async def only_running_pods_are_free():
+        return set(await side.redis.zrange(f"{key}:free", 0, -1)) == set(
+            map(uid, await alpha.pods())
+        )
+
+    await eventually(only_running_pods_are_free)
+    assert not await side.redis.hexists(key, uid(pod))
+
+
+async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(site):
+    broken_scaling = """
+        from poolkeeper.activities.clusters.client import KubeClient
+        patch = KubeClient.patch
+        async def patch_unless_scaling(client, kind, *rest, **named):
+            assert kind.name != "Deployment", "canary"
+            return await patch(client, kind, *rest, **named)
+        KubeClient.patch = patch_unless_scaling
+    """
+    await site.operator.start(command=altered(broken_scaling))
+    pool = await site.pool(drain={"timeout": "1h"})
+    message = await pool.condition("Degraded", reason="InternalError")
+    assert "unexpected AssertionError" in message and "canary" not in message
+
+    # A deadline after the year 9999 overflows in the planner.
+    async def first_pod():
+        return next(iter(await pool.pods()), None)
+
+    pod = await eventually(first_pod)
+    await pool.in_state(pod, "Active")
+    await pool.claim(pod)
+    await pool.annotate(pod, marks.DRAIN_STARTED, "9999-12-31T23:59:59Z")
+
+    async def planning_fails():
+        return "unexpected OverflowError" in await pool.condition("Degraded")
+
+    await eventually(planning_fails)
+    await site.operator.kill()
+    site.operator.service.log.write_text("")  # The fixture would fail on the expected tracebacks.
