@@ -10,27 +10,19 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from poolkeeper.activities import (
-    debts,
-    metrics,
-    observing,
-    pods,
-    pool,
-    resources,
-    routing,
-    runners,
-    tracing,
-    workers,
-)
+from poolkeeper.activities import metrics, tracing
+from poolkeeper.activities import observe as observing
+from poolkeeper.activities.batch import BatchContext
+from poolkeeper.activities.cache.cache import Cache
+from poolkeeper.activities.effects import deletions as debts
+from poolkeeper.activities.effects import pods, pool, resources, routing, runners, workers
 from poolkeeper.activities.errors import CallError, InternalError
-from poolkeeper.activities.turn import Turn
-from poolkeeper.activities.world import World
-from poolkeeper.plan.plan import Job, Look, Sight
-from poolkeeper.plan.steps import Action, owed_as
+from poolkeeper.plan.result import BatchInput, ObserveInput, ObserveResult
+from poolkeeper.plan.steps import Action, deletion_failure_key
 
 log = logging.getLogger(__name__)
 
-Effect = Callable[[Turn], Awaitable[None]]
+Effect = Callable[[BatchContext], Awaitable[None]]
 
 EFFECTS: dict[Action, Effect] = {
     Action.DRAIN_WORKERS: workers.drain_workers,
@@ -68,21 +60,21 @@ _HEARTBEAT_SECONDS = 2
 _BENIGN = ApplicationErrorCategory.BENIGN
 
 
-def activities(world: World) -> list[Callable[..., Any]]:
+def activities(world: Cache) -> list[Callable[..., Any]]:
     @activity.defn
-    async def observe(look: Look) -> Sight:
+    async def observe(look: ObserveInput) -> ObserveResult:
         return await observing.observe(world, look)
 
     @activity.defn
-    async def describe_debts(job: Job) -> str:
+    async def describe_debts(job: BatchInput) -> str:
         return await observing.describe_debts(world, job)
 
     @activity.defn
-    async def delete_remote(job: Job) -> None:
+    async def delete_remote(job: BatchInput) -> None:
         """Fails for as long as anything is owed, so that the UI shows the cause and the retries."""
-        turn = Turn(world, job, owed=True)
+        turn = BatchContext(world, job, owed=True)
         with _heartbeats(), tracing.work("delete_remote", job.pool):
-            await _take_turn(turn, debts.delete_remote, owed_as(job.lane))
+            await _take_turn(turn, debts.delete_remote, deletion_failure_key(job.lane))
         if owed := await debts.still_owed(turn, job.lane):
             soon = timedelta(milliseconds=50) if turn.done else None
             raise ApplicationError(owed, type="StillOwed", category=_BENIGN, next_retry_delay=soon)
@@ -90,18 +82,20 @@ def activities(world: World) -> list[Callable[..., Any]]:
     return [observe, describe_debts, delete_remote, *(_define(world, action) for action in Action)]
 
 
-def _define(world: World, action: Action) -> Callable[..., Any]:
+def _define(world: Cache, action: Action) -> Callable[..., Any]:
     @activity.defn(name=action.value)
-    async def perform(job: Job) -> int:
+    async def perform(job: BatchInput) -> int:
         """Returns how many steps had an effect. Fails only if none had, and one failed."""
         span = tracing.work(action.value, job.pool, parent=job.trace)
         with _heartbeats(), span:
-            return await _take_turn(Turn(world, job), EFFECTS[action], f"{job.lane}/{action}")
+            return await _take_turn(
+                BatchContext(world, job), EFFECTS[action], f"{job.lane}/{action}"
+            )
 
     return perform
 
 
-async def _take_turn(turn: Turn, effect: Effect, failure_key: str) -> int:
+async def _take_turn(turn: BatchContext, effect: Effect, failure_key: str) -> int:
     try:
         await effect(turn)
     except CallError as error:
@@ -116,7 +110,7 @@ async def _take_turn(turn: Turn, effect: Effect, failure_key: str) -> int:
         tracing.fail(shown.reason, str(shown))
         log.warning("%s: %s failed: %s", turn.ref, effect.__name__, shown)
         await turn.show_failure(failure_key, shown)
-    await turn.await_echoes()
+    await turn.await_expectations()
     if turn.errors and not turn.done:
         raise ApplicationError(str(shown), type=shown.reason, category=_BENIGN)
     return turn.done

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 
 from poolkeeper.activities.errors import InternalError
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.plan import Fault, Plan
 from poolkeeper.plan.planner import plan
-from poolkeeper.plan.status import report_only
+from poolkeeper.plan.result import Plan, Problem
+from poolkeeper.plan.status.report import report_only
 from poolkeeper.plan.view import Unknown, View
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def _timed(view: View) -> _Made:
     except Exception as error:
         log.exception("%s: planning failed unexpectedly", view.ref)
         message = f"planning failed: {InternalError(error)}"
-        result = report_only(view, Fault(InternalError.reason, message), now)
+        result = report_only(view, Problem(InternalError.reason, message), now)
     return _Made(view, result, time.thread_time() - started)
 
 

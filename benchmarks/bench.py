@@ -17,7 +17,7 @@ from usage import Usage
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     NAMESPACE,
     POD,
@@ -32,7 +32,7 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.processes.launcher import python_module
 from poolkeeper.sandbox.stack import Sandbox
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 
 SCRIPT, KOPF, POOLKEEPER = CONTENDERS = "script", "kopf", "poolkeeper"
 
@@ -153,7 +153,7 @@ class Bench:
         self, namespace: str, name: str, replicas: int, **spec: object
     ) -> "WatchedPool":
         """Create a pool, and return when it is Ready."""
-        active = await self.watch(WORKER, _pod_if_active, namespace, f"{marks.POOL}={name}")
+        active = await self.watch(WORKER, _pod_if_active, namespace, f"{keys.POOL}={name}")
         await self.create_pool(namespace, name, replicas, **spec)
         pool = WatchedPool(self, PoolRef(POOLKEEPER, namespace, name), replicas, active)
         await pool.until_full()

@@ -9,7 +9,7 @@ import command
 from environment import NAMESPACE, POD_TEMPLATE, running_operator, summarise
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, WORKER_CLUSTER, WORKER_POOL
 from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Cluster, Sandbox
@@ -54,7 +54,7 @@ class DeletionTimer:
 
 
 def _is_ours(obj: dict) -> bool:
-    return marks.POOL in obj["metadata"].get("labels", {})
+    return keys.POOL in obj["metadata"].get("labels", {})
 
 
 async def measure(sandbox: Sandbox, remote: Cluster, samples: int, long_outage: float) -> None:

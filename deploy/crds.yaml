@@ -96,7 +96,7 @@ spec:
                   are registered as Worker objects. It cannot change.
                 properties:
                   name:
-                    description: Its name.
+                    description: The object's name.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -558,6 +558,7 @@ spec:
                 description: The WorkerRegistry that the pool names, as it was found.
                 properties:
                   type:
+                    description: Its type.
                     enum:
                     - workers
                     - redis
@@ -565,7 +566,6 @@ spec:
                     - github
                     - temporal
                     type: string
-                    description: Its type.
                   reached:
                     description: Whether it has ever answered. Until then nothing is registered there.
                     type: boolean
@@ -1063,7 +1063,7 @@ spec:
                     description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
                     properties:
                       name:
-                        description: Its name.
+                        description: The object's name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1090,7 +1090,7 @@ spec:
                       ca.crt.
                     properties:
                       name:
-                        description: Its name.
+                        description: The object's name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1126,7 +1126,7 @@ spec:
                       and github_app_private_key; and optionally ca.crt.
                     properties:
                       name:
-                        description: Its name.
+                        description: The object's name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1141,7 +1141,7 @@ spec:
                           are signed.
                         properties:
                           name:
-                            description: Its name.
+                            description: The object's name.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -1191,7 +1191,7 @@ spec:
                       reread when it changes.
                     properties:
                       name:
-                        description: Its name.
+                        description: The object's name.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -1336,7 +1336,7 @@ spec:
                   It is reread when it changes.
                 properties:
                   name:
-                    description: Its name.
+                    description: The object's name.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string

@@ -12,8 +12,8 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_exception
 
 with workflow.unsafe.imports_passed_through():
-    from poolkeeper.plan.plan import Job
-    from poolkeeper.plan.steps import place_of
+    from poolkeeper.plan.result import BatchInput
+    from poolkeeper.plan.steps import describe_lane
 
 _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(minutes=1))
 
@@ -24,7 +24,7 @@ class RemoteDeletionWorkflow:
         self._woken = False
 
     @workflow.run
-    async def run(self, job: Job) -> None:
+    async def run(self, job: BatchInput) -> None:
         while not await self._pay_unless_woken(job):
             if workflow.info().is_continue_as_new_suggested():
                 workflow.continue_as_new(job)
@@ -34,7 +34,7 @@ class RemoteDeletionWorkflow:
         """The reason is for people reading the history."""
         self._woken = True
 
-    async def _show(self, job: Job) -> None:
+    async def _show(self, job: BatchInput) -> None:
         try:
             overview = await workflow.execute_local_activity(
                 "describe_debts",
@@ -49,7 +49,7 @@ class RemoteDeletionWorkflow:
             if is_cancelled_exception(error):
                 raise
 
-    async def _pay_unless_woken(self, job: Job) -> bool:
+    async def _pay_unless_woken(self, job: BatchInput) -> bool:
         await self._show(job)
         self._woken = False
         paying = workflow.start_activity(
@@ -58,7 +58,7 @@ class RemoteDeletionWorkflow:
             start_to_close_timeout=timedelta(minutes=2),
             heartbeat_timeout=timedelta(seconds=10),
             retry_policy=_RETRIES,
-            summary=f"delete what is owed in {place_of(job.lane)}",
+            summary=f"delete what is owed in {describe_lane(job.lane)}",
         )
         await workflow.wait_condition(lambda: paying.done() or self._woken)
         if not paying.done():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from poolkeeper.plan.plan import Batch
+from poolkeeper.plan.result import Batch
 from poolkeeper.plan.steps import STATUS_LANE
 
 _FIRST_DELAY = timedelta(milliseconds=50)

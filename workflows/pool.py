@@ -16,8 +16,8 @@ from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_
 
 with workflow.unsafe.imports_passed_through():
     from poolkeeper.api.names import PoolRef, digest
-    from poolkeeper.plan.overview import with_activity
-    from poolkeeper.plan.plan import Agenda, Batch, Job, Look, Sight
+    from poolkeeper.plan.result import Batch, BatchInput, ObserveInput, ObserveResult, PlanSummary
+    from poolkeeper.plan.status.overview import with_activity
     from poolkeeper.workflows.lanes import Lanes
 
 # Old runs are retired, so that old code paths can be.
@@ -30,7 +30,7 @@ _SHORTEST_TIMER = timedelta(milliseconds=50)
 _AFTER_FAILED_OBSERVATION = timedelta(seconds=30)
 _MOST_LINKS = 8
 # Earlier releases recorded a bare agenda, and their runs must still replay.
-_OBSERVED: Any = Sight | Agenda
+_OBSERVED: Any = ObserveResult | PlanSummary
 
 # A few tries, and then the pool is planned again: the batch may no longer be wanted.
 _RETRIES = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_attempts=3)
@@ -53,7 +53,7 @@ class WorkerPoolWorkflow:
     def __init__(self, pool: PoolRef) -> None:
         self._pool = pool
         self._lanes = Lanes()
-        self._agenda = Agenda()
+        self._agenda = PlanSummary()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stale, self._signalled = True, False
         self._passes = 0
@@ -99,10 +99,12 @@ class WorkerPoolWorkflow:
         attributes = {k.name: str(v) for k, v in workflow.info().typed_search_attributes}
         shown = digest(self._overview)
         lanes = list(self._lanes.running), self._lanes.tried()
-        look = Look(self._pool, shown, attributes, self._signalled_by, self._follows, *lanes)
+        look = ObserveInput(
+            self._pool, shown, attributes, self._signalled_by, self._follows, *lanes
+        )
         self._signalled_by, self._follows = [], []
         try:
-            sight: Sight | Agenda = await workflow.execute_local_activity(
+            sight: ObserveResult | PlanSummary = await workflow.execute_local_activity(
                 "observe",
                 look,
                 result_type=_OBSERVED,
@@ -114,8 +116,10 @@ class WorkerPoolWorkflow:
             if is_cancelled_exception(error):
                 raise
             again = workflow.now() + _AFTER_FAILED_OBSERVATION
-            sight = Sight(Agenda(wake_at=again, wake_for="another look, as this one failed"))
-        sight = Sight(sight) if isinstance(sight, Agenda) else sight
+            sight = ObserveResult(
+                PlanSummary(wake_at=again, wake_for="another look, as this one failed")
+            )
+        sight = ObserveResult(sight) if isinstance(sight, PlanSummary) else sight
         self._agenda, self._trace = sight.agenda, sight.trace
         self._overview = sight.overview or self._overview
         self._show()
@@ -133,7 +137,7 @@ class WorkerPoolWorkflow:
         with suppress(ActivityError):
             await workflow.execute_activity(
                 batch.action,
-                Job(self._pool, batch.lane, trace),
+                BatchInput(self._pool, batch.lane, trace),
                 start_to_close_timeout=timedelta(minutes=2),
                 heartbeat_timeout=timedelta(seconds=10),
                 retry_policy=_RETRIES,

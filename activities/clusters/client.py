@@ -24,8 +24,8 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.clusters.credentials import load_configuration
 from poolkeeper.activities.clusters.decoding import decode
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.keys import FIELD_MANAGER
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.api.marks import FIELD_MANAGER
 
 PAGE_SIZE = 500
 _TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)

@@ -12,6 +12,7 @@ from datetime import datetime
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
+from poolkeeper.activities.cache.readers import moment
 from poolkeeper.activities.clusters.client import KubeClient, open_transport
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.clusters.kubeconfig import (
@@ -21,7 +22,6 @@ from poolkeeper.activities.clusters.kubeconfig import (
     Plugin,
     checked,
 )
-from poolkeeper.activities.clusters.readers import moment
 
 _PLUGIN_SECONDS = 30
 

@@ -15,7 +15,7 @@ from poolkeeper.activities.errors import CallError
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.registry import RegistrySpec, RegistryStatus
-from poolkeeper.plan.view import Listing, Record
+from poolkeeper.plan.view import Record, WorkerInfo
 
 Roll = dict[str, dict[str, Record]]
 """Records by pool and by worker."""
@@ -67,7 +67,7 @@ class ClaimBackend(Backend, Protocol):
     """
 
     async def register(
-        self, ref: PoolRef, worker: str, listing: Listing, existing: Record | None
+        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
     ) -> Record:
         """Create or correct a record. Claims stay, a retired worker stays retired, and a used
         one-shot worker keeps its capacity of 0. A change of `exits` is Overtaken if the record has

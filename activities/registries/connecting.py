@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from poolkeeper.activities.registries.backend import RegistryError
-from poolkeeper.api.registry import CA_CERT, CLIENT_CERT, CLIENT_KEY
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 
 
 def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLContext | None:

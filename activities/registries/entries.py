@@ -9,7 +9,7 @@ from poolkeeper.activities.registries.backend import RegistryError
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Listing, Record
+from poolkeeper.plan.view import Record, WorkerInfo
 
 # These reach labels, URLs and status, so a registry may not put just anything in them.
 NAME = r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}"
@@ -40,7 +40,7 @@ class Entry(Identity):
     lost_at: AwareDatetime | None = None
 
     def record(self, registry: str, *, busy: bool, oldest_claim: datetime | None) -> Record:
-        listing = Listing(
+        listing = WorkerInfo(
             version=self.version,
             cluster=self.cluster,
             pod_name=self.pod_name,
@@ -58,7 +58,7 @@ class Entry(Identity):
             uid=self.id,
             resource_version=self.revision,
             registry=registry,
-            listing=listing,
+            info=listing,
             busy=busy,
             claimed_by=claimed_by,
             claims_are_dated=claimed_by is not None,
@@ -69,19 +69,19 @@ class Entry(Identity):
 
 def unreadable_record(registry: str, worker: str, revision: str, cause: str) -> Record:
     """Stands for a record that cannot be parsed, so that it affects only its own pool."""
-    listing = Listing("", "", worker, "", "", None, WorkerState.UNREADY, 0)
+    listing = WorkerInfo("", "", worker, "", "", None, WorkerState.UNREADY, 0)
     return Record(
         name=worker,
         uid=worker,
         resource_version=revision,
         registry=registry,
-        listing=listing,
+        info=listing,
         busy=True,
         unreadable=cause,
     )
 
 
-def listing_json(listing: Listing) -> Json:
+def listing_json(listing: WorkerInfo) -> Json:
     return {
         "version": listing.version,
         "cluster": listing.cluster,

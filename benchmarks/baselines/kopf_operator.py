@@ -9,11 +9,11 @@ import kopf
 
 from baselines.reconciler import Reconciler
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import GROUP
 
 INSTALLATION = "kopf"
-OURS = {marks.INSTALLATION: INSTALLATION}
+OURS = {keys.INSTALLATION: INSTALLATION}
 
 
 @kopf.on.login()
@@ -24,7 +24,7 @@ def login(**arguments: Any) -> kopf.ConnectionInfo | None:
 @kopf.on.startup()
 async def start(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: Any) -> None:
     settings.posting.enabled = False
-    settings.persistence.finalizer = marks.FINALIZER
+    settings.persistence.finalizer = keys.FINALIZER
     # The pool's schema would drop what kopf keeps in a status.
     settings.persistence.progress_storage = kopf.AnnotationsProgressStorage()
     memo.reconciler = Reconciler(await KubeClient.connect(agent=INSTALLATION), INSTALLATION)

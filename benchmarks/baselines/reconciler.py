@@ -10,11 +10,11 @@ from collections.abc import Awaitable
 from datetime import UTC, datetime
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, WORKER, WORKER_POOL, Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL, PoolRef
-from poolkeeper.plan import render
+from poolkeeper.plan.resources import render
 
 _WRITES_AT_ONCE = 16
 
@@ -42,9 +42,9 @@ class Reconciler:
         self._pools[ref] = pool
         async with self._pool_slots:
             if with_finalizer:
-                patch = {"metadata": {"finalizers": [marks.FINALIZER]}}
+                patch = {"metadata": {"finalizers": [keys.FINALIZER]}}
                 await self._client.patch(WORKER_POOL, namespace, name, patch)
-            parent = await self._apply(render.anchor(ref, LOCAL), [])
+            parent = await self._apply(render.parent(ref, LOCAL), [])
             owners = self._owners[ref] = [_owner(parent), _owner(pool)]
             await self._apply(render.revision(ref, spec["version"], spec["template"]), owners[1:])
             deployment = render.deployment(ref, LOCAL, spec["version"], spec["template"], 0)
@@ -83,7 +83,7 @@ class Reconciler:
                 await self._write_status(ref, ready, len(active))
 
     async def _register(self, ref: PoolRef, pod: Json) -> None:
-        uid, version = pod["metadata"]["uid"], pod["metadata"]["labels"][marks.VERSION]
+        uid, version = pod["metadata"]["uid"], pod["metadata"]["labels"][keys.VERSION]
         spec = {
             "pool": ref.name,
             "version": version,
@@ -93,7 +93,7 @@ class Reconciler:
             "address": pod["status"]["podIP"],
             "state": "Active",
         }
-        metadata = {"name": uid, "labels": ref.labels(version), "annotations": {marks.EXITS: "0"}}
+        metadata = {"name": uid, "labels": ref.labels(version), "annotations": {keys.EXITS: "0"}}
         created = await self._client.create(
             WORKER, ref.namespace, {"metadata": metadata, "spec": spec}
         )
@@ -131,7 +131,7 @@ class Reconciler:
 
     def _pool_of(self, obj: Json) -> PoolRef:
         metadata = obj["metadata"]
-        return PoolRef(self._installation, metadata["namespace"], metadata["labels"][marks.POOL])
+        return PoolRef(self._installation, metadata["namespace"], metadata["labels"][keys.POOL])
 
 
 def _serves(pod: Json) -> bool:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from baselines.reconciler import Reconciler
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, Json
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 
 INSTALLATION = "script"
 
@@ -35,7 +35,7 @@ class Handlers:
 async def main(namespace: str | None = None) -> None:
     async with await KubeClient.connect(agent=INSTALLATION) as client, asyncio.TaskGroup() as group:
         reconciler, start = Reconciler(client, INSTALLATION), group.create_task
-        ours = f"{marks.INSTALLATION}={INSTALLATION}"
+        ours = f"{keys.INSTALLATION}={INSTALLATION}"
         pools = Handlers(put=lambda pool: start(reconciler.pool_created(pool)))
         pods = Handlers(
             put=lambda pod: start(reconciler.pod_changed(pod, deleted=False)),

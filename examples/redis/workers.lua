@@ -1,1 +1,1 @@
-../../activities/registries/workers.lua
+../../activities/registries/redis/workers.lua

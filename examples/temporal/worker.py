@@ -24,7 +24,7 @@ async def is_healthy() -> bool:
 
 
 @workflow.defn
-class Order:
+class DesiredVersion:
     """Stays open until it is told to finish, and returns the versions that it ran on."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ async def main() -> None:
     async with Worker(
         client,
         task_queue=os.environ.get("TASK_QUEUE", "orders"),
-        workflows=[Order, SmokeTest],
+        workflows=[DesiredVersion, SmokeTest],
         activities=[report_version, is_healthy],
         deployment_config=WorkerDeploymentConfig(
             version,

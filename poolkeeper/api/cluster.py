@@ -7,8 +7,8 @@ from pydantic import Field
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.model import Model, keyed_by, rules
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.registry import Reference
 from poolkeeper.api.status import Condition
+from poolkeeper.api.systems.base import Reference
 
 EVERY_NAMESPACE = "*"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.cluster import WorkerCluster
 from poolkeeper.api.kinds import (
     CRD,
@@ -90,7 +90,7 @@ def guard() -> list[Json]:
         "failurePolicy": "Fail",
         "matchConstraints": {
             "resourceRules": [{**pods, "operations": ["DELETE"]}],
-            "objectSelector": {"matchLabels": {marks.KEEP: "true"}},
+            "objectSelector": {"matchLabels": {keys.KEEP: "true"}},
         },
         "validations": [
             {

@@ -59,7 +59,7 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
-def span(duration: str) -> timedelta:
+def parse_duration(duration: str) -> timedelta:
     return durationpy.from_str(duration)
 
 

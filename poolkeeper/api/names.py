@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import GROUP
 
 LOCAL = "local"
@@ -37,36 +37,36 @@ class PoolRef:
         return f"{self.installation}/deletion/{self.namespace}/{self.name}/{lane}"
 
     @property
-    def anchor(self) -> str:
+    def parent(self) -> str:
         return f"{self.name}.{self.installation}.poolkeeper"
 
     @property
-    def hold(self) -> str:
+    def finalizer(self) -> str:
         """The finalizer that keeps a registry, and its Secret, while this pool needs them."""
         return f"{self.installation}.{GROUP}/{self.name}"
 
     @property
-    def cluster_hold(self) -> str:
+    def cluster_finalizer(self) -> str:
         """The finalizer on each WorkerCluster in which this pool may have objects."""
-        return f"{self.namespace}.{self.hold}"
+        return f"{self.namespace}.{self.finalizer}"
 
     @classmethod
-    def holding(cls, installation: str, namespace: str, finalizer: str) -> "PoolRef | None":
+    def from_finalizer(cls, installation: str, namespace: str, finalizer: str) -> "PoolRef | None":
         ref = cls(installation, namespace, finalizer.partition("/")[2])
-        return ref if ref.hold == finalizer else None
+        return ref if ref.finalizer == finalizer else None
 
     @classmethod
-    def holding_cluster(cls, installation: str, finalizer: str) -> "PoolRef | None":
+    def from_cluster_finalizer(cls, installation: str, finalizer: str) -> "PoolRef | None":
         ref = cls(installation, finalizer.partition(".")[0], finalizer.partition("/")[2])
-        return ref if ref.cluster_hold == finalizer else None
+        return ref if ref.cluster_finalizer == finalizer else None
 
     @property
     def manager_identity(self) -> str:
         return f"poolkeeper/{self.installation}/{self.namespace}/{self.name}"
 
     def labels(self, version: str | None = None) -> dict[str, str]:
-        labels = {marks.INSTALLATION: self.installation, marks.POOL: self.name}
-        return labels | ({marks.VERSION: version} if version else {})
+        labels = {keys.INSTALLATION: self.installation, keys.POOL: self.name}
+        return labels | ({keys.VERSION: version} if version else {})
 
     def object_name(self, *parts: str) -> str:
         """`<pool>-<parts>` as a DNS label. If that loses anything, a hash keeps it distinct."""

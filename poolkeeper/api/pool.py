@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.model import Duration, Model, keyed_by, rules, span
+from poolkeeper.api.model import Duration, Model, keyed_by, parse_duration, rules
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.registry import Reference
 from poolkeeper.api.rollout import MAX_REPLICAS, Rollout
 from poolkeeper.api.status import PoolStatus
+from poolkeeper.api.systems.base import Reference
 
 MAX_CLAIMS = 256
 MAX_RESOURCES = 64
@@ -47,7 +47,7 @@ class Drain(Model):
 
     @property
     def patience(self) -> timedelta | None:
-        return None if self.timeout is None else span(self.timeout)
+        return None if self.timeout is None else parse_duration(self.timeout)
 
 
 class Sunset(Model):
@@ -110,7 +110,7 @@ class Autoscale(Model):
     """How long demand must stay lower before the pool shrinks."""
 
 
-class Place(Model):
+class ClusterWeight(Model):
     """A cluster that gets a share of the workers."""
 
     name: str = Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
@@ -123,7 +123,7 @@ class Place(Model):
 class Placement(Model):
     """The clusters that the workers run in."""
 
-    clusters: list[Place] = Field(
+    clusters: list[ClusterWeight] = Field(
         min_length=1,
         max_length=MAX_CLUSTERS,
         json_schema_extra=keyed_by("name")
@@ -223,7 +223,7 @@ class PoolSpec(Model):
 
     @property
     def weights(self) -> dict[str, int]:
-        places = self.placement.clusters if self.placement else [Place(name=LOCAL)]
+        places = self.placement.clusters if self.placement else [ClusterWeight(name=LOCAL)]
         return {place.name: place.weight for place in places}
 
 

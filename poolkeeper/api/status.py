@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import AwareDatetime, Field
 
 from poolkeeper.api.abandoned import Abandoned
+from poolkeeper.api.connection import Connection
 from poolkeeper.api.model import Model, keyed_by
-from poolkeeper.api.registry import RegistryType
+from poolkeeper.api.systems import SYSTEMS
 
 
 class Condition(Model):
@@ -64,7 +65,7 @@ class VersionStatus(Model):
     """Its workers that were chosen for removal and are still running."""
 
 
-class Refusal(Model):
+class Failure(Model):
     """Why something could not be done."""
 
     reason: str
@@ -74,7 +75,7 @@ class Refusal(Model):
     """The cause, for people."""
 
 
-class Receipt(Model):
+class AppliedObject(Model):
     """The outcome of the last apply of one object."""
 
     uid: str = ""
@@ -92,7 +93,7 @@ class Receipt(Model):
     repeats: int = 0
     """How often in a row the same was sent again. Further tries back off by this."""
 
-    refusal: Refusal | None = None
+    refusal: Failure | None = None
     """Why the server did not take it."""
 
 
@@ -123,36 +124,11 @@ class RolloutStatus(Model):
     most_ready: int = 0
     """The most workers that the version has had ready. One more is progress."""
 
-    failure: Refusal | None = None
+    failure: Failure | None = None
     """Why it has stopped."""
 
     retry: str | None = None
     """The last value of the retry annotation that was acted on."""
-
-
-class Connection(Model):
-    """How the pool's pods reach Temporal. It changes only to one that the operator could use."""
-
-    address: str
-    """The frontend's HOST:PORT."""
-
-    namespace: str
-    """The Temporal namespace."""
-
-    deployment_name: str
-    """The Worker Deployment's name."""
-
-    tls: bool = False
-    """Whether it uses TLS."""
-
-    server_name: str | None = None
-    """The name expected in the server's certificate."""
-
-    secret_name: str | None = None
-    """The Secret with the credentials."""
-
-    secret_keys: list[str] = Field([])
-    """The keys of that Secret that are in use."""
 
 
 class PendingDeletion(Model):
@@ -171,14 +147,14 @@ class PendingDeletion(Model):
 class Binding(Model):
     """The WorkerRegistry that the pool names, as it was found."""
 
-    type: RegistryType
+    type: str = Field(json_schema_extra={"enum": [*SYSTEMS]})
     """Its type."""
 
     reached: bool = False
     """Whether it has ever answered. Until then nothing is registered there."""
 
 
-class Scaling(Model):
+class AutoscaleStatus(Model):
     """The size that autoscale has chosen."""
 
     size: int
@@ -216,7 +192,7 @@ class BackOff(Model):
     """When pods are created again."""
 
 
-class Placed(Model):
+class PlacementStatus(Model):
     """The pool's part in one cluster."""
 
     name: str
@@ -277,13 +253,13 @@ class PoolStatus(Model):
     registry: Binding | None = None
     """The WorkerRegistry that the pool names, as it was found."""
 
-    autoscale: Scaling | None = None
+    autoscale: AutoscaleStatus | None = None
     """The size that autoscale has chosen."""
 
     back_off: BackOff | None = None
     """Set while one-shot pods are failing."""
 
-    clusters: list[Placed] = Field([], json_schema_extra=keyed_by("name"))
+    clusters: list[PlacementStatus] = Field([], json_schema_extra=keyed_by("name"))
     """The clusters that have, or should have, a part of the pool."""
 
     abandoned: list[Abandoned] = Field([])
@@ -313,10 +289,10 @@ class PoolStatus(Model):
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
     """Ready, Progressing, Degraded and Stalled."""
 
-    applied: dict[str, Receipt] = Field({})
+    applied: dict[str, AppliedObject] = Field({})
     """Poolkeeper's record of each rendered object, by cluster, kind and name."""
 
-    failures: dict[str, Refusal] = Field({})
+    failures: dict[str, Failure] = Field({})
     """The last error of each activity that is being retried."""
 
     def condition(self, type_: str) -> Condition | None:

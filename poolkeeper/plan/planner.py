@@ -6,30 +6,31 @@ signal, the workflow to learn what to schedule, and each activity to pick its ba
 
 from datetime import datetime
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.names import LOCAL
-from poolkeeper.plan import by_replicas, by_routing, teardown
-from poolkeeper.plan.abandon import hear_requests
-from poolkeeper.plan.binding import bind, check_fields, rebind
-from poolkeeper.plan.census import Census, Group, take_census
-from poolkeeper.plan.debts import owe_deregistrations
-from poolkeeper.plan.disruption import meet_disruptions, protect_all
-from poolkeeper.plan.holds import hold_outside_registry
-from poolkeeper.plan.inventory import apply_missing, prune_unwanted
-from poolkeeper.plan.layout import Layout
-from poolkeeper.plan.limits import fit_in_status
-from poolkeeper.plan.needs import check_needs
-from poolkeeper.plan.objects import take_inventory
-from poolkeeper.plan.one_shot import bury
-from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.records import keep_records
-from poolkeeper.plan.sites import hidden
-from poolkeeper.plan.status import Progress, report
-from poolkeeper.plan.steps import AddFinalizer, Forget, RemoveFinalizer
-from poolkeeper.plan.tenancy import keep_tenancies
-from poolkeeper.plan.versions import Versions, identify
+from poolkeeper.plan.cleanup import teardown
+from poolkeeper.plan.cleanup.abandon import hear_requests
+from poolkeeper.plan.cleanup.deletions import owe_deregistrations
+from poolkeeper.plan.clusters.access import hidden
+from poolkeeper.plan.clusters.lifecycle import keep_tenancies
+from poolkeeper.plan.clusters.references import check_needs
+from poolkeeper.plan.desired import DesiredState
+from poolkeeper.plan.registration.binding import bind, check_fields, rebind
+from poolkeeper.plan.registration.finalizers import hold_outside_registry
+from poolkeeper.plan.registration.records import keep_records
+from poolkeeper.plan.resources.apply import apply_missing, prune_unwanted
+from poolkeeper.plan.resources.inventory import take_inventory
+from poolkeeper.plan.resources.limits import fit_in_status
+from poolkeeper.plan.result import Plan
+from poolkeeper.plan.rollout import by_replicas, by_routing
+from poolkeeper.plan.rollout.versions import Versions, identify
+from poolkeeper.plan.scaling.disruption import meet_disruptions, protect_all
+from poolkeeper.plan.status.report import Progress, report
+from poolkeeper.plan.steps import AddFinalizer, RemoveFinalizer, RemovePodFinalizer
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workload import Order
+from poolkeeper.plan.workers import Group, WorkersByVersion, group_workers
+from poolkeeper.plan.workloads.base import DesiredVersion
+from poolkeeper.plan.workloads.one_shot import bury
 
 
 def plan(view: View, now: datetime) -> Plan:
@@ -40,9 +41,9 @@ def plan(view: View, now: datetime) -> Plan:
         _look_after(result, view, None)
     elif pool.status.workflow_id not in (None, view.ref.workflow_id):
         result.finished = True  # Another installation keeps this pool.
-    elif marks.FINALIZER in pool.finalizers or pool.deleted_at:
+    elif keys.FINALIZER in pool.finalizers or pool.deleted_at:
         progress = _look_after(result, view, pool)
-        if marks.FINALIZER in pool.finalizers and not result.of(RemoveFinalizer):
+        if keys.FINALIZER in pool.finalizers and not result.of(RemoveFinalizer):
             report(result, view, pool, progress)
     else:
         result.add(AddFinalizer())
@@ -53,7 +54,7 @@ def plan(view: View, now: datetime) -> Plan:
 
 def _look_after(plan: Plan, view: View, pool: Pool | None) -> Progress | None:
     for name, cluster in sorted(view.clusters.items()):
-        plan.add(*(Forget(name, pod) for pod in cluster.disowned))
+        plan.add(*(RemovePodFinalizer(name, pod) for pod in cluster.unlabelled))
     if pool is not None and pool.deleted_at and rebind(plan, view, pool):
         return None
     progress = None
@@ -85,20 +86,20 @@ def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
         plan.fault("InvalidSpec", f"spec.{pool.unreadable} cannot be parsed; correct it")
         keep_records(plan, view, pool)
         return None
-    if pool.registry_type is None:
+    if pool.profile.registry_type is None:
         bind(plan, view, pool)
         return None
     check_fields(plan, pool)
-    census, revisions = take_census(view), view.revisions
+    census, revisions = group_workers(view), view.revisions
     if isinstance(census, Unknown) or isinstance(revisions, Unknown):
         _keep_blind(plan, view, pool, census)
         return None
 
-    if pool.registers_outside:
+    if pool.profile.has_external_records:
         hold_outside_registry(plan, view, pool)
     versions = identify(plan, pool, revisions)
-    stage = by_routing if pool.is_routed else by_replicas
-    layout: Layout | None = stage.lay_out(plan, view, pool, versions, census)
+    stage = by_routing if pool.profile.is_routed else by_replicas
+    layout: DesiredState | None = stage.lay_out(plan, view, pool, versions, census)
     if layout is None:
         return None
     unburied = pool.spec.is_one_shot and bury(plan, view, pool)
@@ -118,7 +119,7 @@ def _keep(plan: Plan, view: View, pool: Pool) -> Progress | None:
     return Progress(versions.target, layout, inventory, applied)
 
 
-def _steer(plan: Plan, view: View, layout: Layout, versions: Versions) -> None:
+def _steer(plan: Plan, view: View, layout: DesiredState, versions: Versions) -> None:
     for order in layout.orders:
         layout.workload.steer(plan, order)
         where = "" if order.cluster == LOCAL else f" in cluster {order.cluster}"
@@ -129,7 +130,7 @@ def _steer(plan: Plan, view: View, layout: Layout, versions: Versions) -> None:
             check_needs(plan, order, manifest.body if manifest else template)
 
 
-def _keep_blind(plan: Plan, view: View, pool: Pool, census: Census | Unknown) -> None:
+def _keep_blind(plan: Plan, view: View, pool: Pool, census: WorkersByVersion | Unknown) -> None:
     """With an input missing: repair local objects at their last known size, and destroy nothing."""
     revisions = view.revisions
     for unknown in (census, revisions):
@@ -139,13 +140,13 @@ def _keep_blind(plan: Plan, view: View, pool: Pool, census: Census | Unknown) ->
         bury(plan, view, pool)
     protect_all(plan, view, pool)
     # The status has each version's size only as a whole, which says nothing of one cluster's part.
-    repairable = not pool.is_routed and view.clusters.keys() == {LOCAL}
+    repairable = not pool.profile.is_routed and view.clusters.keys() == {LOCAL}
     repairable &= not pool.deleted_at or any(pod.alive for _, pod in view.pods())
     if repairable and not (plan.loading or isinstance(revisions, Unknown)):
         versions = identify(plan, pool, revisions)
-        layout = Layout(by_replicas.workload_to_render(view, pool), versions.accepted)
+        layout = DesiredState(by_replicas.workload_to_render(view, pool), versions.accepted)
         layout.orders = [
-            Order(LOCAL, row.name, row.replicas + row.draining_replicas, Group())
+            DesiredVersion(LOCAL, row.name, row.replicas + row.draining_replicas, Group())
             for row in pool.status.versions
         ]
         inventory = take_inventory(plan, view, pool, versions, layout)

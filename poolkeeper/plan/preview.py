@@ -3,27 +3,28 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
+from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Sunset
-from poolkeeper.api.status import Connection, VersionStatus
-from poolkeeper.plan.binding import bind, check_fields
-from poolkeeper.plan.by_replicas import workload_to_render
-from poolkeeper.plan.census import Census, take_census
-from poolkeeper.plan.demand import size_of
-from poolkeeper.plan.inventory import Inventory, existing, is_as_applied
-from poolkeeper.plan.layout import Layout
-from poolkeeper.plan.objects import take_inventory
-from poolkeeper.plan.placement import divide
-from poolkeeper.plan.plan import Plan
-from poolkeeper.plan.question import connection_of
-from poolkeeper.plan.routed_deployments import RoutedDeployments, orders_for
+from poolkeeper.api.status import VersionStatus
+from poolkeeper.plan.clusters.placement import divide
+from poolkeeper.plan.desired import DesiredState
+from poolkeeper.plan.registration.binding import bind, check_fields
+from poolkeeper.plan.resources.apply import Inventory, existing, is_as_applied
+from poolkeeper.plan.resources.inventory import take_inventory
+from poolkeeper.plan.result import Plan
+from poolkeeper.plan.rollout.by_replicas import workload_to_render
+from poolkeeper.plan.rollout.routing_query import connection_of
+from poolkeeper.plan.rollout.versions import Versions, identify
 from poolkeeper.plan.routing import VersionState
+from poolkeeper.plan.scaling.size import size_of
 from poolkeeper.plan.steps import Manifest, count, object_key
-from poolkeeper.plan.versions import Versions, identify
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workload import Order, Sizing, surplus
+from poolkeeper.plan.workers import WorkersByVersion, group_workers
+from poolkeeper.plan.workloads.base import DesiredVersion, Sizing, surplus
+from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments, orders_for
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,18 @@ class Preview:
 def preview(view: View, pool: Pool, now: datetime) -> Preview:
     """`view` is read live, and `pool` has the new spec."""
     view, plan = replace(view, pool=pool), Plan(now)
-    if pool.registry_type is None:
+    if pool.profile.registry_type is None:
         if (binding := bind(plan, view, pool)) is None:
-            return Preview(problems=[fault.message for fault in plan.faults])
+            return Preview(problems=[fault.message for fault in plan.problems])
         pool = replace(pool, status=pool.status.model_copy(update={"registry": binding}))
         view = replace(view, pool=pool)
     check_fields(plan, pool)
-    census, revisions = take_census(view), view.revisions
+    census, revisions = group_workers(view), view.revisions
     assert not isinstance(census, Unknown) and not isinstance(revisions, Unknown)
     target = identify(plan, pool, revisions).target
     connection = _connection(plan, view, pool)
     result = Preview()
-    if target is not None and not plan.faults:
+    if target is not None and not plan.problems:
         layout = _end_state(plan, view, pool, target, census, connection)
         templates = {version: revision.template for version, revision in revisions.items()}
         versions = Versions(target, {**templates, target: pool.spec.template})
@@ -65,16 +66,16 @@ def preview(view: View, pool: Pool, now: datetime) -> Preview:
         inventory = take_inventory(plan, view, after, versions, layout)
         _applies(result, view, pool, inventory)
         result.changes += _rollout(pool, target)
-        nothing_here = Order(LOCAL, target, 0, census.group(LOCAL, target))
+        nothing_here = DesiredVersion(LOCAL, target, 0, census.group(LOCAL, target))
         result.changes += _sizes_and_drains(pool, next(iter(layout.orders), nothing_here), census)
         result.changes += _placements(pool, layout.shares)
         result.changes += _deletions(view, pool, inventory, target)
-    result.problems = [fault.message for fault in plan.faults]
+    result.problems = [fault.message for fault in plan.problems]
     return result
 
 
 def _connection(plan: Plan, view: View, pool: Pool) -> Connection | None:
-    if not pool.is_routed:
+    if not pool.profile.is_routed:
         return None
     wanted, used = connection_of(view, pool), pool.status.connection
     if isinstance(wanted, Unknown):
@@ -86,17 +87,22 @@ def _connection(plan: Plan, view: View, pool: Pool) -> Connection | None:
 
 
 def _end_state(
-    plan: Plan, view: View, pool: Pool, target: str, census: Census, connection: Connection | None
-) -> Layout:
+    plan: Plan,
+    view: View,
+    pool: Pool,
+    target: str,
+    census: WorkersByVersion,
+    connection: Connection | None,
+) -> DesiredState:
     rows = [VersionStatus(name=target, state=VersionState.CURRENT)]
-    if not pool.is_routed:
+    if not pool.profile.is_routed:
         shares = divide(size_of(plan, view, pool, census), pool.spec.weights)
-        order = Order(LOCAL, target, shares.get(LOCAL, 0), census.group(LOCAL, target))
+        order = DesiredVersion(LOCAL, target, shares.get(LOCAL, 0), census.group(LOCAL, target))
         orders = [order] if LOCAL in shares else []
-        return Layout(workload_to_render(view, pool), target, orders, rows, shares=shares)
+        return DesiredState(workload_to_render(view, pool), target, orders, rows, shares=shares)
     orders = orders_for(plan, view, pool, census, target, pool.status.current_version, at_least=0)
     shares = divide(pool.spec.replicas, pool.spec.weights)
-    return Layout(
+    return DesiredState(
         RoutedDeployments(connection), target, orders, rows, connection=connection, shares=shares
     )
 
@@ -127,13 +133,13 @@ def _applies(result: Preview, view: View, pool: Pool, inventory: Inventory) -> N
 
 def _rollout(pool: Pool, target: str) -> list[Change]:
     current, policy = pool.status.current_version, pool.spec.rollout
-    if current == target or (current is None and not pool.is_routed):
+    if current == target or (current is None and not pool.profile.is_routed):
         return []
     proven = any(row.name == target and row.was_current for row in pool.status.versions)
     stages = [f"gate {policy.gate.workflow_type}"] if policy.gate and not proven else []
-    promoted, rollout = pool.requests.get(marks.PROMOTE) == target, pool.status.rollout
+    promoted, rollout = pool.requests.get(keys.PROMOTE) == target, pool.status.rollout
     failed = rollout is not None and rollout.version == target and rollout.failure is not None
-    if failed or pool.requests.get(marks.ABORT) == target:
+    if failed or pool.requests.get(keys.ABORT) == target:
         stages.insert(0, "wait for `poolkeeper retry`")
     if policy.strategy == "Manual" and not promoted:
         stages.append("wait for `poolkeeper promote`")
@@ -144,7 +150,7 @@ def _rollout(pool: Pool, target: str) -> list[Change]:
     return [Change("roll out", subject, ", then ".join([*stages, "100%"]))]
 
 
-def _sizes_and_drains(pool: Pool, order: Order, census: Census) -> list[Change]:
+def _sizes_and_drains(pool: Pool, order: DesiredVersion, census: WorkersByVersion) -> list[Change]:
     changes = []
     size = len(order.group.serving)
     if order.group.deployment and order.sizing is Sizing.FIXED and size != order.size:
@@ -153,7 +159,7 @@ def _sizes_and_drains(pool: Pool, order: Order, census: Census) -> list[Change]:
     if pool.spec.is_one_shot and order.size > size:
         changes.append(Change("create", f"{count(order.size - size, 'pod')} of {order.version}"))
     old = [version for version in census.versions if version != order.version]
-    if pool.is_routed:
+    if pool.profile.is_routed:
         routed = (VersionState.CURRENT, VersionState.RAMPING)
         running = (r.name for r in pool.status.versions if r.name in old and r.state in routed)
         until = "it runs until its pinned workflows have finished"
@@ -162,7 +168,9 @@ def _sizes_and_drains(pool: Pool, order: Order, census: Census) -> list[Change]:
     limit = f", for at most {pool.spec.drain.timeout}" if pool.spec.drain.timeout else ""
     for member in [*surplus(order), *(m for version in old for m in census.serving(version))]:
         detail = f"busy, so it is waited for{limit}" if member.busy else "idle"
-        if pool.registers_outside:  # Which is not asked, so the operator may choose other pods.
+        if (
+            pool.profile.has_external_records
+        ):  # Which is not asked, so the operator may choose other pods.
             detail = f"or an idler one; if busy it is waited for{limit}"
         changes.append(Change("drain", f"Pod {member.pod.name}", detail))
     return changes
@@ -176,7 +184,7 @@ def _deletions(view: View, pool: Pool, inventory: Inventory, target: str) -> lis
             continue
         when = ""
         if found.version not in ("", target):
-            when = f"{delay} after" if pool.is_routed else "once"
+            when = f"{delay} after" if pool.profile.is_routed else "once"
             when += f" {found.version} has drained"
         changes.append(Change("delete", f"{kind.name} {found.name}", when))
     return changes

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from poolkeeper.api.status import Connection
+from poolkeeper.api.connection import Connection
 
 UNVERSIONED = "__unversioned__"
 
@@ -23,7 +23,7 @@ class VersionState(StrEnum):
 
 
 @dataclass(frozen=True)
-class Question:
+class RoutingQuery:
     """An answer holds only for the question that it was given to."""
 
     connection: Connection
@@ -52,7 +52,7 @@ class RoutedVersion:
 
 
 @dataclass(frozen=True)
-class Routing:
+class RoutingState:
     connection: Connection
     """As it worked: without a CA that turned out not to be the server's."""
     exists: bool = False

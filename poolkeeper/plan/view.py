@@ -8,16 +8,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum, StrEnum
+from functools import cached_property
 
 from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
+from poolkeeper.api.keys import FINALIZER
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
-from poolkeeper.api.marks import FINALIZER
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.pool import PoolSpec
-from poolkeeper.api.registry import RegistrySpec, RegistryStatus, RegistryType
-from poolkeeper.api.status import Placed, PoolStatus
+from poolkeeper.api.registry import RegistrySpec, RegistryStatus
+from poolkeeper.api.status import PlacementStatus, PoolStatus
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.routing import Routing
+from poolkeeper.plan.profile import Profile, profile_of
+from poolkeeper.plan.routing import RoutingState
 
 NAMESPACE_TERMINATING = "NamespaceTerminating"
 
@@ -30,7 +32,7 @@ class Unknown:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seen:
+class Object:
     name: str
     uid: str
     # Left out of comparisons, so that a write which changes nothing we read wakes nobody.
@@ -38,7 +40,7 @@ class Seen:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pool(Seen):
+class Pool(Object):
     generation: int
     spec: PoolSpec
     status: PoolStatus
@@ -53,42 +55,27 @@ class Pool(Seen):
     def registry_name(self) -> str:
         return self.spec.registry_ref.name if self.spec.registry_ref else ""
 
-    @property
-    def registry_type(self) -> RegistryType | None:
-        """None until its WorkerRegistry has been found, and that has been recorded."""
-        if self.spec.registry_ref is None:
-            return RegistryType.WORKERS
-        if self.status.registry is not None:
-            return self.status.registry.type
-        return RegistryType.TEMPORAL if self.status.connection else None
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_of(self.spec, self.status)
 
     @property
-    def namespace_is_going(self) -> bool:
+    def namespace_is_terminating(self) -> bool:
         """The pool's own, so that nothing can be created beside it any more."""
         local = (r for key, r in self.status.applied.items() if key.startswith(f"{LOCAL}/"))
         refused = any(r.refusal and r.refusal.reason == NAMESPACE_TERMINATING for r in local)
         return refused and self.deleted_at is not None
 
-    def placed(self, cluster: str) -> Placed | None:
+    def placed(self, cluster: str) -> PlacementStatus | None:
         return next((row for row in self.status.clusters if row.name == cluster), None)
 
     @property
-    def is_routed(self) -> bool:
-        """Its work is given to whole versions, and not to single workers."""
-        return self.registry_type is RegistryType.TEMPORAL
-
-    @property
     def has_runners(self) -> bool:
-        return self.registry_type is RegistryType.GITHUB
-
-    @property
-    def registers_outside(self) -> bool:
-        """Its single workers are registered somewhere other than Kubernetes."""
-        return self.registry_type in (RegistryType.REDIS, RegistryType.HTTP, RegistryType.GITHUB)
+        return self.profile.system.runners is not None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Held(Seen):
+class SharedObject(Object):
     """Somebody else's object, on which we may put a finalizer."""
 
     finalizers: tuple[str, ...] = ()
@@ -96,19 +83,19 @@ class Held(Seen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegistryObject(Held):
+class RegistryObject(SharedObject):
     spec: RegistrySpec
     status: RegistryStatus = field(default_factory=RegistryStatus)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterObject(Held):
+class ClusterObject(SharedObject):
     spec: ClusterSpec
     status: ClusterStatus = field(default_factory=ClusterStatus)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Secret(Held):
+class Secret(SharedObject):
     data: Mapping[str, bytes] = field(repr=False)
 
     @property
@@ -125,7 +112,7 @@ class Stage(IntEnum):
     READY = 3
 
 
-class Parting(StrEnum):
+class RunnerDeletion(StrEnum):
     """What GitHub said when a pod's runner was deleted."""
 
     IDLE = "Idle"
@@ -134,7 +121,7 @@ class Parting(StrEnum):
 
 
 @dataclass(frozen=True)
-class Shot:
+class OneShotState:
     """What only a one-shot pod has."""
 
     finalizers: tuple[str, ...] = ()
@@ -142,28 +129,28 @@ class Shot:
     """How it ended, if badly."""
     evicted: bool = False
     used: bool = False
-    fleeting: bool = False
+    exited_at_once: bool = False
     """It ended as soon as it had started."""
-    disowned: bool = False
+    unlabelled: bool = False
     """Someone has taken its pool's label off it."""
     ended_at: datetime | None = None
-    awaits: str = ""
+    credential_secret: str = ""
     """The Secret that must hold its credential before it may be scheduled."""
     runner_id: str | None = None
-    parting: Parting | None = None
+    runner_deletion: RunnerDeletion | None = None
     offline_since: datetime | None = None
 
     @property
-    def held(self) -> bool:
+    def has_finalizer(self) -> bool:
         return FINALIZER in self.finalizers
 
     @property
     def unregistered(self) -> bool:
-        return self.parting in (Parting.IDLE, Parting.ABSENT)
+        return self.runner_deletion in (RunnerDeletion.IDLE, RunnerDeletion.ABSENT)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pod(Seen):
+class Pod(Object):
     version: str
     created_at: datetime
     stage: Stage = Stage.READY
@@ -174,22 +161,22 @@ class Pod(Seen):
     guarded: bool = True
     released: bool = False
     drain_started: datetime | None = None
-    gone_by: datetime | None = None
+    deletion_timestamp: datetime | None = None
     """Set once it is terminating: the end of its grace period."""
     finished: bool = False
     exits: int = 0
     """How often its main container has ended."""
     running_since: datetime | None = None
-    obstacle: str = ""
+    waiting_reason: str = ""
     """Why it is not running, in Kubernetes' word: Unschedulable, ImagePullBackOff."""
     drain_requested: bool = False
     protected: bool = False
     tolerates_cordon: bool = False
-    shot: Shot = Shot()
+    one_shot: OneShotState = OneShotState()
 
     @property
     def alive(self) -> bool:
-        return self.gone_by is None and not self.finished
+        return self.deletion_timestamp is None and not self.finished
 
     @property
     def ready(self) -> bool:
@@ -197,7 +184,7 @@ class Pod(Seen):
 
 
 @dataclass(frozen=True)
-class Listing:
+class WorkerInfo:
     """What a registry tells schedulers about a worker."""
 
     version: str
@@ -212,10 +199,10 @@ class Listing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record(Seen):
+class Record(Object):
     """A worker in its registry. Its name is its pod's UID."""
 
-    listing: Listing
+    info: WorkerInfo
     busy: bool = False
     claimed_by: datetime | None = None
     """A time by which its oldest claim had been made."""
@@ -234,7 +221,7 @@ class Record(Seen):
 
     @property
     def state(self) -> WorkerState:
-        return self.listing.state
+        return self.info.state
 
     @property
     def drainable(self) -> bool:
@@ -242,7 +229,7 @@ class Record(Seen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplicaSet(Seen):
+class ReplicaSet(Object):
     version: str
     owner: str
     wanted: int
@@ -253,7 +240,7 @@ class ReplicaSet(Seen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rendered(Seen):
+class Rendered(Object):
     """An object that carries our marks."""
 
     version: str = ""
@@ -262,7 +249,7 @@ class Rendered(Seen):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Anchor(Rendered):
+class Parent(Rendered):
     orphaned: bool = False
     routed: bool = False
     home: str = ""
@@ -299,9 +286,9 @@ class ClusterView:
     pods: Mapping[str, Pod] | Unknown
     replica_sets: Mapping[str, ReplicaSet] | Unknown
     objects: Mapping[Kind, Mapping[str, Rendered] | Unknown]
-    cordoned: Mapping[str, Seen] | Unknown = field(default_factory=dict)
+    cordoned: Mapping[str, Object] | Unknown = field(default_factory=dict)
     """The nodes that are, for a pool that cares."""
-    disowned: tuple[Pod, ...] = ()
+    unlabelled: tuple[Pod, ...] = ()
     abandoned: bool = False
     """It cannot be seen, and is taken to be empty on a person's word."""
 
@@ -314,7 +301,7 @@ class ClusterView:
         return cls(Catalog(frozenset(), {}), {}, {}, {kind: {} for kind in _BASICS}, abandoned=True)
 
     @property
-    def blind(self) -> Unknown | None:
+    def unsynced(self) -> Unknown | None:
         """Why nothing can be concluded about its workers, if so."""
         inputs = self.pods, self.replica_sets, *(self.all_of(kind) for kind in _BASICS)
         unknown = [found for found in inputs if isinstance(found, Unknown)]
@@ -346,10 +333,10 @@ class View:
     registries: Mapping[str, RegistryObject] | Unknown = field(default_factory=dict)
     """All those in the pool's namespace."""
     secrets: Mapping[str, Secret | Unknown | None] = field(default_factory=dict)
-    routing: Routing | Unknown = field(default_factory=Unknown)
-    strays: tuple[Record, ...] = ()
+    routing: RoutingState | Unknown = field(default_factory=Unknown)
+    leftover_records: tuple[Record, ...] = ()
     """What an earlier pool of this name has left in other registries."""
-    hears_webhooks: bool = False
+    receives_webhooks: bool = False
     worker_clusters: Mapping[str, ClusterObject] | Unknown = field(default_factory=dict)
     workflow_url: str | None = None
     home: str = ""
@@ -385,6 +372,6 @@ class View:
             return found
         return {r.version: r for r in found.values() if isinstance(r, Revision)}
 
-    def anchor(self, cluster: str) -> Anchor | Unknown | None:
-        found = self.clusters[cluster].find(CONFIG_MAP, self.ref.anchor)
-        return found if isinstance(found, Anchor | Unknown) else None
+    def parent(self, cluster: str) -> Parent | Unknown | None:
+        found = self.clusters[cluster].find(CONFIG_MAP, self.ref.parent)
+        return found if isinstance(found, Parent | Unknown) else None

@@ -10,7 +10,7 @@ from typing import TypeVar
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from poolkeeper.api.kinds import EVENT, SECRET
 from poolkeeper.api.names import task_queue
-from poolkeeper.plan.plan import Job
+from poolkeeper.plan.result import BatchInput
 from poolkeeper.plan.steps import REGISTRY_LANE
 from support.histories import record
 from support.outside import REGISTRY
@@ -86,7 +86,7 @@ async def leave_incompatible_run(site, kind, workflow_id, argument):
 async def test_runs_that_do_not_replay_are_replaced_once_and_no_others(site):
     await site.use_registry("redis")
     crew, owing = Pool(site, "crew"), Pool(site, "owing")
-    debt_id, job = owing.ref.deletion_id(REGISTRY_LANE), Job(owing.ref, REGISTRY_LANE)
+    debt_id, job = owing.ref.deletion_id(REGISTRY_LANE), BatchInput(owing.ref, REGISTRY_LANE)
     stuck = [
         await leave_incompatible_run(site, OtherPoolWorkflow, crew.ref.workflow_id, crew.ref),
         await leave_incompatible_run(site, OtherDeletionWorkflow, debt_id, job),

@@ -3,18 +3,16 @@
 from dataclasses import dataclass, replace
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.collection import Collection
-from poolkeeper.activities.clusters.store import Store
-from poolkeeper.activities.world import World
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan import inventory, records, triage
-from poolkeeper.plan.census import Member
-from poolkeeper.plan.plan import Agenda
+from poolkeeper.plan import fast_path as fast_path
+from poolkeeper.plan.registration import records
+from poolkeeper.plan.resources import apply as inventory
+from poolkeeper.plan.result import PlanSummary
 from poolkeeper.plan.steps import Deregister, Drain
-from poolkeeper.plan.view import Pool, Shot
-from poolkeeper.worker.attendant import Attendant
-from poolkeeper.worker.signaller import Signaller
+from poolkeeper.plan.view import OneShotState, Pool
+from poolkeeper.worker.signals.dispatcher import Dispatcher
+from poolkeeper.worker.signals.trigger import PoolTrigger
 from support import promises
 
 BUGS = {}
@@ -63,14 +61,14 @@ def ip_check_before_deletion_check():
             return None
         return original(plan, pod, record, terms)
 
-    triage.judge = records.judge
+    fast_path.judge = records.judge
 
 
 @bug("scale/slow-start/scale-deployments-crew-v1-to-2.1", promises.ONLY_ITS_OWN, "a running")
 def trusting_an_unsynced_cache():
     @wrap(Store, "of")
     def of(original, store, pool):
-        return {} if store.blind and store.source.kind.name == "Pod" else original(store, pool)
+        return {} if store.unsynced and store.source.kind.name == "Pod" else original(store, pool)
 
     @wrap(Collection, "live_one")
     async def live_one(original, collection, ref, name):
@@ -87,7 +85,7 @@ def trusting_an_unsynced_cache():
 def owed_deletions_in_memory():
     seen_alive = set()
 
-    @wrap(World, "_with_remotes")
+    @wrap(Cache, "_with_remotes")
     def with_remotes(original, world, view, read):
         pool = view.pool
         if isinstance(pool, Pool) and not pool.deleted_at:
@@ -104,9 +102,9 @@ def owed_deletions_in_memory():
 @bug("one-shot", promises.NO_SECOND_LIFE, "a used identity was registered again")
 def reused_one_shot_identity():
     """A worker that has done its job is registered afresh, and keeps its pod."""
-    Shot.used = property(lambda shot: False, lambda shot, value: None)
+    OneShotState.used = property(lambda shot: False, lambda shot, value: None)
 
-    @wrap(Member, "__init__")
+    @wrap(WorkerPod, "__init__")
     def init(original, member, *arguments):
         original(member, *arguments)
         member.leaving = member.pod.drain_started is not None or member.retired
@@ -124,11 +122,11 @@ def reused_identity_in_an_outside_registry():
 
 @bug("create", promises.QUIET_AT_REST, "the operator keeps writing")
 def signal_at_every_sweep():
-    @wrap(Signaller, "_sweep")
+    @wrap(Dispatcher, "_sweep")
     async def sweep(original, signaller):
         desk = signaller._desk
         for ref in desk.world.refs():
-            await Attendant(desk, ref)._signal(desk.world.cached(ref), Agenda())
+            await PoolTrigger(desk, ref)._signal(desk.world.cached(ref), PlanSummary())
         await original(signaller)
 
 

@@ -20,7 +20,7 @@ from faults.oracle import FOREIGN, Oracle, is_ending
 from faults.replica import Replica
 from faults.scheduler import Scheduler
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, WORKER_POOL
 from support import promises
 from support.pools import Pool
@@ -180,7 +180,7 @@ class Experiment:
 
     async def live(self, kind):
         """The pool's objects in every cluster, read from the servers."""
-        ours = marks.selector(self.pool.ref.labels()), f"metadata.name!={FOREIGN}"
+        ours = keys.selector(self.pool.ref.labels()), f"metadata.name!={FOREIGN}"
 
         async def read():
             return [o for k in self.clusters for o in await k.items(kind, self.namespace, *ours)]

@@ -7,7 +7,7 @@ from functools import partial
 from faults.calls import REMOTE, http_registry_call, kubernetes_call, redis_call, script_arguments
 from faults.oracle import FOREIGN
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import kinds, marks
+from poolkeeper.api import keys, kinds
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from support import promises
 from support.outside import RUNNER, side_of
@@ -23,7 +23,7 @@ async def create_namespace(experiment, kube):
     with suppress(KubeError):  # The controller manager may create it first.
         await kube.create(SERVICE_ACCOUNT, name, {"metadata": {"name": "default"}})
     # People and controllers copy labels. Copied labels do not make an object the pool's.
-    metadata = {"name": FOREIGN, "labels": experiment.pool.ref.labels("v1") | {marks.KEEP: "true"}}
+    metadata = {"name": FOREIGN, "labels": experiment.pool.ref.labels("v1") | {keys.KEEP: "true"}}
     await kube.create(kinds.CONFIG_MAP, name, {"metadata": metadata, "data": {"whose": "theirs"}})
     never_started = template()["spec"] | {"schedulingGates": [{"name": "example.com/never"}]}
     await kube.create(kinds.POD, name, {"metadata": metadata, "spec": never_started})
@@ -89,7 +89,7 @@ async def _after_registry_write(experiment):
 def _connect_runners(experiment, github):
     """A runner comes online only when a pod runs with that very runner's credential."""
     for pod in experiment.ready_pods():
-        runner, given = github.runner_of(uid(pod)), pod["metadata"]["annotations"][marks.RUNNER]
+        runner, given = github.runner_of(uid(pod)), pod["metadata"]["annotations"][keys.RUNNER]
         if runner and not runner.online and given == f"{uid(pod)}/{runner.id}":
             github.connect(runner)
             experiment.wake()

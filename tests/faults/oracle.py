@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from faults.calls import LOCAL, REGISTRY, REMOTE, UID
 from faults.rig import REFERENCED, RENDERED
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, POD, WORKER, WORKER_POOL
 from support.pools import uid
 
@@ -34,7 +34,7 @@ class Oracle:
         if name == FOREIGN:
             self._see_foreign(cluster, kind, obj, gone)
             return
-        if kind in (*RENDERED, POD) and marks.POOL not in obj["metadata"].get("labels", ()):
+        if kind in (*RENDERED, POD) and keys.POOL not in obj["metadata"].get("labels", ()):
             return
         new = uid(obj) not in known
         known[uid(obj)] = obj
@@ -124,7 +124,7 @@ class Oracle:
     async def _check_recorded(self):
         pool = await self._experiment.retrying(self._experiment.pool.get)
         placed = any(row.get("identity") for row in pool["status"].get("clusters", ()))
-        has_finalizer = marks.FINALIZER in pool["metadata"].get("finalizers", ())
+        has_finalizer = keys.FINALIZER in pool["metadata"].get("finalizers", ())
         self._checker.remote_cluster_written(recorded=placed and has_finalizer)
 
 
@@ -134,7 +134,7 @@ def is_ending(obj):
 
 def _stable_name(kind, obj):
     """An object's name, or its version where the name is random."""
-    version = obj["metadata"].get("labels", {}).get(marks.VERSION)
+    version = obj["metadata"].get("labels", {}).get(keys.VERSION)
     return version if version and kind not in RENDERED else obj["metadata"]["name"]
 
 

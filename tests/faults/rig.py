@@ -9,7 +9,7 @@ from temporalio.client import Client
 from faults.calls import LOCAL, REMOTE
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import kinds
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 from support.chart import installed
 from support.remote import second_cluster
 

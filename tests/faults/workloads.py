@@ -9,9 +9,9 @@ from faults import fixtures
 from faults.calls import REMOTE, draining, is_settled
 from faults.rig import RENDERED
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, WORKER_REGISTRY
-from poolkeeper.sandbox.demo.versioned_worker import Order
+from poolkeeper.sandbox.demo.versioned_worker import DesiredVersion
 from poolkeeper.sandbox.node.names import IGNORE
 from support.pools import entry, template, uid
 from support.promises import CONVERGES, NO_GHOSTS, NO_LEAKS, NO_MISSING_PIECES
@@ -280,7 +280,7 @@ async def _settled(experiment, size):
 
 async def _protected(experiment):
     def check():
-        return any(marks.BUSY in pod["metadata"]["labels"] for pod in experiment.oracle.all(POD))
+        return any(keys.BUSY in pod["metadata"]["labels"] for pod in experiment.oracle.all(POD))
 
     await experiment.until(CONVERGES, "the busy pod is protected", check)
 
@@ -338,7 +338,7 @@ async def _poll_while_it_runs(experiment, version):
 
     def runs():
         return any(
-            p["metadata"]["labels"][marks.VERSION] == version for p in experiment.ready_pods()
+            p["metadata"]["labels"][keys.VERSION] == version for p in experiment.ready_pods()
         )
 
     await experiment.changes_until(runs)
@@ -348,7 +348,7 @@ async def _poll_while_it_runs(experiment, version):
     async with Worker(
         experiment.temporal,
         task_queue=experiment.pool.queue,
-        workflows=[Order],
+        workflows=[DesiredVersion],
         workflow_runner=UnsandboxedWorkflowRunner(),
         deployment_config=config,
     ):

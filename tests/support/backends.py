@@ -6,18 +6,20 @@ from dataclasses import replace
 import pytest
 
 from poolkeeper.activities.registries.backend import Access, RegistryError
-from poolkeeper.activities.registries.http_scheduler import HttpScheduler
-from poolkeeper.activities.registries.redis_store import RedisStore
+from poolkeeper.activities.registries.http.registry import HttpScheduler
+from poolkeeper.activities.registries.redis.registry import RedisStore
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Listing
+from poolkeeper.plan.view import WorkerInfo
 
 CREW = PoolRef("main", "jobs", "crew")
 
 
 def listing(**changes):
-    usual = Listing("v1", "local", "crew-abc", "node-1", "127.0.0.2", None, WorkerState.ACTIVE, 0)
+    usual = WorkerInfo(
+        "v1", "local", "crew-abc", "node-1", "127.0.0.2", None, WorkerState.ACTIVE, 0
+    )
     return replace(usual, **changes)
 
 

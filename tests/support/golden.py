@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 
 from poolkeeper.activities.registries.github.ownership import ownership_label, runner_name
+from poolkeeper.api.connection import Connection
 from poolkeeper.api.names import LOCAL, PoolRef, default_version
-from poolkeeper.api.status import Connection
-from poolkeeper.plan import render, steps
-from poolkeeper.plan.census import Group
-from poolkeeper.plan.routed_deployments import RoutedDeployments
-from poolkeeper.plan.workload import Order
+from poolkeeper.plan import steps
+from poolkeeper.plan.resources import render
+from poolkeeper.plan.workers import Group
+from poolkeeper.plan.workloads.base import DesiredVersion
+from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments
 from support.model import REF, Model
 from support.routed_model import RoutedModel
 
@@ -45,13 +46,19 @@ def names():
         "objects": [
             ref.object_name(*parts) for ref in (REF, long) for parts in (["v1"], ["s", "V.1"])
         ],
-        "marks": [REF.workflow_id, REF.anchor, REF.hold, REF.manager_identity, REF.labels("v1")],
+        "marks": [
+            REF.workflow_id,
+            REF.parent,
+            REF.finalizer,
+            REF.manager_identity,
+            REF.labels("v1"),
+        ],
     }
 
 
 def outside_names():
     return [
-        REF.cluster_hold,
+        REF.cluster_finalizer,
         REF.deletion_id("registry"),
         runner_name(REF, "uid"),
         ownership_label(REF),
@@ -82,7 +89,7 @@ def pool(make=Model, scope="Pool", **spec):
 def with_credentials(*keys):
     place = {"address": "temporal:7233", "namespace": "n", "deployment_name": "team/crew"}
     connection = Connection(**place, tls=True, server_name="s", secret_name="k", secret_keys=keys)
-    order = Order(LOCAL, "v1", 1, Group())
+    order = DesiredVersion(LOCAL, "v1", 1, Group())
     return RoutedDeployments(connection).render(REF, order, TEMPLATE).body
 
 

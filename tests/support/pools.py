@@ -4,7 +4,7 @@ import pytest
 from temporalio.service import RPCError
 
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, POD, WORKER, WORKER_POOL
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import READY
@@ -105,7 +105,7 @@ class Pool:
         await eventually(check, timeout)
 
     async def owned(self, kind):
-        return await self.kube.items(kind, self.namespace, marks.selector(self.ref.labels()))
+        return await self.kube.items(kind, self.namespace, keys.selector(self.ref.labels()))
 
     async def count(self, kind, n):
         """Wait until the pool has `n` objects of a kind, and return them."""

@@ -7,7 +7,7 @@ import yaml
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import manifests, marks
+from poolkeeper.api import keys, manifests
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
@@ -101,7 +101,7 @@ class Remote:
         return (await eventually(check))["message"]
 
     async def owned(self, pool, kind):
-        return await self.kube.items(kind, self.namespace, marks.selector(pool.ref.labels()))
+        return await self.kube.items(kind, self.namespace, keys.selector(pool.ref.labels()))
 
     async def count(self, pool, kind, n):
         async def check():

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.plan import steps
-from poolkeeper.plan.question import connection_of
-from poolkeeper.plan.routing import UNVERSIONED, RoutedVersion, Routing, VersionState
+from poolkeeper.plan.rollout.routing_query import connection_of
+from poolkeeper.plan.routing import UNVERSIONED, RoutedVersion, RoutingState, VersionState
 from poolkeeper.plan.view import RegistryObject, Unknown
 from support.model import REF, Model
 from support.pools import template
@@ -20,7 +20,7 @@ class RoutedModel(Model):
         self.extras["registries"] = {
             "temporal": RegistryObject(name="temporal", uid="r", spec=spec)
         }
-        self.router = Routing(connection_of(super().view(), self.pool))
+        self.router = RoutingState(connection_of(super().view(), self.pool))
         self.pinned, self.silent, self.failing = set(), set(), set()
         self.gates, self.routes, self.stranded = {}, [], []
         self.reachable = True

@@ -6,7 +6,7 @@ from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.service import RPCError, RPCStatusCode
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, WORKER_REGISTRY
 from poolkeeper.sandbox.demo import versioned_worker
 from support.forking import python_command
@@ -107,7 +107,7 @@ class VersionedPool(Pool):
         await eventually(check)
 
     async def pods_of(self, version):
-        return [p for p in await self.pods() if p["metadata"]["labels"][marks.VERSION] == version]
+        return [p for p in await self.pods() if p["metadata"]["labels"][keys.VERSION] == version]
 
     async def start_order(self, **options):
         return await self.site.temporal.start_workflow(

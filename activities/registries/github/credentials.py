@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from poolkeeper.activities.registries.backend import RegistryError
-from poolkeeper.api.registry import CA_CERT, GITHUB_APP, GITHUB_TOKEN
+from poolkeeper.api.systems.base import CA_CERT
+from poolkeeper.api.systems.github import GITHUB_APP, GITHUB_TOKEN
 
 _APP_ID, _INSTALLATION_ID, _PRIVATE_KEY = GITHUB_APP
 

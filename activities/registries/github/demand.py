@@ -12,7 +12,7 @@ from poolkeeper.activities.registries.github.budget import Budget
 from poolkeeper.activities.registries.github.jobs import difference
 from poolkeeper.activities.registries.github.replies import Job, JobPage, RunPage
 from poolkeeper.activities.registries.github.scope import Level, Scope
-from poolkeeper.api.registry import GitHubRegistry
+from poolkeeper.api.systems.github import GitHubRegistry
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from poolkeeper.activities.registries.backend import Board
 from poolkeeper.activities.registries.github.jobs import difference
 from poolkeeper.activities.registries.github.replies import JobEvent
 from poolkeeper.activities.registries.github.scope import Level, Scope
-from poolkeeper.api.registry import GitHubRegistry
+from poolkeeper.api.systems.github import GitHubRegistry
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from poolkeeper.activities.registries.github.scope import Level, Scope
 from poolkeeper.activities.registries.github.shared import Shared
 from poolkeeper.activities.registries.github.transport import Transport
 from poolkeeper.api.names import PoolRef
+from poolkeeper.api.systems.github import GitHubRegistry
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Listing, Record
+from poolkeeper.plan.view import Record, WorkerInfo
 
 _PACE = (2.0, 30.0)
 _SLOWEST_PACE = 120.0
@@ -26,9 +27,9 @@ class GitHubRunners:
     """A `RunnerBackend`."""
 
     def __init__(self, access: Access, board: Board) -> None:
-        assert access.spec.github
+        assert isinstance(access.spec.settings, GitHubRegistry)
         self._access = access
-        self._spec = access.spec.github
+        self._spec = access.spec.settings
         self._board = board
         self._scope = scope = Scope.of(self._spec)
         self._budget = Budget(board)
@@ -132,7 +133,7 @@ class GitHubRunners:
         return owner(runner, self._access.installation, self._access.namespace)
 
     def _record(self, worker: str, runner: Runner) -> Record:
-        listing = Listing(
+        listing = WorkerInfo(
             version="",
             cluster="",
             pod_name=runner.name,
@@ -145,7 +146,7 @@ class GitHubRunners:
         return Record(
             name=worker,
             uid=str(runner.id),
-            listing=listing,
+            info=listing,
             busy=runner.busy,
             registry=self._access.name,
         )

@@ -8,7 +8,7 @@ from typing import Self
 from yarl import URL
 
 from poolkeeper.activities.registries.backend import RegistryError
-from poolkeeper.api.registry import GitHubRegistry
+from poolkeeper.api.systems.github import GitHubRegistry
 
 _NAME = r"(?!\.\.?(/|$))[-A-Za-z0-9._]{1,100}"
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from poolkeeper.activities.cache.readers import read_cluster, read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.readers import read_cluster, read_pool, read_registry
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Json, Kind
-from poolkeeper.plan.abandon import left_in, request_for
-from poolkeeper.plan.view import Held, Pool
+from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
+from poolkeeper.plan.view import Pool, SharedObject
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ async def survey(
             if obstacle := _why_not(pool, target):
                 obstacles.append(f"Pool {home}/{name} {obstacle}.")
             else:
-                losses.append(Loss(home, name, left_in(pool, target), pool))
+                losses.append(Loss(home, name, abandoned_objects(pool, target), pool))
     for finalizer in owner.finalizers if owner else ():
         prefix, _, name = finalizer.partition(f".{GROUP}/")
         home = prefix.partition(".")[0] if target.startswith("cluster/") else namespace or ""
@@ -58,10 +58,10 @@ async def give_up(target: str, losses: list[Loss]) -> None:
             if loss.pool is None:
                 await _release(client, target, loss)
                 continue
-            earlier = loss.pool.requests.get(marks.ABANDON, "").split(",")
+            earlier = loss.pool.requests.get(keys.ABANDON, "").split(",")
             others = [entry for entry in earlier if entry and not entry.startswith(f"{target}@")]
             value = ",".join([*others, request_for(loss.pool, target) or ""])
-            patch = {"metadata": {"uid": loss.pool.uid, "annotations": {marks.ABANDON: value}}}
+            patch = {"metadata": {"uid": loss.pool.uid, "annotations": {keys.ABANDON: value}}}
             await client.patch(WORKER_POOL, loss.namespace, loss.name, patch)
 
 
@@ -90,7 +90,7 @@ def _place(target: str, namespace: str | None) -> tuple[Kind, str | None, str]:
     return (WORKER_CLUSTER, None, name) if kind == "cluster" else (WORKER_REGISTRY, namespace, name)
 
 
-async def _owner(client: KubeClient, target: str, namespace: str | None) -> Held | None:
+async def _owner(client: KubeClient, target: str, namespace: str | None) -> SharedObject | None:
     place = _place(target, namespace)
     try:
         found = await client.get(*place)

@@ -1,16 +1,16 @@
 """What removing a pool by hand costs: the work that it ends, and what nothing will clean up."""
 
-from poolkeeper.activities.clusters.readers import read_pod, read_registry
-from poolkeeper.api import marks
+from poolkeeper.activities.cache.readers import read_pod, read_registry
+from poolkeeper.api import keys
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.registry import RegistryType
+from poolkeeper.api.systems.temporal import TemporalRegistry
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.leftovers import Remains
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import RegistryObject, Stage
 
 # Kubernetes removes the last two by itself.
-_NOT_OTHERS = {marks.FINALIZER, "orphan", "foregroundDeletion"}
+_NOT_OTHERS = {keys.FINALIZER, "orphan", "foregroundDeletion"}
 
 
 def work_at_risk(remains: Remains) -> dict[str, str]:
@@ -42,22 +42,22 @@ def _other_clusters(remains: Remains) -> set[str]:
 
 def left_behind(remains: Remains, *, keep_pods: bool) -> list[str]:
     ref, lines = remains.ref, []
-    if keep_pods and (remains.anchor or remains.pods or remains.workers):
+    if keep_pods and (remains.parent or remains.pods or remains.workers):
         again = f"poolkeeper remove-finalizers {ref.name} -n {ref.namespace}"
         lines.append(
             f"{count(len(remains.pods), 'pod')}, {count(len(remains.workers), 'Draining Worker')}"
             f" and all that was rendered; to remove them later, run `{again}`"
         )
-    elif not remains.anchor and any("deletionTimestamp" not in p["metadata"] for p in remains.pods):
-        selector = marks.selector(ref.labels())
+    elif not remains.parent and any("deletionTimestamp" not in p["metadata"] for p in remains.pods):
+        selector = keys.selector(ref.labels())
         lines.append(f"pods whose ConfigMap has gone; if they stay, delete all that has {selector}")
     lines += [_in_registry(remains, obj) for obj in map(read_registry, remains.registries)]
 
     status = remains.pool.status if remains.pool else None
     lines += [
         f"its pods and objects in cluster {name}; to remove them, run there"
-        f" `kubectl delete configmap {ref.anchor} -n {ref.namespace}`,"
-        f" and take {marks.FINALIZER} off any one-shot pods"
+        f" `kubectl delete configmap {ref.parent} -n {ref.namespace}`,"
+        f" and take {keys.FINALIZER} off any one-shot pods"
         for name in sorted(_other_clusters(remains))
     ]
     if status and status.pending_deletions_total:
@@ -71,16 +71,16 @@ def left_behind(remains: Remains, *, keep_pods: bool) -> list[str]:
 
 def _in_registry(remains: Remains, registry: RegistryObject) -> str:
     ref, spec = remains.ref, registry.spec
-    if spec.temporal:
+    if isinstance(spec.settings, TemporalRegistry):
         status = remains.pool.status if remains.pool else None
         versions = ", ".join(version.name for version in status.versions) if status else ""
         name = status.connection.deployment_name if status and status.connection else "of the pool"
         return (
-            f"the Worker Deployment {name} at {spec.temporal.address}, with its routing, its"
+            f"the Worker Deployment {name} at {spec.settings.address}, with its routing, its"
             f" versions{versions and f' ({versions})'} and the manager {ref.manager_identity};"
             " workflows pinned to a version wait while it has no pods"
         )
-    what = "runners" if spec.type is RegistryType.GITHUB else "workers' records"
+    what = "runners" if spec.system.runners else "workers' records"
     return (
         f"its {what} at {getattr(spec, spec.type).url}; remove them there, or keep"
         f" WorkerRegistry {registry.name} so that {ref.installation} does when it is back"

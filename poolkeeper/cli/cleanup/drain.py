@@ -5,11 +5,11 @@ from contextlib import aclosing
 
 import typer
 
+from poolkeeper.activities.cache.readers import label, read_pod
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.readers import label, read_pod
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.cli.errors import fail
 from poolkeeper.cli.status.follow import changes
@@ -47,7 +47,7 @@ async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list
     if not _NODE_NAME.fullmatch(name) or (node := await client.get(NODE, None, name)) is None:
         fail(f"there is no node {name}")
     targets = []
-    for pod in await client.items(POD, namespace, marks.POOL, f"spec.nodeName={name}"):
+    for pod in await client.items(POD, namespace, keys.POOL, f"spec.nodeName={name}"):
         if obstacle := _why_not(pod):
             typer.echo(f"{_name(pod)}: skipped, since it {obstacle}")
         else:
@@ -60,7 +60,7 @@ async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list
 
 
 def _why_not(obj: Json) -> str | None:
-    if not label(obj, marks.POOL) or (pod := read_pod(obj)) is None:
+    if not label(obj, keys.POOL) or (pod := read_pod(obj)) is None:
         return "is not a pool's worker"
     if not (pod.guarded or pod.drain_started):
         return "is a Temporal worker, which drains only with its whole version"
@@ -69,7 +69,7 @@ def _why_not(obj: Json) -> str | None:
 
 async def _request(client: KubeClient, pod: Json) -> None:
     meta = pod["metadata"]
-    patch = {"metadata": {"uid": meta["uid"], "annotations": {marks.DRAIN: meta["uid"]}}}
+    patch = {"metadata": {"uid": meta["uid"], "annotations": {keys.DRAIN: meta["uid"]}}}
     try:
         await client.patch(POD, meta["namespace"], meta["name"], patch)
     except KubeError as error:
@@ -81,9 +81,9 @@ async def _follow(
     client: KubeClient, namespace: str | None, fields: str, targets: list[Json]
 ) -> None:
     shown = dict.fromkeys((pod["metadata"]["uid"] for pod in targets), "")
-    async with aclosing(changes(client, namespace, [(POD, marks.POOL)])) as changing:
+    async with aclosing(changes(client, namespace, [(POD, keys.POOL)])) as changing:
         async for _ in changing:
-            listed = await client.items(POD, namespace, marks.POOL, fields)
+            listed = await client.items(POD, namespace, keys.POOL, fields)
             present = {pod["metadata"]["uid"]: pod for pod in listed}
             for target in targets:
                 uid = target["metadata"]["uid"]

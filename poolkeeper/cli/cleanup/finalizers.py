@@ -9,7 +9,7 @@ import typer
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import kinds, marks
+from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.consequences import left_behind, work_at_risk
@@ -92,15 +92,15 @@ def _retirements(client: KubeClient, remains: Remains) -> Iterator[Step]:
 
 
 def _steps(client: KubeClient, remains: Remains, how: Wishes) -> Iterator[Step]:
-    ref, anchor = remains.ref, remains.anchor
+    ref, anchor = remains.ref, remains.parent
     if anchor and how.keep_pods:
         # Or an operator that returns would remove them.
-        mark = partial(_merge, client, kinds.CONFIG_MAP, anchor, data={marks.ORPHANED: "true"})
-        yield f"mark ConfigMap {ref.anchor} as orphaned", mark
+        mark = partial(_merge, client, kinds.CONFIG_MAP, anchor, data={keys.ORPHANED: "true"})
+        yield f"mark ConfigMap {ref.parent} as orphaned", mark
     elif anchor:
         owned = f"{count(len(remains.pods), 'pod')} and all that was rendered"
         delete = partial(_delete, client, kinds.CONFIG_MAP, anchor)
-        yield f"delete ConfigMap {ref.anchor}, and with it {owned}", delete
+        yield f"delete ConfigMap {ref.parent}, and with it {owned}", delete
 
     doomed = (kinds.WORKER, remains.workers), (kinds.CONTROLLER_REVISION, remains.revisions)
     for kind, objects in () if how.keep_pods else doomed:
@@ -109,11 +109,11 @@ def _steps(client: KubeClient, remains: Remains, how: Wishes) -> Iterator[Step]:
 
     # Each comes before the object by which a second run would find it.
     for kind, objects, finalizer in (
-        (kinds.POD, remains.pods, marks.FINALIZER),
-        (kinds.WORKER_CLUSTER, remains.clusters, ref.cluster_hold),
-        (kinds.SECRET, remains.secrets, ref.hold),
-        (kinds.WORKER_REGISTRY, remains.registries, ref.hold),
-        (kinds.WORKER_POOL, _pool(remains), marks.FINALIZER),
+        (kinds.POD, remains.pods, keys.FINALIZER),
+        (kinds.WORKER_CLUSTER, remains.clusters, ref.cluster_finalizer),
+        (kinds.SECRET, remains.secrets, ref.finalizer),
+        (kinds.WORKER_REGISTRY, remains.registries, ref.finalizer),
+        (kinds.WORKER_POOL, _pool(remains), keys.FINALIZER),
     ):
         for obj in (obj for obj in objects if finalizer in obj["metadata"].get("finalizers", ())):
             release = partial(_release, client, kind, obj, finalizer)

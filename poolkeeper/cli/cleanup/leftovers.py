@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.readers import (
-    has_our_stamp,
+from poolkeeper.activities.cache.readers import (
+    is_rendered,
     label,
     read_pod,
     read_pool,
     read_registry,
 )
-from poolkeeper.api import marks
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
@@ -35,7 +35,7 @@ _LABELLED = (CONFIG_MAP, CONTROLLER_REVISION, POD, WORKER)
 class Remains:
     ref: PoolRef
     pool: Pool | None
-    anchor: Json | None
+    parent: Json | None
     revisions: list[Json]
     pods: list[Json]
     workers: list[Json]
@@ -48,20 +48,20 @@ class Remains:
 
     @property
     def is_empty(self) -> bool:
-        own = self.pool, self.anchor, self.revisions, self.pods, self.workers
+        own = self.pool, self.parent, self.revisions, self.pods, self.workers
         return not any((*own, self.registries, self.secrets, self.clusters))
 
     @property
     def is_orphaning(self) -> bool:
         """Whether it was deleted with --cascade=orphan."""
-        disowned = any(not found["metadata"].get("ownerReferences") for found in self.revisions)
-        return self.pool is not None and (disowned or "orphan" in self.pool.finalizers)
+        unlabelled = any(not found["metadata"].get("ownerReferences") for found in self.revisions)
+        return self.pool is not None and (unlabelled or "orphan" in self.pool.finalizers)
 
 
 async def find(client: KubeClient, namespace: str, name: str, installation: str | None) -> Remains:
     obj = await client.get(WORKER_POOL, namespace, name)
     pool = read_pool(obj) if obj else None
-    labelled = {k: await _listed(client, k, namespace, f"{marks.POOL}={name}") for k in _LABELLED}
+    labelled = {k: await _listed(client, k, namespace, f"{keys.POOL}={name}") for k in _LABELLED}
     registries = await _listed(client, WORKER_REGISTRY, namespace)
 
     keeper = (pool.status.workflow_id or "").partition("/")[0] if pool else ""
@@ -72,16 +72,16 @@ async def find(client: KubeClient, namespace: str, name: str, installation: str 
     ref = PoolRef(installation, namespace, name)
 
     def ours(kind: Kind) -> list[Json]:
-        return [o for o in labelled[kind] if label(o, marks.INSTALLATION) == ref.installation]
+        return [o for o in labelled[kind] if label(o, keys.INSTALLATION) == ref.installation]
 
     remains = Remains(
         ref,
         pool,
-        anchor=next((o for o in ours(CONFIG_MAP) if o["metadata"]["name"] == ref.anchor), None),
-        revisions=[o for o in ours(CONTROLLER_REVISION) if has_our_stamp(CONTROLLER_REVISION, o)],
+        anchor=next((o for o in ours(CONFIG_MAP) if o["metadata"]["name"] == ref.parent), None),
+        revisions=[o for o in ours(CONTROLLER_REVISION) if is_rendered(CONTROLLER_REVISION, o)],
         pods=[pod for pod in ours(POD) if read_pod(pod)],
         workers=ours(WORKER),
-        registries=_holding(registries, ref.hold),
+        registries=_holding(registries, ref.finalizer),
     )
     await _find_secrets(client, remains)
     await _find_clusters(client, remains)
@@ -90,9 +90,9 @@ async def find(client: KubeClient, namespace: str, name: str, installation: str 
 
 def _whose(name: str, marked: list[Json], registries: list[Json]) -> str:
     """For a pool that is gone, or that no operator has described."""
-    found = {label(obj, marks.INSTALLATION) for obj in marked} - {""}
+    found = {label(obj, keys.INSTALLATION) for obj in marked} - {""}
     for hold in (hold for obj in registries for hold in obj["metadata"].get("finalizers", ())):
-        if hold == PoolRef(candidate := hold.partition(".")[0], "", name).hold:
+        if hold == PoolRef(candidate := hold.partition(".")[0], "", name).finalizer:
             found.add(candidate)
     if len(found) > 1:
         fail(f"{' and '.join(sorted(found))} each had a pool {name}; choose with --installation")
@@ -104,12 +104,14 @@ async def _find_secrets(client: KubeClient, remains: Remains) -> None:
     names |= {name for obj in remains.registries if (name := read_registry(obj).spec.secret_name)}
     for name in sorted(names):
         if secret := await client.get(SECRET, remains.ref.namespace, name):
-            remains.secrets += _holding([{"metadata": secret["metadata"]}], remains.ref.hold)
+            remains.secrets += _holding([{"metadata": secret["metadata"]}], remains.ref.finalizer)
 
 
 async def _find_clusters(client: KubeClient, remains: Remains) -> None:
     try:
-        remains.clusters = _holding(await _listed(client, WORKER_CLUSTER), remains.ref.cluster_hold)
+        remains.clusters = _holding(
+            await _listed(client, WORKER_CLUSTER), remains.ref.cluster_finalizer
+        )
     except KubeError as error:
         if error.status != 403:
             raise

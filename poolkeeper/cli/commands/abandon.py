@@ -31,8 +31,8 @@ def abandon(
     scope = namespace or (context_namespace() if registry or pool else None)
     try:
         losses, obstacles = asyncio.run(survey(target, scope, pool))
-        for obstacle in obstacles:
-            typer.echo(printable(obstacle), err=True)
+        for waiting_reason in obstacles:
+            typer.echo(printable(waiting_reason), err=True)
         if not losses:
             fail(f"no pool can abandon {target.replace('/', ' ')} now")
         for loss in losses:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.cli.errors import fail
 from poolkeeper.cli.options import Namespace
 
@@ -31,7 +31,7 @@ def promote(pool: PoolName, namespace: Namespace = None, version: Version = None
 
     def request(found: "Pool", target: str) -> dict[str, str | None]:
         again = _again(target) if _has_stopped(found, target) else {}
-        return again | {marks.PROMOTE: target}
+        return again | {keys.PROMOTE: target}
 
     _send(pool, namespace, version, request, "will be promoted as soon as it is ready")
 
@@ -40,9 +40,9 @@ def abort(pool: PoolName, namespace: Namespace = None, version: Version = None) 
     """Stop a rollout, and give everything back to the current version."""
 
     def request(found: "Pool", target: str) -> dict[str, str | None]:
-        if found.status.current_version is None and not found.is_routed:
+        if found.status.current_version is None and not found.profile.is_routed:
             fail(f"pool {found.name} has no earlier version to go back to")
-        return {marks.ABORT: target, marks.PROMOTE: None}
+        return {keys.ABORT: target, keys.PROMOTE: None}
 
     _send(pool, namespace, version, request, "is being withdrawn")
 
@@ -59,24 +59,24 @@ def retry(pool: PoolName, namespace: Namespace = None, version: Version = None) 
 
 
 def _again(version: str) -> dict[str, str | None]:
-    return {marks.RETRY: f"{version}/{secrets.token_hex(4)}", marks.ABORT: None}
+    return {keys.RETRY: f"{version}/{secrets.token_hex(4)}", keys.ABORT: None}
 
 
 def _has_stopped(pool: "Pool", version: str) -> bool:
     rollout = pool.status.rollout
     failed = rollout is not None and rollout.version == version and rollout.failure is not None
-    return failed or pool.requests.get(marks.ABORT) == version
+    return failed or pool.requests.get(keys.ABORT) == version
 
 
 def _send(
     name: str, namespace: str | None, expected: str | None, request: Request, outcome: str
 ) -> None:
+    from poolkeeper.activities.cache.readers import read_pool
     from poolkeeper.activities.clusters.client import KubeClient
     from poolkeeper.activities.clusters.credentials import context_namespace
     from poolkeeper.activities.clusters.errors import KubeError
-    from poolkeeper.activities.clusters.readers import read_pool
     from poolkeeper.api.kinds import WORKER_POOL
-    from poolkeeper.plan.template import SpecError, version_of
+    from poolkeeper.plan.resources.pod_template import SpecError, version_of
 
     async def annotate(namespace: str) -> str:
         async with await KubeClient.connect(agent="poolkeeper-cli") as client:

@@ -116,7 +116,8 @@ def run(
         temporal_ui_url=_ui_url(temporal_ui_url),
     )
 
-    from poolkeeper.worker import logs, process  # Slow to import, and only this command needs it.
+    from poolkeeper.worker import main as process  # Slow to import, and only this command needs it.
+    from poolkeeper.worker.telemetry import logs
 
     logs.set_up_logging(log_level, as_json=log_format == "json")
     try:

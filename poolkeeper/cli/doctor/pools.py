@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from poolkeeper.activities.clusters.readers import moment, read_pool
-from poolkeeper.api import marks
+from poolkeeper.activities.cache.readers import moment, read_pool
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.cli.doctor.findings import Finding, Result
@@ -46,13 +46,13 @@ def judge(obj: Json, now: datetime, patience: timedelta) -> Finding | None:
     result, message, mend = trouble
     named = f"{pool.name} -n {obj['metadata']['namespace']}"
     mend = mend.replace("POOL", named)
-    if pool.deleted_at and marks.FINALIZER in pool.finalizers and result == "failed":
+    if pool.deleted_at and keys.FINALIZER in pool.finalizers and result == "failed":
         mend += f"; as a last resort, `poolkeeper remove-finalizers {named} --dry-run`"
     return Finding(result, f"Pool {full_name(obj)}", message, mend)
 
 
 def _held_by_others(pool: Pool, long_ago: datetime) -> Trouble | None:
-    if pool.deleted_at and pool.deleted_at <= long_ago and marks.FINALIZER not in pool.finalizers:
+    if pool.deleted_at and pool.deleted_at <= long_ago and keys.FINALIZER not in pool.finalizers:
         message = f"Poolkeeper has let it go, but it is held by {', '.join(pool.finalizers)}"
         return "failed", message, "look at the controller that owns that finalizer"
     return None

@@ -5,21 +5,18 @@ from dataclasses import dataclass
 
 from temporalio.api.workflowservice.v1 import ListWorkerDeploymentsRequest
 
-from poolkeeper.activities.clusters.readers import read_pool, read_registry, read_secret
+from poolkeeper.activities.cache.readers import read_pool, read_registry, read_secret
 from poolkeeper.activities.registries.backend import Access, Backend, RegistryError
 from poolkeeper.activities.registries.github.runners import GitHubRunners
-from poolkeeper.activities.registries.http_scheduler import HttpScheduler
-from poolkeeper.activities.registries.redis_store import RedisStore
-from poolkeeper.activities.routers.link import Link, ReadBudget
-from poolkeeper.activities.routers.router import RouterError
+from poolkeeper.activities.registries.http.registry import HttpScheduler
+from poolkeeper.activities.registries.redis.registry import RedisStore
+from poolkeeper.activities.registries.router import RouterError
+from poolkeeper.activities.registries.temporal.connection import Link, ReadBudget
+from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import SECRET, Json
-from poolkeeper.api.registry import (
-    GITHUB_WEBHOOK_SECRET,
-    TEMPORAL_KEYS,
-    RegistryStatus,
-    TemporalRegistry,
-)
-from poolkeeper.api.status import Connection
+from poolkeeper.api.registry import RegistryStatus
+from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
+from poolkeeper.api.systems.temporal import TemporalRegistry
 from poolkeeper.cli.doctor.findings import Finding
 from poolkeeper.cli.doctor.fixes import mend_for
 from poolkeeper.cli.doctor.scope import Scope, full_name
@@ -79,8 +76,8 @@ async def _access(scope: Scope, namespace: str, registry: RegistryObject) -> Acc
         return dict(read_secret(found).data)
 
     spec = registry.spec
-    if spec.github and spec.github.webhook:
-        name = spec.github.webhook.secret_ref.name
+    if webhook := spec.settings.webhook_secret:
+        name = webhook[0]
         if GITHUB_WEBHOOK_SECRET not in await secret(name):
             raise RegistryError("SecretInvalid", f"Secret {name} has no {GITHUB_WEBHOOK_SECRET}")
     data = await secret(spec.secret_name) if spec.secret_name else {}
@@ -89,13 +86,13 @@ async def _access(scope: Scope, namespace: str, registry: RegistryObject) -> Acc
 
 async def _read(access: Access, registry: RegistryObject) -> None:
     """With the operator's own clients, whose errors quote no credential."""
-    if access.spec.temporal:
-        return await _read_temporal(access, access.spec.temporal)
+    if isinstance(access.spec.settings, TemporalRegistry):
+        return await _read_temporal(access, access.spec.settings)
     backend: Backend
-    if access.spec.github:
+    if access.spec.type == "github":
         backend = GitHubRunners(access, _ReadOnlyBoard(registry.status))
     else:
-        backend = RedisStore(access) if access.spec.redis else HttpScheduler(access)
+        backend = RedisStore(access) if access.spec.type == "redis" else HttpScheduler(access)
     try:
         await backend.read()
     finally:
@@ -103,9 +100,9 @@ async def _read(access: Access, registry: RegistryObject) -> None:
 
 
 async def _read_temporal(access: Access, spec: TemporalRegistry) -> None:
-    keys = sorted(access.secret.keys() & TEMPORAL_KEYS)
+    keys = sorted(access.secret.keys() & set(TemporalRegistry.secret_keys))
     if spec.secret_ref and not keys:
-        expected = ", ".join(sorted(TEMPORAL_KEYS))
+        expected = ", ".join(sorted(set(TemporalRegistry.secret_keys)))
         raise RegistryError("SecretInvalid", f"its Secret has none of {expected}")
     connection = Connection(
         address=spec.address,

@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import asdict, dataclass
 from itertools import groupby
 
+from poolkeeper.activities.cache.readers import read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.discovery import discover
-from poolkeeper.activities.clusters.readers import read_pool, read_registry
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.cli.doctor import required_rights
 from poolkeeper.cli.doctor.clusters import placed_in
@@ -88,10 +88,10 @@ async def _needs(scope: Scope, account: Account) -> dict[str, set[Right]]:
         needed["pools"] |= required_rights.for_pools(namespace, served.values())
     for registry in its(scope.registries):
         namespace, spec = registry["metadata"]["namespace"], read_registry(registry).spec
-        webhook = spec.github and spec.github.webhook
-        for secret in filter(None, (spec.secret_name, webhook.secret_ref.name if webhook else "")):
+        webhook = spec.settings.webhook_secret
+        for secret in filter(None, (spec.secret_name, webhook[0] if webhook else "")):
             needed["registries"] |= required_rights.for_secret(namespace, secret)
-        if spec.github:
+        if spec.system.runners:
             needed["GitHub runners"] |= required_rights.for_runners(namespace)
     pools = its(scope.pools)
     if any(read_pool(pool).spec.protects_busy for pool in pools):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from poolkeeper.activities.cache.readers import annotation
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.readers import annotation
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     DEFAULT_ALLOWED_KINDS,
     DEPLOYMENT,
@@ -110,7 +110,7 @@ async def _operators(client: KubeClient, namespace: str | None) -> list[Operator
         if error.status != 403:
             raise
         return []
-    return [_read(found) for found in deployments if annotation(found, marks.INSTALLATION)]
+    return [_read(found) for found in deployments if annotation(found, keys.INSTALLATION)]
 
 
 def _read(deployment: Json) -> Operator:
@@ -119,7 +119,7 @@ def _read(deployment: Json) -> Operator:
     return Operator(
         namespace=namespace,
         name=deployment["metadata"]["name"],
-        installation=annotation(deployment, marks.INSTALLATION),
+        installation=annotation(deployment, keys.INSTALLATION),
         account=f"{namespace}/{pod.get('serviceAccountName') or 'default'}",
         namespaces=_split(env.get("POOLKEEPER_NAMESPACE", "")),
         kinds=_split(env.get("POOLKEEPER_ALLOW_KIND", "")) or DEFAULT_ALLOWED_KINDS,

@@ -21,7 +21,7 @@ from poolkeeper.cli.importers.notes import Level, Note
 from poolkeeper.cli.importers.temporal import connection, resource_template, worker_deployment
 from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.cli.manifests.documents import HELM_ACTION, HELM_ADVICE, Document
-from poolkeeper.plan.template import SpecError, version_of
+from poolkeeper.plan.resources.pod_template import SpecError, version_of
 
 Converter = Callable[[Source, Inputs], list[Json]]
 

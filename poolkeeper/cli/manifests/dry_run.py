@@ -4,18 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
-from poolkeeper.activities.apply import rehearse
+from poolkeeper.activities.cache.cache import Cache
+from poolkeeper.activities.cache.readers import read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.readers import read_pool, read_registry
-from poolkeeper.activities.world import World
+from poolkeeper.activities.effects.apply import rehearse
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
-from poolkeeper.api.registry import API_KEY, GITHUB_WEBHOOK_SECRET, KEYS
+from poolkeeper.api.registry import SECRET_KEYS
+from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
+from poolkeeper.api.systems.temporal import API_KEY
 from poolkeeper.cli.status.report import ref_of
-from poolkeeper.plan.holds import secrets_in_view
 from poolkeeper.plan.preview import Preview, preview
+from poolkeeper.plan.registration.finalizers import secrets_in_view
 from poolkeeper.plan.view import Catalog, Secret, View
 
 
@@ -62,8 +64,8 @@ class _DryRun:
         ref, pool = ref_of(admitted), read_pool(admitted)
         if pool.deleted_at:
             return Preview(problems=["the pool is being deleted"])
-        world = World(self.client, ref.installation, [ref.namespace], self.catalog)
-        view = replace(await world.live_cluster(ref), pool=pool, hears_webhooks=True)
+        world = Cache(self.client, ref.installation, [ref.namespace], self.catalog)
+        view = replace(await world.live_cluster(ref), pool=pool, receives_webhooks=True)
         if pool.spec.registry_ref:
             view = await self._with_registry(world, view, pool.spec.registry_ref.name)
 
@@ -72,14 +74,14 @@ class _DryRun:
             if refusal := await rehearse(world.local, ref, manifest):
                 result.problems.append(refusal)
         if pool.status.workflow_id is None:
-            anchor = replace(ref, installation="<installation>").anchor
+            anchor = replace(ref, installation="<installation>").parent
             result.changes = [
-                replace(change, subject=change.subject.replace(ref.anchor, anchor))
+                replace(change, subject=change.subject.replace(ref.parent, anchor))
                 for change in result.changes
             ]
         return result
 
-    async def _with_registry(self, world: World, view: View, name: str) -> View:
+    async def _with_registry(self, world: Cache, view: View, name: str) -> View:
         ref = view.ref
         if written := self._in_file(WORKER_REGISTRY, ref.namespace, name):
             registry = read_registry(await self._admit(WORKER_REGISTRY, written))
@@ -89,7 +91,7 @@ class _DryRun:
         secrets = {name: await self._secret(world, view, name) for name in secrets_in_view(view)}
         return replace(view, secrets=secrets)
 
-    async def _secret(self, world: World, view: View, name: str) -> Secret | None:
+    async def _secret(self, world: Cache, view: View, name: str) -> Secret | None:
         """Only its keys matter, so one that may not be read is taken to be in order."""
         keys = {API_KEY, GITHUB_WEBHOOK_SECRET}
         if written := self._in_file(SECRET, view.ref.namespace, name):
@@ -99,7 +101,7 @@ class _DryRun:
             found = await world.secrets.live(view.ref, name)
             if found is None or isinstance(found, Secret):
                 return found
-        return Secret(name=name, uid="", data=dict.fromkeys(keys & KEYS, b"unread"))
+        return Secret(name=name, uid="", data=dict.fromkeys(keys & SECRET_KEYS, b"unread"))
 
     async def _admit(self, kind: Kind, obj: Json) -> Json:
         """The object as the API server would store it, with its defaults and its present status."""

@@ -96,8 +96,8 @@ class _Builder:
             return self._alias(str(event.anchor), line)
         if event.tag and event.tag.removeprefix(_TAG) not in _KNOWN_TAGS:
             raise YamlError(line, "it has a !tag, or a value that JSON cannot hold")
-        if event.anchor:
-            self._anchors[event.anchor] = None, _MOST_EXPANSION + 1  # It cannot hold itself.
+        if event.parent:
+            self._anchors[event.parent] = None, _MOST_EXPANSION + 1  # It cannot hold itself.
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
@@ -107,8 +107,8 @@ class _Builder:
         else:
             value = self._mapping(at)
         self._weight += _WEIGHT_OF_A_VALUE
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._weight - before
+        if event.parent:
+            self._anchors[event.parent] = value, self._weight - before
         return value
 
     def _members(self) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
 from poolkeeper.cli.status.follow import changes
 from poolkeeper.cli.status.report import pool_report, ref_of, worker_reports
@@ -24,7 +24,7 @@ class Subject:
 
     @property
     def watched(self) -> list[tuple[Kind, str]]:
-        parts = [(kind, f"{marks.POOL}={self.pool}") for kind in (POD, WORKER) if self.pool]
+        parts = [(kind, f"{keys.POOL}={self.pool}") for kind in (POD, WORKER) if self.pool]
         return [(WORKER_POOL, ""), *parts]
 
     async def fetch(self, client: KubeClient) -> Json:
@@ -41,7 +41,7 @@ class Subject:
         pool = next((pool for pool in pools if pool["metadata"]["name"] == self.pool), None)
         if pool is None:
             raise KubeError(404, f"there is no pool {self.pool} in namespace {self.namespace}")
-        labels = marks.selector(ref_of(pool).labels())
+        labels = keys.selector(ref_of(pool).labels())
         pods, workers = [await client.items(k, self.namespace, labels) for k in (POD, WORKER)]
         return pool_report(pool) | {"workers": worker_reports(pool, pods, workers)}
 

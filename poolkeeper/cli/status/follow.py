@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 
 _SHORTEST_GAP = 0.25
 

@@ -1,11 +1,11 @@
 """What `poolkeeper status` shows, as plain data. It is also the command's JSON output."""
 
-from poolkeeper.activities.clusters.readers import read_pod, read_pool
+from poolkeeper.activities.cache.readers import read_pod, read_pool
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.plan.view import Pod, Pool
-from poolkeeper.plan.workload import Patience
+from poolkeeper.plan.workloads.base import DrainDeadline
 
 
 def ref_of(obj: Json) -> PoolRef:
@@ -62,7 +62,9 @@ def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> lis
 
 def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
     started = pod.drain_started if pod else None
-    deadline = started and Patience(pool.spec.drain.patience, pool.deleted_at).deadline(started)
+    deadline = started and DrainDeadline(pool.spec.drain.patience, pool.deleted_at).deadline(
+        started
+    )
     return {
         "id": uid,
         "pod": pod.name if pod else record["podName"],
@@ -79,8 +81,8 @@ def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
 
 def _state_by_pod(pool: Pool, pod: Pod | None) -> str:
     """For a pod without a Worker object. An outside registry is not asked."""
-    if not pool.registers_outside or pod is None:
-        return "Routed" if pool.is_routed else "Unregistered"
+    if not pool.profile.has_external_records or pod is None:
+        return "Routed" if pool.profile.is_routed else "Unregistered"
     if pod.drain_started or not pod.alive:
         return "Draining"
     return "Busy" if pod.protected else "External"
@@ -91,7 +93,7 @@ def _pod_state(pod: Pod | None) -> str:
         return "Gone"
     if not pod.alive:
         return "Finished" if pod.finished else "Terminating"
-    return pod.obstacle or pod.stage.name.capitalize()
+    return pod.waiting_reason or pod.stage.name.capitalize()
 
 
 def _message(pool: Pool, type_: str) -> str | None:

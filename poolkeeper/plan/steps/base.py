@@ -94,7 +94,7 @@ def lane_of(cluster: str) -> str:
     return f"cluster/{cluster}"
 
 
-def place_of(lane: str) -> str:
+def describe_lane(lane: str) -> str:
     return "the registry" if lane == REGISTRY_LANE else lane.replace("/", " ")
 
 
@@ -105,10 +105,10 @@ def describe(batch: Sequence[Step]) -> str:
     of = f" of {len(others) + 1} versions" if others else version and f" of {version}"
     phrase = (n == 1 and first.alone) or first.phrase.format(n=n, s="" if n == 1 else "s", of=of)
     is_near = first.lane in (lane_of(LOCAL), REGISTRY_LANE, STATUS_LANE)
-    return phrase if is_near else f"{phrase} in {place_of(first.lane)}"
+    return phrase if is_near else f"{phrase} in {describe_lane(first.lane)}"
 
 
-def owed_as(lane: str) -> str:
+def deletion_failure_key(lane: str) -> str:
     """Where `status.failures` has the last error of paying a lane's debts."""
     return f"owed/{lane}/"
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONTROLLER_REVISION, Json, Kind
-from poolkeeper.api.status import Receipt
+from poolkeeper.api.status import AppliedObject
 from poolkeeper.plan.steps.base import (
     Action,
     Step,
@@ -49,7 +49,7 @@ class ClusterStep(Step):
 @dataclass(frozen=True)
 class KeepOrphans(ClusterStep):
     action, phrase = Action.KEEP_ORPHANS, "leave the pods running"
-    anchor: Rendered
+    parent: Rendered
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Apply(ClusterStep):
     manifest: Manifest
     owners: tuple[Json, ...]
     render: str
-    previous: Receipt | None
+    previous: AppliedObject | None
     missing: bool = False
     """The object has been seen to be absent."""
 
@@ -70,7 +70,7 @@ class Apply(ClusterStep):
     def alone(self) -> str:
         # All else waits for the anchor and the stored template, and follows in the same turn.
         if self.manifest.kind == CONTROLLER_REVISION:
-            return f"set up version {self.manifest.body['metadata']['labels'][marks.VERSION]}"
+            return f"set up version {self.manifest.body['metadata']['labels'][keys.VERSION]}"
         if self.manifest.name.endswith(".poolkeeper"):
             return "set up the pool"
         return f"apply {self.manifest.kind.name} {self.manifest.name}"
@@ -92,7 +92,7 @@ class Prune(ClusterStep):
 
 
 @dataclass(frozen=True)
-class CheckNeeds(ClusterStep):
+class CheckReferences(ClusterStep):
     action, phrase = Action.CHECK_NEEDS, "look for {n} object{s} that waiting pods need"
     kind: Kind
     name: str
@@ -139,7 +139,7 @@ class Guard(PodStep):
     action, phrase = Action.GUARD_PODS, "guard {n} pod{s}{of} again"
 
 
-class Choose(PodStep):
+class MarkForRemoval(PodStep):
     """Record on a pod that it is to go. That starts its drain and the drain's deadline."""
 
     action, phrase = Action.CHOOSE_PODS, "choose {n} pod{s}{of} for removal"
@@ -167,7 +167,7 @@ class DeletePod(PodStep):
     forced: bool = False
 
 
-class Forget(PodStep):
+class RemovePodFinalizer(PodStep):
     """Take our finalizer off a one-shot pod."""
 
     action, phrase = Action.FORGET_PODS, "let go of {n} pod{s}{of}"
@@ -192,7 +192,7 @@ class CreatePod(ClusterStep):
     action, phrase = Action.CREATE_PODS, "create {n} pod{s}{of}"
     version: str
     template: Json
-    anchor: Rendered
+    parent: Rendered
     as_runner: bool
     vacancy: str
 
@@ -206,7 +206,7 @@ class CreatePod(ClusterStep):
 
 
 @dataclass(frozen=True)
-class NoteOffline(PodStep):
+class RecordOffline(PodStep):
     """Start the clock of a runner that is offline, or stop it."""
 
     action, phrase = Action.NOTE_RUNNERS, "note whether {n} runner{s}{of} can be reached"

@@ -11,14 +11,14 @@ from poolkeeper.plan.steps.base import (
     Step,
     lane_of,
 )
-from poolkeeper.plan.view import Held
+from poolkeeper.plan.view import SharedObject
 
 
 @dataclass(frozen=True)
-class Hold(Step):
+class SetFinalizer(Step):
     action, phrase = Action.HOLD_REGISTRY, "set {n} finalizer{s} on what the pool uses"
     kind: Kind
-    target: Held
+    target: SharedObject
     held: bool
     cluster: str = LOCAL
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from poolkeeper.api.rollout import Gate
-from poolkeeper.plan.routing import Routing
+from poolkeeper.plan.routing import RoutingState
 from poolkeeper.plan.steps.base import (
     REGISTRY_LANE,
     Action,
@@ -13,7 +13,7 @@ from poolkeeper.plan.steps.base import (
 from poolkeeper.plan.steps.cluster import (
     PodStep,
 )
-from poolkeeper.plan.view import Listing, Record
+from poolkeeper.plan.view import Record, WorkerInfo
 
 
 class RunnerStep(PodStep):
@@ -23,7 +23,7 @@ class RunnerStep(PodStep):
 
 
 @dataclass(frozen=True)
-class Enrol(RunnerStep):
+class RegisterRunner(RunnerStep):
     """Register a pod's runner, give the pod its credential, and let it be scheduled."""
 
     action, phrase = Action.ENROL_RUNNERS, "register {n} runner{s}{of}"
@@ -31,7 +31,7 @@ class Enrol(RunnerStep):
     group: str | None
 
 
-class Unregister(RunnerStep):
+class DeleteRunner(RunnerStep):
     """Delete a pod's runner, which GitHub refuses if it has a job, and record the answer."""
 
     action, phrase = Action.UNREGISTER_RUNNERS, "unregister {n} runner{s}{of}"
@@ -48,7 +48,7 @@ class RegistryStep(Step):
 class Register(RegistryStep):
     action, phrase = Action.REGISTER_WORKERS, "register {n} worker{s}{of}"
     worker: str
-    listing: Listing
+    info: WorkerInfo
     existing: Record | None
 
     @property
@@ -57,15 +57,15 @@ class Register(RegistryStep):
 
     @property
     def key(self) -> str:
-        return f"{self.worker}={self.listing}"
+        return f"{self.worker}={self.info}"
 
     @property
     def of_version(self) -> str:
-        return self.listing.version
+        return self.info.version
 
     @property
     def alone(self) -> str:
-        update = f"list worker {self.listing.pod_name} as {self.listing.state.value}"
+        update = f"list worker {self.info.pod_name} as {self.info.state.value}"
         return update if self.existing else ""
 
 
@@ -79,7 +79,7 @@ class RecordStep(RegistryStep):
 
     @property
     def of_version(self) -> str:
-        return self.record.listing.version
+        return self.record.info.version
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class ReportLost(RecordStep):
 @dataclass(frozen=True)
 class Deregister(RecordStep):
     action, phrase = Action.DEREGISTER_WORKERS, "deregister {n} worker{s}{of}"
-    by_its_pod: bool = False
+    confirmed_by_pod: bool = False
     """It follows from the one pod alone, so one read confirms it."""
 
     @property
@@ -107,7 +107,7 @@ class Deregister(RecordStep):
 @dataclass(frozen=True)
 class Route(RegistryStep):
     action, phrase = Action.SET_ROUTING, "change the routing"
-    seen: Routing
+    seen: RoutingState
     version: str | None
     """None is workers without a version."""
     percent: int | None
@@ -128,7 +128,7 @@ class Route(RegistryStep):
 @dataclass(frozen=True)
 class LeaveRouter(RegistryStep):
     action, phrase = Action.LEAVE_ROUTER, "give up the Worker Deployment"
-    seen: Routing
+    seen: RoutingState
     delete: bool
 
 
@@ -172,6 +172,6 @@ class DeleteVersion(VersionStep):
         return f"delete the record of version {self.version}"
 
     @property
-    def owed_as(self) -> str:
+    def deletion_failure_key(self) -> str:
         """Its key in `status.failures`, from where its error moves to `pendingDeletions`."""
         return f"owed/{self.version}"

@@ -17,7 +17,7 @@ from poolkeeper.sandbox.node.names import node_name, serving_mark
 from poolkeeper.sandbox.node.pod import Pod
 from poolkeeper.sandbox.node.runtime import Runtime
 from poolkeeper.sandbox.programs import KUBERNETES_VERSION
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 
 _CAPACITY = {"pods": "100k", "cpu": "100k", "memory": "1Pi", "ephemeral-storage": "1Pi"}
 _CONCURRENT_WRITES = 16

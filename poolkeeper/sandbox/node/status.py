@@ -65,8 +65,8 @@ def _conditions(
     pod: Json, phase: str, containers: Sequence[Container], healthy: bool
 ) -> list[Json]:
     conditions = {condition["type"]: condition for condition in pod["status"].get("conditions", ())}
-    for name, obstacle in _obstacles(pod, phase, containers, healthy).items():
-        status = "False" if obstacle else "True"
+    for name, waiting_reason in _obstacles(pod, phase, containers, healthy).items():
+        status = "False" if waiting_reason else "True"
         before = conditions.get(name, {})
         since = before.get("lastTransitionTime") if before.get("status") == status else None
         conditions[name] = {
@@ -74,7 +74,7 @@ def _conditions(
             "status": status,
             "lastProbeTime": None,
             "lastTransitionTime": since or timestamp(),
-            **({"reason": obstacle} if obstacle else {}),
+            **({"reason": waiting_reason} if waiting_reason else {}),
         }
     return list(conditions.values())
 

@@ -1,6 +1,6 @@
 """What `remove-finalizers` must not take for idle."""
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.names import PoolRef
 from poolkeeper.cli.cleanup.consequences import work_at_risk
 from poolkeeper.cli.cleanup.leftovers import Remains
@@ -10,7 +10,7 @@ POD = {
         **dict.fromkeys(("name", "generateName", "uid", "resourceVersion"), "here"),
         "namespace": "team",
         "creationTimestamp": "2030-01-01T00:00:00Z",
-        "annotations": {marks.RENDERED_AS: "Pod/here"},
+        "annotations": {keys.RENDERED_AS: "Pod/here"},
     },
     "spec": {"nodeName": "node", "containers": [{"name": "worker"}]},
     "status": {"phase": "Running"},

@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.model import timestamp
 from poolkeeper.cli.doctor.pools import judge
 from support.pools import template
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 THEN = timestamp(START)
-DELETED = {"deletionTimestamp": THEN, "finalizers": [marks.FINALIZER]}
+DELETED = {"deletionTimestamp": THEN, "finalizers": [keys.FINALIZER]}
 OWED = [{"target": "worker w", "since": THEN, "lastError": "connection refused"}]
 
 

@@ -3,7 +3,7 @@
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
@@ -104,8 +104,8 @@ async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(site, busy):
     await workflow_completes(pool)
     if busy:
         await pool.has_exactly(pods)
-        anchor = await site.get(CONFIG_MAP, pool.ref.anchor)
-        assert anchor["data"] == {marks.ORPHANED: "true"}
+        anchor = await site.get(CONFIG_MAP, pool.ref.parent)
+        assert anchor["data"] == {keys.ORPHANED: "true"}
         await site.delete(CONFIG_MAP, anchor)
         site.may_die_busy |= names(pods)
     for kind in EVERYTHING:

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
@@ -154,7 +154,7 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
     warning = f"{busy['metadata']['name']} is busy with job?[2J"
     assert warning in await remove(code=1)
     rehearsal = await remove("--dry-run")
-    assert warning in rehearsal and f"Would delete ConfigMap {pool.ref.anchor}" in rehearsal
+    assert warning in rehearsal and f"Would delete ConfigMap {pool.ref.parent}" in rehearsal
     assert site.proxy.writes()[before:] == []
 
     # A claim that comes after the first look is still in time.
@@ -169,7 +169,7 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
     assert "2 pods, 2 Draining Workers" in await remove("--keep-pods")
     await pool.gone()
     assert names(await pool.pods()) == names([busy, late])
-    assert (await site.get(CONFIG_MAP, pool.ref.anchor))["data"][marks.ORPHANED] == "true"
+    assert (await site.get(CONFIG_MAP, pool.ref.parent))["data"][keys.ORPHANED] == "true"
 
     await pool.finish(late)
     assert "Nothing is left behind" in await remove()
@@ -184,7 +184,7 @@ async def test_remove_finalizers_lets_go_of_all_it_holds_and_no_more(site, admin
     neighbour = await site.settled_pool("neighbour")
     routed = await (await versioned_pool(site, "routed")).ready()
     await site.operator.stop()
-    holds = [pool.ref.cluster_hold, neighbour.ref.cluster_hold]
+    holds = [pool.ref.cluster_finalizer, neighbour.ref.cluster_finalizer]
     await site.kube.patch(WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": holds}})
     theirs = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/theirs"}]
     await site.patch(WORKER_POOL, await pool.get(), theirs)
@@ -199,9 +199,11 @@ async def test_remove_finalizers_lets_go_of_all_it_holds_and_no_more(site, admin
     await pool.count(POD, 0)
     assert (await pool.get())["metadata"]["finalizers"] == ["example.com/theirs"]
     for kind in (SECRET, WORKER_REGISTRY):
-        assert (await site.get(kind, REGISTRY))["metadata"]["finalizers"] == [neighbour.ref.hold]
+        assert (await site.get(kind, REGISTRY))["metadata"]["finalizers"] == [
+            neighbour.ref.finalizer
+        ]
     kept = await site.kube.get(WORKER_CLUSTER, None, site.namespace)
-    assert kept["metadata"]["finalizers"] == [neighbour.ref.cluster_hold]
+    assert kept["metadata"]["finalizers"] == [neighbour.ref.cluster_finalizer]
 
     said = await admin("remove-finalizers", "routed")
     assert "so its pods stay" in said and f"Worker Deployment {routed.ref}" in said

@@ -7,9 +7,9 @@ import sys
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, WORKER, WORKER_CLUSTER
-from poolkeeper.plan import render
+from poolkeeper.plan.resources import render
 from support.pools import SLEEPER, entry, names, template, uid
 from support.proxy.kubernetes import kubeconfig_for
 from support.remote import Remote, second_cluster
@@ -88,8 +88,8 @@ async def test_nothing_is_made_there_until_the_placement_is_recorded(site, far):
 
     # Someone else removes it all first.
     await site.operator.stop()
-    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.anchor)
-    await far.kube.delete(CONFIG_MAP, far.namespace, pool.ref.anchor, uid=uid(anchor))
+    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
+    await far.kube.delete(CONFIG_MAP, far.namespace, pool.ref.parent, uid=uid(anchor))
     await far.count(pool, POD, 0)
     await pool.edit(placement=far.placement(local=1, far=None))
     await site.operator.start()
@@ -204,7 +204,7 @@ async def test_another_cluster_behind_the_name_is_refused_and_can_be_abandoned(s
 
     listed = await site.poolkeeper(*abandon, stdin="n\n", code=1)
     assert "ConfigMap crew-settings" in listed and "1 pod" in listed
-    assert marks.ABANDON not in (await pool.get())["metadata"].get("annotations", {})
+    assert keys.ABANDON not in (await pool.get())["metadata"].get("annotations", {})
     await site.poolkeeper(*abandon, stdin="y\n")
 
     await pool.gone()
@@ -250,16 +250,16 @@ async def test_late_creates_are_removed_and_another_installation_is_left_alone(s
 async def test_orphans_there_stay_until_the_local_anchor_goes_and_another_homes_for_good(site, far):
     pool = await site.settled_pool(placement=far.placement())
     pods = await far.count(pool, POD, 1)
-    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.anchor)
+    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
     namesake = type(pool)(site, "namesake")
-    foreign = render.anchor(namesake.ref, far.name, home="another cluster").body
+    foreign = render.parent(namesake.ref, far.name, home="another cluster").body
     await far.kube.apply(CONFIG_MAP, far.namespace, foreign)
 
     await pool.delete("Orphan")
     await pool.gone()
     assert names(await far.owned(pool, POD)) == names(pods) and anchor["data"]["home"]
 
-    await site.delete(CONFIG_MAP, await site.get(CONFIG_MAP, pool.ref.anchor))
+    await site.delete(CONFIG_MAP, await site.get(CONFIG_MAP, pool.ref.parent))
     await eventually(lambda: far.holds_nothing_of(pool))
     assert await far.owned(namesake, CONFIG_MAP)
 

@@ -13,7 +13,7 @@ import pytest
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import manifests, marks
+from poolkeeper.api import keys, manifests
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CRD,
@@ -189,7 +189,7 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
         "abroad": (named("abroad", namespace=elsewhere), "InvalidSpec"),
         "path": (named(f"../../{elsewhere}/configmaps/abroad"), "InvalidSpec"),
         "owned": (named("owned", ownerReferences=[owner]), "InvalidSpec"),
-        "marked": (named("marked", labels={marks.POOL: "crew"}), "InvalidSpec"),
+        "marked": (named("marked", labels={keys.POOL: "crew"}), "InvalidSpec"),
         "taker": (named("theirs"), "Conflict"),
     }
     baseline = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
@@ -215,7 +215,7 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
         assert "PodSecurity" in await root.condition("Degraded", reason="PodsRefused")
         assert await site.get(CONFIG_MAP, "theirs") == theirs
         for kind in (POD, CONFIG_MAP):
-            assert await site.kube.items(kind, elsewhere, marks.POOL) == []
+            assert await site.kube.items(kind, elsewhere, keys.POOL) == []
 
         (pod,) = await crew.pods()
         claim = [{"op": "add", "path": "/spec/claims/-", "value": "job"}]

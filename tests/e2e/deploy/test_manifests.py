@@ -13,15 +13,15 @@ import pytest
 from typer.testing import CliRunner
 
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import API_VERSION, GROUP, POD, Kind, qualified_kind
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
-from poolkeeper.api.status import Connection
 from poolkeeper.cli.main import app
 from poolkeeper.cli.manifests import yaml_text
-from poolkeeper.plan.resources import Site, render_resource
-from poolkeeper.plan.template import render_pod, version_of
+from poolkeeper.plan.resources.entries import Site, render_resource
+from poolkeeper.plan.resources.pod_template import render_pod, version_of
 from poolkeeper.plan.view import Catalog
 from support.pools import template
 

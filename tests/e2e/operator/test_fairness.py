@@ -31,7 +31,7 @@ async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(si
     await asyncio.gather(*(pool.ready() for pool in crowd))
     await site.delete(POD, pod, grace_seconds=0)
     holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
-    assert set(holds) == {pool.ref.hold for pool in (settled, *crowd)}
+    assert set(holds) == {pool.ref.finalizer for pool in (settled, *crowd)}
 
 
 async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(site, tmp_path):

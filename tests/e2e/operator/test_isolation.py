@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, WORKER_REGISTRY
 from support.operator import altered
 from support.pools import SETTINGS, Pool, entry, uid
@@ -29,7 +29,7 @@ async def test_odd_objects_degrade_only_their_own_pools(site):
     pools = {
         "nested more than 100 levels": Pool(site, "deep"),
         "spec.runner.labels.0 cannot be parsed": await site.pool("unparsable", **unparsable),
-        "bad-url is unusable": await site.pool("unusable", registryRef={"name": "bad-url"}),
+        "no valid host or port": await site.pool("unusable", registryRef={"name": "bad-url"}),
         "kind must be a bare name": await site.pool("dotted", resources=[entry(body=dotted)]),
     }
     for cause, pool in pools.items():
@@ -98,7 +98,7 @@ async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(site):
     pod = await eventually(first_pod)
     await pool.in_state(pod, "Active")
     await pool.claim(pod)
-    await pool.annotate(pod, marks.DRAIN_STARTED, "9999-12-31T23:59:59Z")
+    await pool.annotate(pod, keys.DRAIN_STARTED, "9999-12-31T23:59:59Z")
 
     async def planning_fails():
         return "unexpected OverflowError" in await pool.condition("Degraded")

@@ -9,7 +9,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
 from poolkeeper.sandbox.observer import History
-from poolkeeper.worker.watch import Watch
+from poolkeeper.worker.watches.watch import Watch
 from support.operator import altered
 from support.pools import entry, names
 from support.waiting import eventually
@@ -50,7 +50,7 @@ async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalle
 
 async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_their_places(site):
     one_endless_turn = """
-        from poolkeeper.worker.turnstile import Turnstile
+        from poolkeeper.worker.signals.fair_queue import Turnstile
         Turnstile.__init__.__defaults__ = (1, 3600)
     """
     await site.operator.start(command=altered(one_endless_turn))
@@ -76,8 +76,8 @@ async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_th
 async def test_however_long_temporal_is_down_no_more_pools_are_let_in(site):
     one_short_turn = """
         import sys
-        from poolkeeper.worker.attendant import Attendant
-        from poolkeeper.worker.turnstile import Turnstile
+        from poolkeeper.worker.signals.trigger import Attendant
+        from poolkeeper.worker.signals.fair_queue import Turnstile
         Turnstile.__init__.__defaults__ = (1, 0.01)
         signal = Attendant._signal
         def say_so(self, *args):
@@ -103,7 +103,8 @@ async def test_however_long_temporal_is_down_no_more_pools_are_let_in(site):
 
 async def test_in_an_outage_a_drain_does_not_queue_behind_the_signals_of_others(site):
     others_are_failing = """
-        from poolkeeper.worker import attendant, outage
+        from poolkeeper.worker.signals import trigger as attendant
+        from poolkeeper.worker.signals import outage
         attendant._SIGNALS_AT_ONCE = 0
         def is_lasting(self):
             self.error = "no answer"
@@ -122,7 +123,7 @@ async def test_in_an_outage_a_drain_does_not_queue_behind_the_signals_of_others(
 async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(site):
     a_signal_fails_too_late = """
         import sys
-        from poolkeeper.worker import attendant
+        from poolkeeper.worker.signals import trigger as attendant
         async def stand_in(self, *_):
             await attendant.stand_in_for_workflow(self._world, self._ref, "no answer")
             print("stood in", file=sys.stderr)

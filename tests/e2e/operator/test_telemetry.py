@@ -9,7 +9,7 @@ import pytest
 from poolkeeper.activities.metrics import TALLIES, TIMINGS
 from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, SECRET, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import IGNORE, READY
-from poolkeeper.worker.readings import GAUGES
+from poolkeeper.worker.telemetry.gauges import GAUGES
 from support.outside import REGISTRY
 from support.pools import SETTINGS, Pool, entry, template
 from support.proxy.core import RESET

@@ -17,7 +17,7 @@ from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from poolkeeper.plan.overview import plain
+from poolkeeper.plan.status.overview import plain
 from support.pools import template
 from support.remote import Remote, second_cluster
 from support.telemetry import failing_activities, histories, overview

@@ -3,10 +3,10 @@
 import asyncio
 import random
 
+from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.store import Listeners
-from poolkeeper.activities.registries.worker_objects import WorkerObjects
+from poolkeeper.activities.registries.worker_objects.registry import WorkerObjects
 from poolkeeper.api.kinds import NAMESPACE, WORKER
 from poolkeeper.api.names import PoolRef
 from support.backends import connected, listing

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE, READY
 from support.pools import SLEEPER, also_on_valkey, names, process_of, template, uid
@@ -164,7 +164,7 @@ async def test_a_pod_that_vanished_during_downtime_is_deregistered_despite_a_fai
     await site.delete(POD, vanished)
     # Another pool's records, which sort first and push ours onto the second page.
     filler = await pool.worker(kept)
-    labels = {marks.INSTALLATION: site.installation}
+    labels = {keys.INSTALLATION: site.installation}
     for number in range(500):
         await site.create(WORKER, f"0-{number}", metadata={"labels": labels}, spec=filler["spec"])
 
@@ -234,7 +234,7 @@ async def test_a_restart_while_idle_costs_nothing_even_if_it_was_missed(site):
     await site.operator.start()
 
     async def has_caught_up():
-        return (await pool.worker(pod))["metadata"]["annotations"][marks.EXITS] == "1"
+        return (await pool.worker(pod))["metadata"]["annotations"][keys.EXITS] == "1"
 
     await eventually(has_caught_up)
     assert (await pool.worker(pod))["spec"]["state"] == "Active"
@@ -297,10 +297,10 @@ async def test_a_record_held_by_anothers_finalizer_is_retired_and_blocks_nothing
 async def test_a_pod_that_loses_its_keep_label_gets_it_back(site):
     pool = await site.settled_pool()
     (pod,) = await pool.pods()
-    await site.patch(POD, pod, {"metadata": {"labels": {marks.KEEP: None}}})
+    await site.patch(POD, pod, {"metadata": {"labels": {keys.KEEP: None}}})
 
     async def is_guarded():
-        return marks.KEEP in (await pool.pods())[0]["metadata"]["labels"]
+        return keys.KEEP in (await pool.pods())[0]["metadata"]["labels"]
 
     await eventually(is_guarded)
     await pool.has_exactly([pod])

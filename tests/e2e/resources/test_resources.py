@@ -143,7 +143,7 @@ async def test_what_is_no_longer_rendered_is_pruned_but_a_copy_of_it_is_not(site
     await site.operator.start()
 
     await pool.settled()
-    assert names(await pool.owned(CONFIG_MAP)) == {pool.ref.anchor, "crew-budget", "copy"}
+    assert names(await pool.owned(CONFIG_MAP)) == {pool.ref.parent, "crew-budget", "copy"}
     assert [await pool.owned(kind) for kind in (SERVICE, BUDGET, SCALER)] == [[], [], []]
     assert len((await pool.status())["applied"]) == 4
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
 from poolkeeper.sandbox.observer import is_ending
 from support.pools import entry, names, template, uid
@@ -10,7 +10,7 @@ from support.waiting import eventually
 
 
 def version_of(pod):
-    return pod["metadata"]["labels"][marks.VERSION]
+    return pod["metadata"]["labels"][keys.VERSION]
 
 
 def running_totals(history, counts):
@@ -42,7 +42,7 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site, surg
     assert [(v["name"], v["state"]) for v in status["versions"]] == [("two", "Current")]
     assert names(await pool.count(DEPLOYMENT, 1)) == {"crew-two"}
     assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-two"}
-    assert names(await pool.count(CONFIG_MAP, 2)) == {pool.ref.anchor, "crew-settings-two"}
+    assert names(await pool.count(CONFIG_MAP, 2)) == {pool.ref.parent, "crew-settings-two"}
 
     assert max(running_totals(site.pod_history, lambda pod: not is_ending(pod))) == 6 + surge
     active = list(running_totals(site.worker_history, lambda w: w["spec"]["state"] == "Active"))

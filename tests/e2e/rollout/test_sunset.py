@@ -188,7 +188,7 @@ async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
 
 async def held_registry(site, pool):
     found = await site.get(WORKER_REGISTRY, "temporal")
-    return found if pool.ref.hold in found["metadata"].get("finalizers", ()) else None
+    return found if pool.ref.finalizer in found["metadata"].get("finalizers", ()) else None
 
 
 async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):

@@ -66,7 +66,7 @@ async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
 
         async def holds_only_the_new_secret():
             found = [(await site.get(SECRET, name))["metadata"] for name in ("mtls", "key")]
-            return [meta.get("finalizers") for meta in found] == [None, [pool.ref.hold]]
+            return [meta.get("finalizers") for meta in found] == [None, [pool.ref.finalizer]]
 
         await eventually(holds_only_the_new_secret)
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import manifests, marks
+from poolkeeper.api import keys, manifests
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Kind
 from poolkeeper.sandbox.node.names import READY
 from poolkeeper.sandbox.observer import is_ending
@@ -30,7 +30,7 @@ async def without_guard(site):
     others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [site.namespace]}
     scope = {"namespaceSelector": {"matchExpressions": [others]}}
     await site.kube.patch(BINDING, None, name, {"spec": {"matchResources": scope}})
-    probe = await site.create(POD, "probe", metadata={"labels": {marks.KEEP: "true"}}, **template())
+    probe = await site.create(POD, "probe", metadata={"labels": {keys.KEEP: "true"}}, **template())
 
     async def is_exempt():
         controller = "--as=system:serviceaccount:kube-system:replicaset-controller"
@@ -51,7 +51,7 @@ def lagging(cluster):
 
 async def released(pool, n):
     async def check():
-        return sum(marks.KEEP not in pod["metadata"]["labels"] for pod in await pool.pods()) >= n
+        return sum(keys.KEEP not in pod["metadata"]["labels"] for pod in await pool.pods()) >= n
 
     await eventually(check)
 
@@ -209,7 +209,7 @@ async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline
     site.may_die_busy |= names([pod])
     await pool.edit(replicas=0)
     (draining,) = await pool.draining(1)
-    started = draining["metadata"]["annotations"][marks.DRAIN_STARTED]
+    started = draining["metadata"]["annotations"][keys.DRAIN_STARTED]
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     terminated = (await pool.workflow.describe()).run_id
 
@@ -220,7 +220,7 @@ async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline
     states = site.pod_history.states[pod["metadata"]["name"]]
     assert (await eventually(lambda: list(filter(is_ending, states))))[0]["metadata"][
         "annotations"
-    ][marks.DRAIN_STARTED] == started
+    ][keys.DRAIN_STARTED] == started
     (event,) = await site.kube.items(EVENT, site.namespace, fields="reason=DrainTimedOut")
     waited = datetime.fromisoformat(event["lastTimestamp"]) - datetime.fromisoformat(started)
     assert waited > timedelta(seconds=5)  # An Event's time is cut to the second.

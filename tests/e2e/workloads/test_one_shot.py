@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
     DEPLOYMENT,
     DISRUPTION_BUDGET,
@@ -31,7 +31,7 @@ async def evict(site, pod):
 
 async def protected(pool, pods):
     async def check():
-        found = [pod for pod in await pool.pods() if marks.BUSY in pod["metadata"]["labels"]]
+        found = [pod for pod in await pool.pods() if keys.BUSY in pod["metadata"]["labels"]]
         assert names(found) == names(pods)
         (budget,) = await pool.owned(DISRUPTION_BUDGET)
         return budget["status"].get("observedGeneration") and [found]
@@ -96,7 +96,7 @@ async def test_a_used_pod_that_loses_its_record_or_its_label_gets_no_second_life
     await protected(pool, [used])
 
     await site.delete(WORKER, await pool.worker(used))
-    await site.patch(POD, quarantined, {"metadata": {"labels": {marks.POOL: None}}})
+    await site.patch(POD, quarantined, {"metadata": {"labels": {keys.POOL: None}}})
 
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     await pool.in_state(quarantined, None)
@@ -132,7 +132,7 @@ async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(si
     await pool.edit(template=template("v2"), version="v2")
 
     await pool.ready()
-    versions = [pod["metadata"]["labels"][marks.VERSION] for pod in await pool.count(POD, 4)]
+    versions = [pod["metadata"]["labels"][keys.VERSION] for pod in await pool.count(POD, 4)]
     assert sorted(versions) == ["v1", "v2", "v2", "v2"]
     await pool.in_state(busy, "Draining")
     await pool.finish(busy)
@@ -194,13 +194,13 @@ async def test_draining_a_node_takes_the_idle_now_and_the_busy_when_done(site):
     busy, *idle = await pool.pods()
     await pool.claim(busy)
     (marked,) = await protected(pool, [busy])
-    assert marks.DO_NOT_DISTURB.items() <= marked["metadata"]["annotations"].items()
+    assert keys.DO_NOT_DISTURB.items() <= marked["metadata"]["annotations"].items()
     with pytest.raises(KubeError, match="disruption budget"):
         await evict(site, busy)
 
     node = busy["spec"]["nodeName"]
     async with uncordoning(site, node):
-        ours = f"--pod-selector={marks.selector(pool.ref.labels())}"
+        ours = f"--pod-selector={keys.selector(pool.ref.labels())}"
         draining = asyncio.create_task(site.kubectl("drain", node, ours))
         for pod in idle:
             await pool.in_state(pod, None)

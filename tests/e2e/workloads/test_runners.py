@@ -6,7 +6,7 @@ import pytest
 from temporalio.client import WorkflowExecutionStatus
 
 from poolkeeper.activities.registries.github.ownership import ownership_label, runner_name
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import EVENT, NAMESPACE, POD, SECRET, WORKER_REGISTRY
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
@@ -104,7 +104,7 @@ async def test_a_job_that_arrives_just_before_the_removal_keeps_its_pod(site, fl
     (busy,) = [pod for pod in pods if fleet.runner(pod)]
     await pool.has_exactly([busy])
     await site.pod_history.until(
-        lambda: marks.BUSY in site.pod_history.current[uid(busy)]["metadata"]["labels"]
+        lambda: keys.BUSY in site.pod_history.current[uid(busy)]["metadata"]["labels"]
     )
     assert 422 in [call.status for call in github.called("delete_runner")]
     await pool.delete()

@@ -53,18 +53,20 @@ class Cluster:
         self.pods[name] = replace(self.pods[name], **changes)
 
     def set_shot(self, name, **changes):
-        self.set_pod(name, shot=replace(self.pods[name].shot, **changes))
+        self.set_pod(name, one_shot=replace(self.pods[name].one_shot, **changes))
 
     def end_pod(self, name):
-        gone_by = self.pods[name].gone_by or self._model.now + timedelta(seconds=30)
-        self.set_pod(name, gone_by=gone_by)
+        deletion_timestamp = self.pods[name].deletion_timestamp or self._model.now + timedelta(
+            seconds=30
+        )
+        self.set_pod(name, deletion_timestamp=deletion_timestamp)
 
     def orphan(self, owner):
         for kind, found in self.everything():
             if owner in self.owners.get(found.uid, ()):
                 self.owners[found.uid] -= {owner}
-                disowned = {"owned": False} if kind == CONTROLLER_REVISION else {}
-                self.objects[kind][found.name] = replace(found, fields="disowned", **disowned)
+                unlabelled = {"owned": False} if kind == CONTROLLER_REVISION else {}
+                self.objects[kind][found.name] = replace(found, fields="disowned", **unlabelled)
 
     def run_controllers(self):
         self._collect_garbage()
@@ -79,12 +81,17 @@ class Cluster:
     def run_node(self, start_pods=True):
         free = [node for node in NODES if node not in self.cordoned]
         for name, pod in list(self.pods.items()):
-            if pod.gone_by:
+            if pod.deletion_timestamp:
                 self._model.registry.process_ends(name)
                 self.set_pod(name, finished=True, stage=min(pod.stage, Stage.UNREADY))
-                if not pod.shot.held:
+                if not pod.one_shot.has_finalizer:
                     del self.pods[name]
-            elif start_pods and pod.alive and pod.stage <= Stage.PENDING and not pod.shot.awaits:
+            elif (
+                start_pods
+                and pod.alive
+                and pod.stage <= Stage.PENDING
+                and not pod.one_shot.credential_secret
+            ):
                 node, since = free[int(name) % len(free)], self._model.now
                 self.set_pod(
                     name, stage=Stage.READY, address=f"ip-{name}", node=node, running_since=since
@@ -103,7 +110,7 @@ class Cluster:
             if is_garbage(found):
                 del self.objects[kind][found.name]
         for pod in list(self.pods.values()):
-            if not pod.gone_by and is_garbage(pod):
+            if not pod.deletion_timestamp and is_garbage(pod):
                 self._model.remove(pod.name)
 
     def _replicate(self, deployment):

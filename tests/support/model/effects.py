@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
@@ -12,9 +12,9 @@ from poolkeeper.api.kinds import (
     WORKER_CLUSTER,
     WORKER_REGISTRY,
 )
-from poolkeeper.api.status import Receipt
+from poolkeeper.api.status import AppliedObject
 from poolkeeper.plan import steps, view
-from poolkeeper.plan.view import Parting, Stage
+from poolkeeper.plan.view import RunnerDeletion, Stage
 
 
 def carry_out(model, step):
@@ -33,7 +33,7 @@ def carry_out(model, step):
 def _in_registry(registry, step):
     match step:
         case steps.Register():
-            registry.register(step.worker, step.listing)
+            registry.register(step.worker, step.info)
         case steps.Drain():
             registry.retire(step.record.name)
         case steps.ReportLost():
@@ -46,17 +46,19 @@ def _in_registry(registry, step):
 
 def _to_runner(model, cluster, step):
     pod = step.pod
-    if isinstance(step, steps.Enrol):
+    if isinstance(step, steps.RegisterRunner):
         model.registry.enrol(pod.uid)
-        cluster.set_shot(pod.name, awaits="", runner_id=pod.uid)
-    elif (parting := model.registry.deregister(pod.uid)) is not Parting.BUSY or not pod.alive:
-        cluster.set_shot(pod.name, parting=parting)
+        cluster.set_shot(pod.name, credential_secret="", runner_id=pod.uid)
+    elif (
+        parting := model.registry.deregister(pod.uid)
+    ) is not RunnerDeletion.BUSY or not pod.alive:
+        cluster.set_shot(pod.name, runner_deletion=parting)
 
 
 def _to_pod(model, cluster, step):
     name = step.pod.name
     match step:
-        case steps.Choose():
+        case steps.MarkForRemoval():
             cluster.set_pod(name, drain_started=model.now)
         case steps.Detach():
             cluster.set_pod(name, attached=False)
@@ -66,12 +68,12 @@ def _to_pod(model, cluster, step):
             cluster.set_pod(name, guarded=True)
         case steps.Protect():
             cluster.set_pod(name, protected=step.busy)
-            cluster.set_shot(name, used=step.used or step.pod.shot.used)
+            cluster.set_shot(name, used=step.used or step.pod.one_shot.used)
         case steps.DeletePod():
             model.remove(name)
-        case steps.Forget():
+        case steps.RemovePodFinalizer():
             cluster.set_shot(name, finalizers=())
-        case steps.NoteOffline():
+        case steps.RecordOffline():
             cluster.set_shot(name, offline_since=model.now if step.offline else None)
         case _:
             raise NotImplementedError(step)
@@ -84,18 +86,20 @@ def _in_cluster(model, cluster, step):
         case steps.Prune():
             del cluster.objects[step.kind][step.target.name]
         case steps.KeepOrphans():
-            cluster.objects[CONFIG_MAP][step.anchor.name] = replace(
-                step.anchor, orphaned=True, fields="orphaned"
+            cluster.objects[CONFIG_MAP][step.parent.name] = replace(
+                step.parent, orphaned=True, fields="orphaned"
             )
         case steps.Scale(deployment=found):
             cluster.objects[DEPLOYMENT][found.name] = replace(
                 found, replicas=step.replicas, paused=step.paused, up_to_date=False
             )
         case steps.CreatePod():
-            shot = view.Shot((marks.FINALIZER,), awaits="credential" if step.as_runner else "")
+            shot = view.OneShotState(
+                (keys.FINALIZER,), credential_secret="credential" if step.as_runner else ""
+            )
             stage = Stage.UNSCHEDULED if step.as_runner else Stage.PENDING
-            name = cluster.new_pod(step.version, shot=shot, stage=stage)
-            cluster.owners[name] = {step.anchor.uid}
+            name = cluster.new_pod(step.version, one_shot=shot, stage=stage)
+            cluster.owners[name] = {step.parent.uid}
         case _:
             raise NotImplementedError(step)
 
@@ -104,21 +108,21 @@ def _to_pool(model, step):
     pool = model.pool
     match step:
         case steps.AddFinalizer():
-            model.set_finalizers(*pool.finalizers, marks.FINALIZER)
+            model.set_finalizers(*pool.finalizers, keys.FINALIZER)
         case steps.RemoveFinalizer():
-            model.set_finalizers(*(name for name in pool.finalizers if name != marks.FINALIZER))
+            model.set_finalizers(*(name for name in pool.finalizers if name != keys.FINALIZER))
         case steps.WriteStatus():
             model.pool = replace(pool, status=step.status)
         case steps.Abandon():
             entry = Abandoned(target=step.target, request=step.request, at=model.now)
             model.set_status(abandoned=[*pool.status.abandoned, entry])
-        case steps.Hold(kind=kind, target=target):
+        case steps.SetFinalizer(kind=kind, target=target):
             key = {
                 WORKER_CLUSTER: "worker_clusters",
                 WORKER_REGISTRY: "registries",
                 SECRET: "secrets",
             }
-            hold = model.ref.cluster_hold if kind == WORKER_CLUSTER else model.ref.hold
+            hold = model.ref.cluster_finalizer if kind == WORKER_CLUSTER else model.ref.finalizer
             model.extras[key[kind]][target.name] = replace(target, finalizers=(hold,) * step.held)
         case _:
             raise NotImplementedError(step)
@@ -126,7 +130,7 @@ def _to_pool(model, step):
 
 def _apply(model, cluster, step):
     manifest, objects = step.manifest, cluster.objects[step.manifest.kind]
-    version = manifest.body["metadata"]["labels"].get(marks.VERSION, "")
+    version = manifest.body["metadata"]["labels"].get(keys.VERSION, "")
     common = {"name": manifest.name, "version": version}
     common["uid"] = objects[manifest.name].uid if manifest.name in objects else next(model.ids)
     if manifest.kind == DEPLOYMENT:
@@ -137,8 +141,8 @@ def _apply(model, cluster, step):
         template = manifest.body["data"]["template"]
         made = view.Revision(**common, template=template, owned=bool(step.owners))
     else:
-        made = (view.Anchor if manifest.name == model.ref.anchor else view.Rendered)(**common)
+        made = (view.Parent if manifest.name == model.ref.parent else view.Rendered)(**common)
     objects[manifest.name] = replace(made, fields=step.render)
     cluster.owners[made.uid] = {owner["uid"] for owner in step.owners}
-    receipt = Receipt(uid=made.uid, render=step.render, fields=step.render, at=model.now)
+    receipt = AppliedObject(uid=made.uid, render=step.render, fields=step.render, at=model.now)
     model.set_status(applied=model.pool.status.applied | {manifest.key: receipt})

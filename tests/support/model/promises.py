@@ -31,7 +31,7 @@ class WatchedModel(Model):
 
     @property
     def leaves_pods_running(self):
-        anchor = self.objects[CONFIG_MAP].get(REF.anchor)
+        anchor = self.objects[CONFIG_MAP].get(REF.parent)
         return bool(anchor and anchor.orphaned)
 
     def holds(self):
@@ -46,7 +46,7 @@ class WatchedModel(Model):
             return
         record = self.records.get(step.worker)
         assert not (record and record.state.retired), "a retired worker stays so"
-        if step.listing.state is WorkerState.ACTIVE:
+        if step.info.state is WorkerState.ACTIVE:
             pod = self.pod(step.worker)
             assert pod.alive and pod.ready and not pod.drain_started, "no ghosts"
 
@@ -61,7 +61,7 @@ class WatchedModel(Model):
             self.excused.update(self.clusters[name].pods if kind == "cluster" else self.alive())
 
     def _no_second_life(self, step):
-        if isinstance(step, steps.Enrol):
+        if isinstance(step, steps.RegisterRunner):
             assert step.pod.uid not in self.enrolled, "no second life"
             self.enrolled.add(step.pod.uid)
         # Nothing can record the use of a pod that is left running out of sight.
@@ -70,11 +70,11 @@ class WatchedModel(Model):
             del self.registry.jobs_taken[name]
 
     def _no_leaks(self, step):
-        if isinstance(step, steps.Hold) and self.leaves_pods_running and not step.held:
+        if isinstance(step, steps.SetFinalizer) and self.leaves_pods_running and not step.held:
             self.given_up.add(f"cluster/{step.target.name}")
         if isinstance(step, steps.Apply | steps.CreatePod) and step.cluster != LOCAL:
             assert self.extras["worker_clusters"][step.cluster].finalizers, "recorded first"
-        if isinstance(step, steps.Register | steps.Enrol) and self.registry.name:
+        if isinstance(step, steps.Register | steps.RegisterRunner) and self.registry.name:
             assert self.extras["registries"][self.registry.name].finalizers, "recorded first"
         if not isinstance(step, steps.RemoveFinalizer):
             return

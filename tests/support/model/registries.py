@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Listing, Parting, Record
+from poolkeeper.plan.view import Record, RunnerDeletion, WorkerInfo
 
 
 class Registry:
@@ -24,8 +24,8 @@ class Registry:
 
     def _set(self, worker, *, state=None, **changes):
         record = self.records[worker]
-        listing = replace(record.listing, state=state or record.state)
-        self.records[worker] = replace(record, **{"listing": listing} | changes)
+        listing = replace(record.info, state=state or record.state)
+        self.records[worker] = replace(record, **{"info": listing} | changes)
 
 
 class Claims(Registry):
@@ -40,7 +40,7 @@ class Claims(Registry):
         if record is None or record.state is not WorkerState.ACTIVE or record.busy or record.used:
             return
         dated = {"claimed_by": self._model.now, "claims_are_dated": True}
-        self._set(worker, busy=True, used=record.listing.one_shot, **dated)
+        self._set(worker, busy=True, used=record.info.one_shot, **dated)
         # A scheduler can claim a worker that has died, but then no job runs.
         if worker in self._model.alive():
             self.jobs.add(worker)
@@ -52,8 +52,8 @@ class Claims(Registry):
             self._set(worker, busy=False, claimed_by=None, claims_are_dated=False)
 
     def register(self, worker, listing):
-        blank = Record(name=worker, uid=worker, listing=listing, registry=self.name)
-        self.records[worker] = replace(self.records.get(worker, blank), listing=listing)
+        blank = Record(name=worker, uid=worker, info=listing, registry=self.name)
+        self.records[worker] = replace(self.records.get(worker, blank), info=listing)
 
     def retire(self, worker):
         self._set(worker, state=WorkerState.DRAINING)
@@ -102,21 +102,21 @@ class GitHub(Registry):
             del self.runners[worker]
 
     def enrol(self, worker):
-        listing = Listing("", "", f"runner-{worker}", "", "", None, WorkerState.UNREADY, 0)
-        runner = Record(name=worker, uid=worker, listing=listing, registry=self.name)
+        listing = WorkerInfo("", "", f"runner-{worker}", "", "", None, WorkerState.UNREADY, 0)
+        runner = Record(name=worker, uid=worker, info=listing, registry=self.name)
         self.runners[worker] = self.records[worker] = runner
 
     def deregister(self, worker):
         if worker in self.runners and self.runners[worker].busy:
             if worker in self.records:
                 self._set(worker, busy=True)
-            return Parting.BUSY
+            return RunnerDeletion.BUSY
         self.records.pop(worker, None)
-        return Parting.IDLE if self.runners.pop(worker, None) else Parting.ABSENT
+        return RunnerDeletion.IDLE if self.runners.pop(worker, None) else RunnerDeletion.ABSENT
 
     retire = deregister
 
     def _change(self, worker, state, **changes):
         if runner := self.runners.get(worker):
-            listing = replace(runner.listing, state=state)
-            self.runners[worker] = replace(runner, listing=listing, **changes)
+            listing = replace(runner.info, state=state)
+            self.runners[worker] = replace(runner, info=listing, **changes)

@@ -6,18 +6,18 @@ from copy import copy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from poolkeeper.api import marks
+from poolkeeper.api import keys
 from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
-from poolkeeper.api.status import PoolStatus, Refusal
+from poolkeeper.api.status import Failure, PoolStatus
 from poolkeeper.plan import steps, view
-from poolkeeper.plan.binding import with_records
-from poolkeeper.plan.holds import secrets_in_view
+from poolkeeper.plan.clusters.access import clusters_in_view, with_clusters
+from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.planner import plan
-from poolkeeper.plan.sites import clusters_in_view, with_clusters
-from poolkeeper.plan.triage import triage
+from poolkeeper.plan.registration.binding import with_records
+from poolkeeper.plan.registration.finalizers import secrets_in_view
 from poolkeeper.plan.view import Unknown
 from support.model.cluster import Cluster
 from support.model.effects import carry_out
@@ -74,7 +74,7 @@ class Model:
     def plan(self, **overrides):
         view = self.view(**overrides)
         whole = plan(view, self.now)
-        assert all(step in whole.steps for step in triage(view, self.now).steps)
+        assert all(step in whole.steps for step in fast_path(view, self.now).steps)
         return whole
 
     def settle(self, *, start_pods=True):
@@ -109,7 +109,9 @@ class Model:
         """Those of the pool's workflow, and of the workflows that pay its debts."""
         result, grouped = self.plan(), {}
         urgency = list(steps.Action)
-        planned = sorted(result.steps + result.owed_steps, key=lambda s: urgency.index(s.action))
+        planned = sorted(
+            result.steps + result.deferred_steps, key=lambda s: urgency.index(s.action)
+        )
         for step in planned:
             grouped.setdefault((step.action, step.lane), []).append(step)
         return list(grouped.values())
@@ -119,7 +121,7 @@ class Model:
 
     def fail(self, step):
         """As an activity shows its error."""
-        failure = {f"{step.lane}/{step.action}": Refusal(reason="Failed", message="it failed")}
+        failure = {f"{step.lane}/{step.action}": Failure(reason="Failed", message="it failed")}
         if self.pool:
             self.set_status(failures=self.pool.status.failures | failure)
 
@@ -146,7 +148,7 @@ class Model:
         self.pool = replace(self.pool, spec=spec, generation=self.pool.generation + 1)
 
     def request(self, **annotations):
-        named = {getattr(marks, key.upper()): value for key, value in annotations.items()}
+        named = {getattr(keys, key.upper()): value for key, value in annotations.items()}
         requests = {k: v for k, v in {**self.pool.requests, **named}.items() if v}
         self.pool = replace(self.pool, requests=requests)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.registry import GITHUB_WEBHOOK_SECRET
+from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Options
 from poolkeeper.cli.importers.manifests import given, pool, registry

@@ -3,7 +3,8 @@
 import re
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.registry import CA_CERT, GITHUB_APP, GITHUB_TOKEN
+from poolkeeper.api.systems.base import CA_CERT
+from poolkeeper.api.systems.github import GITHUB_APP, GITHUB_TOKEN
 from poolkeeper.cli.importers.arc import runner_pod
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds, group_of
 from poolkeeper.cli.importers.fields import Field, either, is_variable

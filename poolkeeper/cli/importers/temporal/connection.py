@@ -3,7 +3,8 @@
 import re
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.registry import API_KEY, CA_CERT
+from poolkeeper.api.systems.base import CA_CERT
+from poolkeeper.api.systems.temporal import API_KEY
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import given, registry, slug

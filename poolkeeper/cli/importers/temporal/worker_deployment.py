@@ -4,7 +4,7 @@ import json
 import math
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.model import span
+from poolkeeper.api.model import parse_duration
 from poolkeeper.cli.importers.deployment import deadline_of, drop_deployment_fields
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
@@ -129,7 +129,7 @@ def _rollout(source: Source, progress_deadline: Field, inputs: Inputs) -> Json:
     deadline = deadline_of(progress_deadline)
     # There a gate had an hour. Here it has the deadline.
     if gate and not is_variable(deadline):
-        deadline = max(deadline or "0", _GATE_TIMEOUT, key=span)
+        deadline = max(deadline or "0", _GATE_TIMEOUT, key=parse_duration)
     return given(strategy=strategy, gate=gate, steps=steps, deadline=deadline)
 
 
@@ -179,5 +179,7 @@ def _sunset(sunset: Field) -> Json:
     if is_variable(stop) or is_variable(delete):
         total = "".join(part for part in (stop, delete) if part != "0")  # 1h24h is a duration.
     else:
-        total = str(seconds(math.ceil((span(stop) + span(delete)).total_seconds())))
+        total = str(
+            seconds(math.ceil((parse_duration(stop) + parse_duration(delete)).total_seconds()))
+        )
     return {"scaleDownAfter": stop, "deleteAfter": total}

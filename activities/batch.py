@@ -1,0 +1,144 @@
+"""One activity's turn in its lane: picking a batch, and working through it."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+
+from poolkeeper.activities import metrics
+from poolkeeper.activities.cache.cache import Cache
+from poolkeeper.activities.cache.collection import Expectation, await_expectations
+from poolkeeper.activities.errors import CallError, InternalError
+from poolkeeper.activities.events import record_event
+from poolkeeper.api.status import Failure
+from poolkeeper.plan.fast_path import fast_path
+from poolkeeper.plan.result import BatchInput, Plan, S
+from poolkeeper.plan.steps import REGISTRY_LANE, lane_of
+from poolkeeper.plan.view import Pool, View
+
+log = logging.getLogger(__name__)
+
+_CONCURRENCY = 16
+# After this long no further step is begun, so that something more urgent can have the lane.
+_BUDGET_SECONDS = 2.0
+
+
+class BatchContext:
+    def __init__(self, world: Cache, job: BatchInput, *, owed: bool = False) -> None:
+        """With `owed`, it takes the steps that are left to a RemoteDeletionWorkflow."""
+        self._owed = owed
+        self.world, self.ref, self._lane = world, job.pool, job.lane
+        self.done = 0
+        self.errors: list[CallError] = []
+        self._echoes: list[Expectation] = []
+
+    @cached_property
+    def view(self) -> View:
+        """What the latest plan was made from. Before any, what the cache holds."""
+        return self.world.cached(self.ref)
+
+    @property
+    def pool(self) -> Pool | None:
+        return self.view.pool if isinstance(self.view.pool, Pool) else None
+
+    async def planned(self, kind: type[S]) -> list[S]:
+        """The steps that the cache calls for. Good enough for those that destroy nothing."""
+        self.view = self.world.cached(self.ref)
+        return self._pick(kind, await self.world.planning.recent(self.view))
+
+    def urgent(self, kind: type[S]) -> list[S]:
+        """Those of them that can be found without planning the whole pool."""
+        return fast_path(self.view, datetime.now(UTC)).of(kind)
+
+    async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
+        """The steps that a plan made from live reads calls for."""
+        clusters = [n for n in self.view.clusters if self._lane in (lane_of(n), REGISTRY_LANE)]
+        self.view = await self.world.live(self.ref, clusters, every_kind=every_kind)
+        return self._pick(kind, await self.world.planning.fresh(self.view))
+
+    async def each(
+        self,
+        steps: Sequence[S],
+        effect: Callable[[S], Awaitable[Expectation | None]],
+        *,
+        first_alone: bool = False,
+    ) -> list[S]:
+        """Do the steps side by side, and return those that had an effect. One that fails, or that
+        is left over, is in the next plan.
+
+        With `first_alone`, one step goes ahead and any failure ends the batch: where all would be
+        refused alike, that costs one call.
+        """
+        # Shuffled, so that steps which always time out cannot use up every turn.
+        queue = random.sample(steps, len(steps))
+        deadline = time.monotonic() + _BUDGET_SECONDS
+        done: list[S] = []
+
+        async def take(step: S) -> None:
+            try:
+                if echo := await effect(step):
+                    self.expect(echo)
+                    done.append(step)
+            except Exception as error:
+                if not isinstance(error, CallError):
+                    log.exception("%s: %s failed unexpectedly", self.ref, step.action)
+                    error = InternalError(error)
+                if not error.overtaken:
+                    self.errors.append(error)
+                    if first_alone:
+                        queue.clear()
+
+        async def work() -> None:
+            while queue and time.monotonic() < deadline:
+                await take(queue.pop())
+
+        if first_alone and queue:
+            await take(queue.pop())
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(_CONCURRENCY, len(queue))):
+                group.create_task(work())
+        self.done += len(done)
+        metrics.count_removals(self.ref, done)
+        return done
+
+    async def show_failure(self, key: str, error: CallError) -> None:
+        """Put an error in the pool's status, where every replica's planner can see it."""
+        failure = Failure(reason=error.reason, message=str(error))
+        if self.pool and self.pool.status.failures.get(key) != failure:
+            with suppress(CallError):
+                patch = {"status": {"failures": {key: failure.to_json()}}}
+                self.expect(await self.world.pools.merge(self.ref, self.pool, patch, part="status"))
+
+    async def withdraw_failure(self, action: str) -> None:
+        key = f"{self._lane}/{action}"
+        if self.pool and key in self.pool.status.failures:
+            patch = {"status": {"failures": {key: None}}}
+            self.expect(await self.world.pools.merge(self.ref, self.pool, patch, part="status"))
+
+    def expect(self, echo: Expectation) -> None:
+        self._echoes.append(echo)
+
+    async def await_expectations(self) -> None:
+        await await_expectations(self._echoes)
+
+    async def tell(
+        self, reason: str, what: str, names: Sequence[str], *, warning: bool = False
+    ) -> None:
+        """Log what was done to `names`, if any, and put it in an Event on the pool."""
+        if not names:
+            return
+        shown = sorted(names)[:5]
+        more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+        message = f"{what}: {', '.join(shown)}{more}"
+        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", self.ref, message)
+        if self.pool:
+            client = self.world.local.client
+            await record_event(client, self.ref, self.pool, reason, message, warning=warning)
+
+    def _pick(self, kind: type[S], result: Plan) -> list[S]:
+        steps = result.deferred_steps if self._owed else result.steps
+        return [step for step in steps if isinstance(step, kind) and step.lane == self._lane]

@@ -1,0 +1,126 @@
+"""A cluster that workers run in."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from poolkeeper.activities.cache.collection import Collection
+from poolkeeper.activities.cache.readers import (
+    read_node,
+    read_pod,
+    read_rendered,
+    read_replica_set,
+)
+from poolkeeper.activities.cache.store import Listeners, Source, T
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import keys
+from poolkeeper.api.kinds import (
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    NODE,
+    POD,
+    REPLICA_SET,
+    Kind,
+)
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.view import Catalog, ClusterView, Object, Pod, Rendered, Unknown
+
+_ALWAYS_RENDERED = (CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT)
+
+
+class Cluster:
+    def __init__(
+        self,
+        client: KubeClient,
+        installation: str,
+        namespaces: Sequence[str],
+        catalog: Catalog,
+        listeners: Listeners,
+        *,
+        remote: bool = False,
+    ) -> None:
+        # Templates are stored only beside their pool.
+        self._basics = (CONFIG_MAP, DEPLOYMENT) if remote else _ALWAYS_RENDERED
+        self.client = client
+        self._ours = f"{keys.INSTALLATION}={installation}"
+        self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
+        self.pods = self._collect(Source(POD, read_pod, self._ours))
+        self.replica_sets = self._collect(Source(REPLICA_SET, read_replica_set, self._ours))
+        self._listeners = listeners
+        self._cordoned: Collection[Object] | None = None
+        self.rendered: dict[Kind, Collection[Rendered]] = {}
+        self.adopt(catalog)
+
+    def adopt(self, catalog: Catalog) -> None:
+        """Hold a collection for each kind that can be rendered now."""
+        self.catalog = catalog
+        served = () if isinstance(catalog.served, Unknown) else catalog.served.values()
+        self.rendered = {
+            kind: self.rendered.get(kind)
+            or self._collect(Source(kind, partial(read_rendered, kind), self._ours))
+            for kind in (*self._basics, DISRUPTION_BUDGET, *served)
+        }
+
+    def collection_of(self, kind: Kind) -> Collection[Rendered]:
+        """For any API version of a kind, the collection in the version that is watched."""
+        for watched, collection in self.rendered.items():
+            if watched.qualified == kind.qualified:
+                return collection
+        raise KubeError(404, f"{kind.qualified} is no longer served")
+
+    def collections(self) -> list[Collection[Any]]:
+        nodes = [self._cordoned] if self._cordoned else []
+        return [self.pods, self.replica_sets, *self.rendered.values(), *nodes]
+
+    @property
+    def cordoned(self) -> Collection[Object]:
+        """Nodes are watched only once a pool needs that, since it takes a cluster-wide right."""
+        if self._cordoned is None:
+            fields = "spec.unschedulable=true"
+            source = Source(NODE, read_node, fields=fields, shared=True, namespaced=False)
+            self._cordoned = self._collect(source)
+            self._listeners.stores_changed()
+        return self._cordoned
+
+    def essential(self) -> list[Collection[Any]]:
+        """Those without which no pool can be kept."""
+        return [self.pods, self.replica_sets, *(self.rendered[k] for k in self._basics)]
+
+    def cached(self, ref: PoolRef, *, with_nodes: bool = False) -> ClusterView:
+        objects = {kind: collection.cached(ref) for kind, collection in self.rendered.items()}
+        cordoned = self.cordoned.cached(ref) if with_nodes else {}
+        pods, unlabelled = self.pods.cached(ref), tuple[Pod, ...]()
+        if not isinstance(pods, Unknown) and (
+            unlabelled := tuple(pod for pod in pods.values() if pod.one_shot.unlabelled)
+        ):
+            pods = {name: pod for name, pod in pods.items() if not pod.one_shot.unlabelled}
+        replica_sets = self.replica_sets.cached(ref)
+        return ClusterView(self.catalog, pods, replica_sets, objects, cordoned, unlabelled)
+
+    async def live(self, ref: PoolRef, *, every_kind: bool, with_nodes: bool) -> ClusterView:
+        """From the server. Without `every_kind`, the kinds that only `resources` use are cached."""
+        cached = self.cached(ref, with_nodes=with_nodes)
+        objects, cordoned = dict(cached.objects), cached.cordoned
+        if cordoned and not isinstance(cordoned, Unknown):
+            cordoned = await _live_or_unknown(self.cordoned, ref)
+        for kind, collection in list(self.rendered.items()):
+            if every_kind and kind not in self._basics and objects.get(kind):
+                objects[kind] = await _live_or_unknown(collection, ref)
+        replica_sets, found = await asyncio.gather(
+            self.replica_sets.live(ref),
+            asyncio.gather(*(self.rendered[kind].live(ref) for kind in self._basics)),
+        )
+        objects.update(zip(self._basics, found, strict=True))
+        # Pods come last: any pod that a ReplicaSet made before writing its status is then listed.
+        return ClusterView(self.catalog, await self.pods.live(ref), replica_sets, objects, cordoned)
+
+
+async def _live_or_unknown(collection: Collection[T], ref: PoolRef) -> Mapping[str, T] | Unknown:
+    try:
+        return await collection.live(ref)
+    except KubeError as error:
+        return Unknown(f"cannot list {collection.kind.plural}: {error}")

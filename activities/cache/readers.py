@@ -1,0 +1,328 @@
+"""From the API's objects to the little that the planner needs of each."""
+
+from base64 import b64decode
+from datetime import datetime, timedelta
+from typing import TypedDict, TypeVar
+
+from pydantic import ValidationError
+
+from poolkeeper.activities.cache.managed_fields import digest_of_our_fields
+from poolkeeper.api import keys
+from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
+from poolkeeper.api.model import Model
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.pool import PoolSpec
+from poolkeeper.api.registry import SECRET_KEYS, RegistrySpec, RegistryStatus
+from poolkeeper.api.status import PoolStatus
+from poolkeeper.plan.resources.render import credential_name
+from poolkeeper.plan.view import (
+    ClusterObject,
+    Deployment,
+    Object,
+    OneShotState,
+    Parent,
+    Pod,
+    Pool,
+    RegistryObject,
+    Rendered,
+    ReplicaSet,
+    Revision,
+    RunnerDeletion,
+    Secret,
+    Stage,
+)
+
+M = TypeVar("M", bound=Model)
+
+_REQUESTS = (keys.PROMOTE, keys.ABORT, keys.RETRY, keys.ABANDON)
+_NO_SHOT = OneShotState()
+_NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+class Identity(TypedDict):
+    name: str
+    uid: str
+    resource_version: str
+
+
+def identity(obj: Json) -> Identity:
+    meta = obj["metadata"]
+    return {"name": meta["name"], "uid": meta["uid"], "resource_version": meta["resourceVersion"]}
+
+
+def moment(text: str | None) -> datetime | None:
+    """None also for text that is no time with a zone: anyone can write an annotation."""
+    try:
+        parsed = datetime.fromisoformat(text or "")
+    except ValueError:
+        return None
+    return parsed if parsed.tzinfo else None
+
+
+def label(obj: Json, key: str) -> str:
+    return str((obj["metadata"].get("labels") or {}).get(key, ""))
+
+
+def annotation(obj: Json, key: str) -> str:
+    return str((obj["metadata"].get("annotations") or {}).get(key, ""))
+
+
+def pool_name(obj: Json) -> str:
+    """By its label. A pod that has lost that but still has our finalizer is known by its owner."""
+    if (name := label(obj, keys.POOL)) or keys.FINALIZER not in obj["metadata"].get(
+        "finalizers", ()
+    ):
+        return name
+    ending = PoolRef(label(obj, keys.INSTALLATION), "", "").parent
+    owners = (str(owner["name"]) for owner in obj["metadata"].get("ownerReferences") or ())
+    return next((owner.removesuffix(ending) for owner in owners if owner.endswith(ending)), "")
+
+
+def is_rendered(kind: Kind, obj: Json) -> bool:
+    return annotation(obj, keys.RENDERED_AS) == f"{kind.name}/{obj['metadata']['name']}"
+
+
+def read_pool(obj: Json) -> Pool:
+    meta = obj["metadata"]
+    spec, unreadable = _readable_part(PoolSpec, obj["spec"])
+    return Pool(
+        **identity(obj),
+        generation=meta["generation"],
+        spec=spec,
+        unreadable=unreadable,
+        status=_readable_part(PoolStatus, obj.get("status") or {})[0],
+        finalizers=tuple(meta.get("finalizers") or ()),
+        deleted_at=moment(meta.get("deletionTimestamp")),
+        requests={key: value for key in _REQUESTS if (value := annotation(obj, key))},
+    )
+
+
+def read_registry(obj: Json) -> RegistryObject:
+    return RegistryObject(
+        **_held(obj),
+        spec=RegistrySpec.model_validate(obj["spec"]),
+        status=_readable_part(RegistryStatus, obj.get("status") or {})[0],
+    )
+
+
+def read_cluster(obj: Json) -> ClusterObject:
+    return ClusterObject(
+        **_held(obj),
+        spec=ClusterSpec.model_validate(obj["spec"]),
+        status=_readable_part(ClusterStatus, obj.get("status") or {})[0],
+    )
+
+
+def read_whole_secret(obj: Json) -> Secret:
+    encoded = obj.get("data") or {}
+    return Secret(**_held(obj), data={key: b64decode(encoded[key] or "") for key in encoded})
+
+
+def read_secret(obj: Json) -> Secret:
+    encoded = obj.get("data") or {}
+    return Secret(
+        **_held(obj), data={k: b64decode(encoded[k] or "") for k in SECRET_KEYS & encoded.keys()}
+    )
+
+
+def read_pod(obj: Json) -> Pod | None:
+    meta, status = obj["metadata"], obj.get("status") or {}
+    one_shot = annotation(obj, keys.RENDERED_AS) == f"Pod/{meta.get('generateName')}"
+    replicated = label(obj, keys.ATTACHED) and meta.get("generateName") == f"{_replica_set(obj)}-"
+    if not (one_shot or replicated):
+        return None
+    guarded = bool(label(obj, keys.KEEP))
+    drain_started = moment(annotation(obj, keys.DRAIN_STARTED))
+    main = _main_container(obj)
+    state = main.get("state") or {}
+    # Between a crash and the restart, the count does not include that crash yet.
+    down = "terminated" in state or ("waiting" in state and bool(main.get("lastState")))
+    # Sidecars, or our finalizer alone, can keep a one-shot pod after its worker has ended.
+    spent = one_shot and ("terminated" in state or meta.get("deletionGracePeriodSeconds") == 0)
+    return Pod(
+        **identity(obj),
+        version=label(obj, keys.VERSION),
+        created_at=datetime.fromisoformat(meta["creationTimestamp"]),
+        stage=_stage(obj),
+        address=status.get("podIP", ""),
+        node=obj["spec"].get("nodeName", ""),
+        owner=_controller(obj),
+        attached=label(obj, keys.ATTACHED) == "true",
+        guarded=guarded,
+        released=not guarded and bool(drain_started and annotation(obj, keys.DELETION_COST)),
+        drain_started=drain_started,
+        deletion_timestamp=moment(meta.get("deletionTimestamp")),
+        finished=spent or status.get("phase") in ("Succeeded", "Failed"),
+        exits=main.get("restartCount", 0) + down,
+        running_since=moment(state.get("running", {}).get("startedAt")),
+        waiting_reason=_obstacle(status),
+        drain_requested=annotation(obj, keys.DRAIN) == meta["uid"],
+        protected=bool(label(obj, keys.BUSY)),
+        tolerates_cordon=any(map(_tolerates_cordon, obj["spec"].get("tolerations") or ())),
+        one_shot=_shot(obj, state.get("terminated") or {}) if one_shot else _NO_SHOT,
+    )
+
+
+def read_node(obj: Json) -> Object:
+    return Object(**identity(obj))
+
+
+def read_replica_set(obj: Json) -> ReplicaSet | None:
+    if obj["metadata"]["name"] != _replica_set(obj) or "deletionTimestamp" in obj["metadata"]:
+        return None
+    status = obj.get("status") or {}
+    failure = _condition(status, "ReplicaFailure")
+    return ReplicaSet(
+        **identity(obj),
+        version=label(obj, keys.VERSION),
+        owner=_controller(obj),
+        wanted=obj["spec"]["replicas"],
+        up_to_date=_up_to_date(obj),
+        counted=status.get("replicas", 0),
+        fully_labelled=status.get("fullyLabeledReplicas", 0),
+        failure=failure.get("message", "") if failure.get("reason") == "FailedCreate" else "",
+    )
+
+
+def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
+    if not is_rendered(kind, obj):
+        return None
+    meta = obj["metadata"]
+    common: Json = {
+        **identity(obj),
+        "version": label(obj, keys.VERSION),
+        "fields": digest_of_our_fields(kind, obj),
+        "terminating": "deletionTimestamp" in meta,
+    }
+    if kind == DEPLOYMENT:
+        return Deployment(
+            **common,
+            replicas=obj["spec"]["replicas"],
+            paused=obj["spec"].get("paused", False),
+            generation=meta["generation"],
+            up_to_date=_up_to_date(obj),
+        )
+    if kind == CONTROLLER_REVISION and common["version"]:
+        owned = bool(meta.get("ownerReferences"))
+        return Revision(**common, template=obj["data"]["template"], owned=owned)
+    if kind == CONFIG_MAP and meta["name"] == _pool(obj).parent:
+        flags = {key for key, value in (obj.get("data") or {}).items() if value == "true"}
+        home = (obj.get("data") or {}).get(keys.HOME, "")
+        return Parent(
+            **common, orphaned=keys.ORPHANED in flags, routed=keys.ROUTED in flags, home=home
+        )
+    return Rendered(**common)
+
+
+def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:
+    """Parse without the top-level fields that do not parse, and give the first one's path.
+
+    The API server accepts a little more than the models do: its patterns know only ASCII.
+    """
+    try:
+        return model.model_validate(fields), ""
+    except ValidationError as error:
+        paths = [problem["loc"] for problem in error.errors()]
+    readable = {key: value for key, value in fields.items() if all(p[0] != key for p in paths)}
+    return model.model_validate(readable), ".".join(map(str, paths[0]))
+
+
+def _shot(pod: Json, ending: Json) -> OneShotState:
+    meta, status = pod["metadata"], pod.get("status") or {}
+    failure = ""
+    if ending.get("exitCode"):
+        why = " (OOMKilled)" if ending.get("reason") == "OOMKilled" else ""
+        failure = f"exited with code {ending['exitCode']}{why}"
+    elif status.get("phase") == "Failed" and not ending:
+        failure = f"failed before it could start ({status.get('reason') or 'an init container'})"
+    disrupted = _condition(status, "DisruptionTarget").get("status") == "True"
+    gated = {"name": keys.CREDENTIAL_GATE} in (pod["spec"].get("schedulingGates") or ())
+    began, ended = moment(ending.get("startedAt")), moment(ending.get("finishedAt"))
+    parting = annotation(pod, keys.UNREGISTERED)
+    return OneShotState(
+        finalizers=tuple(meta.get("finalizers") or ()),
+        failure=failure,
+        evicted=disrupted or status.get("reason") == "Evicted",
+        used=bool(annotation(pod, keys.USED)),
+        exited_at_once=bool(began and ended and ended - began <= timedelta(seconds=1)),
+        unlabelled=not label(pod, keys.POOL),
+        ended_at=ended,
+        credential_secret=credential_name(meta["generateName"]) if gated else "",
+        runner_id=_runner_id(pod),
+        runner_deletion=RunnerDeletion(parting) if parting in set(RunnerDeletion) else None,
+        offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
+    )
+
+
+def _runner_id(pod: Json) -> str | None:
+    """It is written with the pod's UID, so that a copy of the pod cannot delete that runner."""
+    uid, _, runner_id = annotation(pod, keys.RUNNER).partition("/")
+    return runner_id if uid == pod["metadata"]["uid"] and runner_id.isdecimal() else None
+
+
+def _tolerates_cordon(toleration: Json) -> bool:
+    key, effect = toleration.get("key"), toleration.get("effect")
+    return key in (None, "", "node.kubernetes.io/unschedulable") and effect in (
+        None,
+        "",
+        "NoSchedule",
+    )
+
+
+def _pool(obj: Json) -> PoolRef:
+    namespace = obj["metadata"]["namespace"]
+    return PoolRef(label(obj, keys.INSTALLATION), namespace, label(obj, keys.POOL))
+
+
+def _replica_set(obj: Json) -> str:
+    """What its ReplicaSet is called if it comes from our Deployment, and not from a copy."""
+    deployment = _pool(obj).object_name(label(obj, keys.VERSION))
+    return f"{deployment}-{label(obj, 'pod-template-hash')}"
+
+
+def _held(obj: Json) -> Json:
+    return {
+        **identity(obj),
+        "finalizers": tuple(obj["metadata"].get("finalizers") or ()),
+        "terminating": "deletionTimestamp" in obj["metadata"],
+    }
+
+
+def _main_container(pod: Json) -> Json:
+    names = [container["name"] for container in pod["spec"]["containers"]]
+    chosen = annotation(pod, keys.MAIN_CONTAINER)
+    main = chosen if chosen in names else names[0]
+    statuses = (pod.get("status") or {}).get("containerStatuses") or ()
+    return next((status for status in statuses if status["name"] == main), {})
+
+
+def _stage(pod: Json) -> Stage:
+    status = pod.get("status") or {}
+    if not pod["spec"].get("nodeName"):
+        return Stage.UNSCHEDULED
+    if status.get("phase") != "Running":
+        return Stage.PENDING
+    return Stage.READY if _condition(status, "Ready").get("status") == "True" else Stage.UNREADY
+
+
+def _obstacle(status: Json) -> str:
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    reasons = [c.get("state", {}).get("waiting", {}).get("reason") for c in containers]
+    reasons.append(_condition(status, "PodScheduled").get("reason"))
+    return next((reason for reason in reasons if reason and reason not in _NORMAL_WAITS), "")
+
+
+def _condition(status: Json, type_: str) -> Json:
+    return next((c for c in status.get("conditions") or () if c["type"] == type_), {})
+
+
+def _controller(obj: Json) -> str:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+
+
+def _up_to_date(obj: Json) -> bool:
+    return bool(
+        (obj.get("status") or {}).get("observedGeneration") == obj["metadata"]["generation"]
+    )

@@ -1,0 +1,54 @@
+"""A WorkerRegistry's status, as the place where replicas share what they learn."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from poolkeeper.activities.cache.collection import Collection, await_expectations
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.registry import RegistryStatus
+from poolkeeper.plan.view import RegistryObject, Unknown
+
+
+@dataclass
+class _Batch:
+    patch: Json = field(default_factory=dict)
+    stored: bool = False
+
+
+class RegistryStatusStore:
+    """Writes that arrive while one is under way go out as one, so a burst of webhooks is cheap."""
+
+    def __init__(self, registries: Collection[RegistryObject], scope: PoolRef, name: str) -> None:
+        self._registries, self._scope, self._name = registries, scope, name
+        self._next = _Batch()
+        self._writing = asyncio.Lock()
+
+    def read(self) -> RegistryStatus:
+        registry = self._registry()
+        return registry.status if registry else RegistryStatus()
+
+    async def write(self, patch: Json) -> None:
+        batch = self._next
+        for key, value in patch.items():
+            earlier = batch.patch.get(key)
+            both_maps = isinstance(earlier, dict) and isinstance(value, dict)
+            batch.patch[key] = earlier | value if both_maps else value
+        async with self._writing:
+            if batch is self._next:
+                self._next = _Batch()
+            if not batch.stored:
+                await self._store(batch)
+
+    async def _store(self, batch: _Batch) -> None:
+        if (registry := self._registry()) is None:
+            raise KubeError(0, f"WorkerRegistry {self._name} cannot be seen")
+        patch = {"status": batch.patch}
+        echo = await self._registries.merge(self._scope, registry, patch, part="status")
+        batch.stored = True
+        await await_expectations([echo])
+
+    def _registry(self) -> RegistryObject | None:
+        found = self._registries.cached(self._scope)
+        return None if isinstance(found, Unknown) else found.get(self._name)

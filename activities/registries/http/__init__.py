@@ -1,0 +1,1 @@
+"""A scheduler behind Poolkeeper's HTTP registry API."""

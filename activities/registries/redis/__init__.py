@@ -1,0 +1,1 @@
+"""Workers and their claims in Redis or Valkey."""

@@ -1,0 +1,116 @@
+"""A connection to Redis or Valkey, and what its errors mean."""
+
+import asyncio
+import hashlib
+import ssl
+from collections.abc import Mapping
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import TypeAdapter
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Connection, Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from poolkeeper.activities import tracing
+from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.registries.connecting import connection_fault, tls_context, unusable
+from poolkeeper.api.systems.redis import PASSWORD, USERNAME
+
+T = TypeVar("T")
+
+TIMEOUT = 5.0
+_CONNECTIONS = 8
+_DEFAULT_PORT = 6379
+
+_REFUSALS: dict[type[Exception], tuple[str, str]] = {
+    exceptions.AuthenticationError: ("CredentialsRefused", "wants another password or username"),
+    exceptions.NoPermissionError: ("CredentialsRefused", "denies this user a command or a key"),
+    exceptions.BusyLoadingError: ("RegistryUnreachable", "is still loading its data"),
+    exceptions.ReadOnlyError: ("RegistryFailing", "is a read-only replica"),
+    exceptions.OutOfMemoryError: ("RegistryFailing", "is out of memory"),
+    exceptions.AskError: ("RegistryFailing", "is a cluster node that does not hold these keys"),
+}
+
+
+class _Connection(Connection):
+    """redis-py's own TLS connection takes a client key only from a file that stays."""
+
+    def __init__(self, *, tls: ssl.SSLContext | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._tls = tls
+
+    def _connection_arguments(self) -> Mapping[str, Any]:
+        return {**super()._connection_arguments(), "ssl": self._tls}
+
+
+class RedisLink:
+    """Every command must be safe to repeat, and every failure is a `RegistryError`."""
+
+    def __init__(self, url: str, secret: Mapping[str, bytes]) -> None:
+        self.url = url
+        try:
+            parts = urlsplit(url)
+            port = parts.port or _DEFAULT_PORT
+        except ValueError:
+            raise RegistryError("RegistryUnreachable", f"{url} has no valid host or port") from None
+        username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in (USERNAME, PASSWORD))
+        if username and not password:
+            raise unusable(f"it has a {USERNAME} but no {PASSWORD}")
+        self._pool = BlockingConnectionPool(
+            max_connections=_CONNECTIONS,
+            connection_class=_Connection,
+            tls=tls_context(secret, encrypted=parts.scheme == "rediss"),
+            host=parts.hostname,
+            port=port,
+            db=int(parts.path.strip("/") or 0),
+            username=username or None,
+            password=password or None,
+            protocol=2,
+            # On Python 3.11, redis-py's timeout can swallow a cancellation. `_execute` has its own.
+            socket_timeout=None,
+            # A connection that has lain idle may have been dropped on the way.
+            retry=Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),
+        )
+        self._client = Redis(connection_pool=self._pool)
+        # Replies are checked as the server sent them.
+        self._client.response_callbacks.clear()
+
+    async def close(self) -> None:
+        await self._pool.disconnect()
+
+    async def ask(self, shape: TypeAdapter[T], *command: str | bytes | int) -> T:
+        try:
+            return shape.validate_python(await self._execute(*command))
+        except Exception as error:  # Given nonsense, redis-py's parser may raise anything.
+            raise self._failure(error, str(command[0])) from None
+
+    async def run(self, shape: TypeAdapter[T], script: bytes, key: str, *arguments: str) -> T:
+        name = hashlib.sha1(script, usedforsecurity=False).hexdigest()
+        try:
+            try:
+                reply = await self._execute("EVALSHA", name, 1, key, *arguments)
+            except exceptions.NoScriptError:
+                reply = await self._execute("EVAL", script, 1, key, *arguments)
+            return shape.validate_python(reply)
+        except Exception as error:
+            raise self._failure(error, "Poolkeeper's script") from None
+
+    async def _execute(self, *command: str | bytes | int) -> object:
+        with tracing.call(f"redis {command[0]!s}", {"db.system.name": "redis"}):
+            async with asyncio.timeout(TIMEOUT):
+                return await self._client.execute_command(*command)  # type: ignore[no-untyped-call]
+
+    def _failure(self, error: Exception, command: str) -> RegistryError:
+        for kind, (reason, what) in _REFUSALS.items():
+            if isinstance(error, kind):
+                return RegistryError(reason, f"{self.url} {what}")
+        if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
+            fault = connection_fault(error)
+            return RegistryError("RegistryUnreachable", f"no answer from {self.url}: {fault}")
+        if isinstance(error, exceptions.ResponseError):
+            if "ACL failure" in str(error):
+                return self._failure(exceptions.NoPermissionError(), command)
+            return RegistryError("RegistryFailing", f"{self.url} answered {command} with an error")
+        return RegistryError("RegistryFailing", f"{self.url} did not answer as Redis does")

@@ -1,0 +1,183 @@
+"""Workers in Redis or Valkey. workers.lua makes every write; see docs/guides/redis.md."""
+
+import asyncio
+import hashlib
+import json
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib import resources
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from poolkeeper.activities.registries.backend import Access, RegistryError, Roll
+from poolkeeper.activities.registries.connecting import expect_one_of
+from poolkeeper.activities.registries.entries import (
+    NAME,
+    Entry,
+    Name,
+    flaw,
+    listing_json,
+    overtaken,
+    unreadable_record,
+)
+from poolkeeper.activities.registries.redis.connection import RedisLink
+from poolkeeper.api.model import timestamp
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT
+from poolkeeper.api.systems.redis import PASSWORD, USERNAME, RedisRegistry
+from poolkeeper.plan.view import Record, WorkerInfo
+
+SCRIPT = resources.files(__package__).joinpath("workers.lua").read_bytes()
+
+_BATCH = 500
+# Only a full read finds what was edited by hand.
+_FULL_READ_EVERY = 60.0
+
+# An entry of the log: its ID, then `pool POOL worker WORKER revision REVISION`.
+_Change = tuple[str, tuple[str, Name, str, Name, str, str]]
+_CHANGES = TypeAdapter(list[_Change])
+_NAMES = TypeAdapter(list[bytes])
+_VALUES = TypeAdapter(list[bytes | None])
+_OUTCOME: TypeAdapter[tuple[bytes] | tuple[bytes, bytes]] = TypeAdapter(
+    tuple[Literal[b"OK", b"MISSING", b"CHANGED"]] | tuple[Literal[b"OK"], bytes]
+)
+
+
+class _Stored(Entry):
+    claims: dict[str, Annotated[int, Field(ge=0, lt=2**36)]]
+    """When each was made, in Unix seconds."""
+
+
+class RedisStore:
+    """Polling follows a log of changes, so a store at rest costs one command."""
+
+    pace = (0.25, 5.0)
+
+    def __init__(self, access: Access) -> None:
+        spec = access.spec.settings
+        assert isinstance(spec, RedisRegistry)
+        self._registry = access.name
+        self._root = f"{spec.key_prefix}:{{{access.installation}/{access.namespace}}}"
+        if spec.secret_ref:
+            expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
+        self._link = RedisLink(spec.url, access.secret)
+        self._polling = asyncio.Lock()
+        self._roll: Roll = {}
+        self._last_change: _Change | None = None
+        self._full_read_due = 0.0
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def read(self, pool: str | None = None) -> Roll:
+        if pool is not None:
+            records = await self._read_pool(pool)
+            return {pool: records} if records else {}
+        async with self._polling:
+            # Whatever interrupts this, the next poll starts afresh.
+            due, self._full_read_due = self._full_read_due, 0.0
+            if time.monotonic() >= due or not await self._catch_up():
+                await self._read_all()
+                due = time.monotonic() + _FULL_READ_EVERY
+            self._full_read_due = due
+            return {name: dict(records) for name, records in self._roll.items() if records}
+
+    async def register(
+        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
+    ) -> Record:
+        fields = json.dumps(listing_json(listing))
+        if existing is None:
+            return await self._write(ref, "create", worker, fields)
+        return await self._write(ref, "correct", worker, existing.resource_version, fields)
+
+    async def retire(self, ref: PoolRef, record: Record) -> Record:
+        return await self._write(ref, "drain", record.name)
+
+    async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Record:
+        return await self._write(ref, "lose", record.name, record.resource_version, timestamp(now))
+
+    async def deregister(self, ref: PoolRef, record: Record) -> None:
+        action = "discard" if record.unreadable else "deregister"
+        arguments = (action, record.name, record.resource_version)
+        reply = await self._link.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
+        if reply[0] == b"CHANGED":
+            raise overtaken(record.name)
+
+    async def _write(self, ref: PoolRef, action: str, worker: str, *arguments: str) -> Record:
+        key = self._key(ref.name)
+        reply = await self._link.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
+        if reply[0] != b"OK":
+            raise overtaken(worker)
+        return self._parse(ref.name, worker, reply[-1])
+
+    async def _catch_up(self) -> bool:
+        """False if the log does not go on from where we were: it was trimmed, or the store was
+        wiped or restored."""
+        last = self._last_change
+        log = f"{self._root}:changes"
+        if last is None:
+            return not await self._link.ask(_CHANGES, "XRANGE", log, "-", "+", "COUNT", 1)
+        changes = await self._link.ask(_CHANGES, "XRANGE", log, last[0], "+")
+        if changes[:1] != [last]:
+            return False
+        touched: dict[str, set[str]] = defaultdict(set)
+        for _, (_, pool, _, worker, _, _) in changes[1:]:
+            touched[pool].add(worker)
+        for pool, workers in touched.items():
+            kept = {name: r for name, r in self._roll.get(pool, {}).items() if name not in workers}
+            self._roll[pool] = kept | await self._fetch(pool, sorted(workers))
+        self._last_change = changes[-1]
+        return True
+
+    async def _read_all(self) -> None:
+        # The log comes first, so that what changes during the reading is read again.
+        log = f"{self._root}:changes"
+        latest = await self._link.ask(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
+        pools = await self._names("SMEMBERS", f"{self._root}:pools")
+        self._roll = {pool: await self._read_pool(pool) for pool in sorted(pools)}
+        self._last_change = latest[0] if latest else None
+
+    async def _read_pool(self, pool: str) -> dict[str, Record]:
+        # Unlike a scan's cursor, a list of names stays good across a failover.
+        return await self._fetch(pool, await self._names("HKEYS", self._key(pool)))
+
+    async def _names(self, command: str, key: str) -> list[str]:
+        """A name that no pool or pod could have was not written by Poolkeeper, and is skipped."""
+        names = await self._link.ask(_NAMES, command, key)
+        return [name.decode() for name in names if re.fullmatch(NAME.encode(), name)]
+
+    async def _fetch(self, pool: str, workers: Sequence[str]) -> dict[str, Record]:
+        records = {}
+        for start in range(0, len(workers), _BATCH):
+            batch = workers[start : start + _BATCH]
+            values = await self._link.ask(_VALUES, "HMGET", self._key(pool), *batch)
+            if len(values) != len(batch):
+                raise RegistryError("RegistryFailing", f"{self._link.url} left out some workers")
+            for worker, value in zip(batch, values, strict=True):
+                if value is not None:
+                    records[worker] = self._parse(pool, worker, value)
+        return records
+
+    def _parse(self, pool: str, worker: str, value: bytes) -> Record:
+        try:
+            # A claim may be any bytes, and only its time is of use here.
+            entry = _Stored.model_validate_json(value.decode(errors="replace"))
+        except ValidationError as error:
+            return self._unreadable(pool, worker, value, flaw(error))
+        if (entry.pool, entry.id) != (pool, worker):
+            return self._unreadable(pool, worker, value, "it names another pool or worker")
+        times = entry.claims.values()
+        oldest = datetime.fromtimestamp(min(times), UTC) if times else None
+        return entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
+
+    def _unreadable(self, pool: str, worker: str, value: bytes, why: str) -> Record:
+        where = f"{worker} in {self._key(pool)} at {self._link.url}"
+        digest = hashlib.sha1(value, usedforsecurity=False).hexdigest()
+        return unreadable_record(self._registry, worker, digest, f"cannot read {where}: {why}")
+
+    def _key(self, pool: str) -> str:
+        return f"{self._root}:pool:{pool}"

@@ -1,0 +1,1 @@
+"""Temporal's Worker Versioning, as a router."""

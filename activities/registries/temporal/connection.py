@@ -1,0 +1,179 @@
+"""A connection to a registry's Temporal, and what its errors mean."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
+
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+
+from poolkeeper.activities import tracing
+from poolkeeper.activities.registries.router import RouterError
+from poolkeeper.api.connection import Connection
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
+from poolkeeper.api.systems.temporal import API_KEY
+
+T = TypeVar("T")
+
+_TIMEOUT = 5
+# The server allows 50 a second for a namespace by default, shared with other replicas and KEDA.
+_READS_PER_SECOND = 20
+_BURST = 10
+_PAUSE_WHEN_LIMITED = 5.0
+_DELAYS_WHEN_BUSY = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+
+_REASONS = {
+    RPCStatusCode.UNAUTHENTICATED: "CredentialsRefused",
+    RPCStatusCode.PERMISSION_DENIED: "CredentialsRefused",
+    RPCStatusCode.RESOURCE_EXHAUSTED: "LimitReached",
+    RPCStatusCode.INVALID_ARGUMENT: "InvalidSpec",
+    RPCStatusCode.FAILED_PRECONDITION: "Refused",
+    RPCStatusCode.NOT_FOUND: "NotFound",
+    RPCStatusCode.ALREADY_EXISTS: "AlreadyExists",
+    RPCStatusCode.UNIMPLEMENTED: "Unsupported",
+}
+
+
+class ReadBudget:
+    """Shared by all that read from one Temporal namespace."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    async def take(self) -> None:
+        now = time.monotonic()
+        self._next = max(self._next, now - _BURST / _READS_PER_SECOND) + 1 / _READS_PER_SECOND
+        await asyncio.sleep(max(self._next - now, 0))
+
+    def pause(self) -> None:
+        self._next = max(self._next, time.monotonic() + _PAUSE_WHEN_LIMITED)
+
+
+class Link:
+    """Holds one set of credentials, and is replaced when they change."""
+
+    def __init__(self, wanted: Connection, secret: Mapping[str, bytes], budget: ReadBudget) -> None:
+        self.connection = wanted
+        self._wanted, self._budget = wanted, budget
+        self._secret = {key: secret[key] for key in wanted.secret_keys}
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+
+    async def client(self) -> Client:
+        async with self._connecting:
+            if self._client is None:
+                self._client = await self._connect()
+            return self._client
+
+    async def read(self, call: Callable[[], Awaitable[T]]) -> T:
+        delays = iter(_DELAYS_WHEN_BUSY)
+        while True:
+            await self._budget.take()
+            try:
+                return await self.call(call())
+            except RouterError as error:
+                if error.reason == "LimitReached":
+                    self._budget.pause()
+                if error.reason != "Busy" or (delay := next(delays, None)) is None:
+                    raise
+            await asyncio.sleep(delay * random.uniform(0.5, 1.5))
+
+    async def call(self, call: Awaitable[T]) -> T:
+        name = f"temporal {getattr(call, '__name__', 'call')}"
+        with tracing.call(name, {"server.address": self._wanted.address}):
+            return await self._call(call)
+
+    async def _call(self, call: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                return await call
+        except RPCError as error:
+            raise self._explain(error) from None
+        except TimeoutError:
+            raise self._error("RegistryUnreachable", "no answer") from None
+
+    async def _connect(self) -> Client:
+        if CA_CERT in self._secret:
+            # cert-manager puts the client's CA there too, and a public server has not used it.
+            # Naming it would make pods distrust that server, so it is used only where needed.
+            public = [key for key in self._wanted.secret_keys if key != CA_CERT]
+            try:
+                return await self._open(self._wanted.model_copy(update={"secret_keys": public}))
+            except RouterError as error:
+                if "certificate" not in str(error):
+                    raise
+        return await self._open(self._wanted)
+
+    async def _open(self, connection: Connection) -> Client:
+        used = {key: self._secret[key] for key in connection.secret_keys}
+        api_key = used.get(API_KEY, b"").decode("ascii", errors="replace")
+        # Pods get the key as it is, so what would break them must not work here.
+        if not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
+            raise self._error(
+                "SecretInvalid", f"its {API_KEY} has a newline or other stray characters"
+            )
+        tls = TLSConfig(
+            server_root_ca_cert=used.get(CA_CERT),
+            domain=connection.server_name,
+            client_cert=used.get(CLIENT_CERT),
+            client_private_key=used.get(CLIENT_KEY),
+        )
+        try:
+            client = await self.call(
+                Client.connect(
+                    connection.address,
+                    namespace=connection.namespace,
+                    api_key=api_key or None,
+                    tls=tls if connection.tls else False,
+                    rpc_metadata={"temporal-namespace": connection.namespace},
+                )
+            )
+        except (RuntimeError, ValueError) as error:
+            raise self._error(*_diagnose(str(error))) from None
+        self.connection = connection
+        return client
+
+    def _explain(self, error: RPCError) -> RouterError:
+        details = error.grpc_status.details if error.raw_grpc_status else ()
+        if any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in details):
+            return self._error("NamespaceNotFound", f"no namespace {self._wanted.namespace}")
+        if "conflict token" in error.message:
+            return self._error("Overtaken", error.message)
+        # A deployment is one workflow, which answers few callers at a time. That soon passes.
+        if "too many requests issued to" in error.message:
+            return self._error("Busy", error.message)
+        if reason := _REASONS.get(error.status):
+            return self._error(reason, error.message)
+        self._client = None  # The next try connects anew, which says more about the cause.
+        return self._error(*_diagnose(error.message))
+
+    def _error(self, reason: str, cause: str) -> RouterError:
+        if api_key := self._secret.get(API_KEY):
+            cause = cause.replace(api_key.strip().decode(errors="replace"), "…")
+        secret = self._wanted.secret_name
+        using = f" with Secret {secret}" if secret and reason.startswith(("Cred", "Secret")) else ""
+        return RouterError(reason, f"Temporal at {self._wanted.address}{using}: {cause[:300]}")
+
+
+def _diagnose(text: str) -> tuple[str, str]:
+    """The SDK gives a connection's failure only as a dump of its Rust error."""
+    for clues, reason, cause in (
+        (("Unauthenticated", "PermissionDenied", "valid authentication", "have permission"),
+         "CredentialsRefused", "the credentials were refused"),
+        (("CertificateRequired", "UnknownCA", "BadCertificate", "CertificateExpired"),
+         "CredentialsRefused", "the client's certificate is missing or was refused"),
+        (("NotValidForName",),
+         "RegistryUnreachable", "its certificate is for another name; set tls.serverName"),
+        (("InvalidCertificate", "NativeCertsNotFound"),
+         "RegistryUnreachable", f"its certificate is not trusted; put its CA in {CA_CERT}"),
+        (("ParseError", "KeyMismatch"), "SecretInvalid", "a certificate or key cannot be read"),
+        (("InvalidContentType",), "RegistryUnreachable", "it does not speak TLS"),
+        (("ConnectionRefused", "tcp connect error"), "RegistryUnreachable", "connection refused"),
+        (("dns error",), "RegistryUnreachable", "no such host"),
+    ):  # fmt: skip
+        if any(clue in text for clue in clues):
+            return reason, cause
+    return "RegistryUnreachable", " ".join(text.split())

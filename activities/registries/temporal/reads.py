@@ -1,0 +1,200 @@
+"""Reading a Worker Deployment: one call at rest, and more only where that one leaves doubt."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from temporalio.api.deployment.v1 import WorkerDeploymentVersion, WorkerDeploymentVersionInfo
+from temporalio.api.enums.v1 import (
+    TaskQueueType,
+    WorkerDeploymentVersionStatus,
+    WorkerVersioningMode,
+)
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
+from temporalio.api.workflowservice import v1 as rpc
+from temporalio.client import Client, WorkflowExecutionStatus
+
+from poolkeeper.activities.registries.router import RouterError
+from poolkeeper.activities.registries.temporal.connection import Link
+from poolkeeper.plan.routing import (
+    UNVERSIONED,
+    RoutedVersion,
+    RoutingQuery,
+    RoutingState,
+    VersionState,
+)
+
+T = TypeVar("T")
+
+_STATES = {
+    WorkerDeploymentVersionStatus.Value(f"WORKER_DEPLOYMENT_VERSION_STATUS_{name}"): state
+    for name, state in {
+        "CREATED": VersionState.NOT_REGISTERED,
+        "INACTIVE": VersionState.INACTIVE,
+        "RAMPING": VersionState.RAMPING,
+        "CURRENT": VersionState.CURRENT,
+        "DRAINING": VersionState.DRAINING,
+        "DRAINED": VersionState.DRAINED,
+    }.items()
+}
+_QUIET = (VersionState.INACTIVE, VersionState.DRAINED)
+
+
+@dataclass
+class Reading:
+    link: Link
+    client: Client
+    question: RoutingQuery
+    _calls: int = 0
+
+    @property
+    def _name(self) -> str:
+        return self.question.connection.deployment_name
+
+    async def routing(self) -> RoutingState:
+        request = rpc.DescribeWorkerDeploymentRequest(
+            namespace=self.client.namespace, deployment_name=self._name
+        )
+        reply = await self._or_none(
+            self.client.workflow_service.describe_worker_deployment, request
+        )
+        # A link is shared by pools, each with a deployment name of its own.
+        connection = self.link.connection.model_copy(update={"deployment_name": self._name})
+        if reply is None:
+            return RoutingState(connection)
+        info, config = reply.worker_deployment_info, reply.worker_deployment_info.routing_config
+        listed = {s.deployment_version.build_id: _version(s) for s in info.version_summaries}
+        changes = (_time(config, f"{role}_version_changed_time") for role in ("current", "ramping"))
+        routing = RoutingState(
+            connection,
+            exists=True,
+            current=config.current_deployment_version.build_id or None,
+            ramping=config.ramping_deployment_version.build_id
+            or (UNVERSIONED if config.ramping_version_percentage else None),
+            ramp_percent=config.ramping_version_percentage,
+            changed_at=max(filter(None, changes), default=None),
+            manager=info.manager_identity or None,
+            versions=await self._completed(listed),
+            token=reply.conflict_token,
+        )
+        return replace(await self._with_target(routing), reads=self._calls)
+
+    async def _completed(self, versions: dict[str, RoutedVersion]) -> dict[str, RoutedVersion]:
+        old = [name for name in self.question.versions if name != self.question.target]
+        for name in old:
+            # A listing can leave a live version out.
+            if name not in versions and (info := await self._describe(name)):
+                versions[name] = _version(info)
+        # An override can pin work to these, and the server does not always say Draining then.
+        quiet = [name for name in old if name in versions and versions[name].state in _QUIET]
+        if quiet and await self._has_pinned(quiet):
+            for name in quiet:
+                pinned = len(quiet) == 1 or await self._has_pinned([name])
+                versions[name] = replace(versions[name], pinned=pinned)
+        return versions
+
+    async def _with_target(self, routing: RoutingState) -> RoutingState:
+        target, gate_id = self.question.target, self.question.gate_id
+        wants_pollers = self.question.wants_pollers and not routing.current
+        wants_pollers |= self.question.wants_last_poll
+        if target is None or target not in routing.versions or not (gate_id or wants_pollers):
+            return routing
+        info = await self._describe(target)
+        queues = sorted((q.name, q.type) for q in info.task_queue_infos) if info else []
+        if not queues:
+            # It is listed before its queues are. Until then, too little is known to route to it.
+            unready = replace(routing.versions[target], state=VersionState.NOT_REGISTERED)
+            return replace(routing, versions={**routing.versions, target: unready})
+        workflow_queues = [
+            q for q, type_ in queues if type_ == TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+        ]
+        pollers = [await self._pollers(*queue) for queue in queues] if wants_pollers else []
+        polls = (
+            _time(p, "last_access_time") for ps in pollers for p in ps if self._is_of_target(p)
+        )
+        return replace(
+            routing,
+            gates={q: await self._gate(gate_id + q) for q in workflow_queues} if gate_id else {},
+            unversioned_pollers=bool(pollers)
+            and all(any(map(_is_unversioned, p)) for p in pollers),
+            last_poll=max(filter(None, polls), default=None),
+        )
+
+    async def _describe(self, version: str) -> WorkerDeploymentVersionInfo | None:
+        request = rpc.DescribeWorkerDeploymentVersionRequest(
+            namespace=self.client.namespace,
+            deployment_version=WorkerDeploymentVersion(
+                deployment_name=self._name, build_id=version
+            ),
+        )
+        service = self.client.workflow_service
+        reply = await self._or_none(service.describe_worker_deployment_version, request)
+        return reply.worker_deployment_version_info if reply else None
+
+    async def _has_pinned(self, versions: list[str]) -> bool:
+        names = ", ".join(json.dumps(f"{self._name}:{version}") for version in versions)
+        query = (
+            f"TemporalWorkerDeploymentVersion IN ({names})"
+            ' AND TemporalWorkflowVersioningBehavior = "Pinned" AND ExecutionStatus = "Running"'
+            f" AND WorkflowId NOT STARTS_WITH {json.dumps(self.question.all_gates)}"
+        )
+        return (await self._read(self.client.count_workflows, query)).count > 0
+
+    async def _gate(self, workflow_id: str) -> str | None:
+        found = await self._or_none(self.client.get_workflow_handle(workflow_id).describe)
+        if found is None:
+            return None
+        if found.status in (None, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+            return "running"
+        return found.status.name.lower().replace("_", " ") if found.status else None
+
+    async def _pollers(self, queue: str, type_: TaskQueueType.ValueType) -> Sequence[PollerInfo]:
+        request = rpc.DescribeTaskQueueRequest(
+            namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=type_
+        )
+        return (await self._read(self.client.workflow_service.describe_task_queue, request)).pollers
+
+    def _is_of_target(self, poller: PollerInfo) -> bool:
+        options = poller.deployment_options
+        return (options.deployment_name, options.build_id) == (self._name, self.question.target)
+
+    async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        self._calls += 1
+        return await self.link.read(lambda: call(*arguments))
+
+    async def _or_none(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T | None:
+        try:
+            return await self._read(call, *arguments)
+        except RouterError as error:
+            if error.reason == "NotFound":
+                return None
+            raise
+
+
+def _version(info: Any) -> RoutedVersion:
+    """From a version's summary or its description, which share these fields."""
+    # A status that we do not know is no reason to remove anything.
+    state = _STATES.get(info.status, VersionState.DRAINING)
+    was_current = info.HasField("last_current_time")
+    drained_at = _time(info.drainage_info, "last_changed_time")
+    return RoutedVersion(
+        state=state,
+        has_served=was_current or info.HasField("first_activation_time"),
+        was_current=was_current,
+        displaced_at=_time(info, "last_deactivation_time"),
+        drained_at=drained_at if state is VersionState.DRAINED else None,
+    )
+
+
+def _is_unversioned(poller: PollerInfo) -> bool:
+    mode = poller.deployment_options.worker_versioning_mode
+    return mode != WorkerVersioningMode.WORKER_VERSIONING_MODE_VERSIONED
+
+
+def _time(message: Any, field: str) -> datetime | None:
+    if not message.HasField(field):
+        return None
+    moment: datetime = getattr(message, field).ToDatetime(UTC)
+    return moment

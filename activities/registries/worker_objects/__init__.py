@@ -1,0 +1,1 @@
+"""The built-in registry: a Worker object for each pod."""

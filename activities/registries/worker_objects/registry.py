@@ -1,0 +1,126 @@
+"""The built-in registry: a Worker object for each pod."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from poolkeeper.activities.cache.collection import Collection, Expectation
+from poolkeeper.activities.cache.readers import annotation, identity, moment
+from poolkeeper.activities.cache.store import Listeners, Source
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api import keys
+from poolkeeper.api.kinds import WORKER, Json
+from poolkeeper.api.model import timestamp
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.worker import WorkerSpec, WorkerState
+from poolkeeper.plan.view import Record, Unknown, WorkerInfo
+
+
+class WorkerObjects:
+    """Workers have no owner: a record must outlive its pod for long enough to say Lost."""
+
+    def __init__(
+        self, client: KubeClient, installation: str, namespaces: Sequence[str], listeners: Listeners
+    ) -> None:
+        source = Source(WORKER, read_worker, f"{keys.INSTALLATION}={installation}")
+        self.collection = Collection(client, source, namespaces, listeners)
+
+    def cached(self, ref: PoolRef) -> Mapping[str, Record] | Unknown:
+        return self.collection.cached(ref)
+
+    async def live(self, ref: PoolRef) -> Mapping[str, Record]:
+        return await self.collection.live(ref)
+
+    async def register(
+        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
+    ) -> Expectation:
+        spec = WorkerSpec(
+            pool=ref.name,
+            version=listing.version,
+            cluster=listing.cluster,
+            pod_name=listing.pod_name,
+            node_name=listing.node,
+            address=listing.address,
+            capacity=listing.capacity,
+            one_shot=listing.one_shot or None,
+            state=listing.state,
+        )
+        annotations = {keys.EXITS: str(listing.exits)}
+        unclaimed = listing.one_shot and bool(listing.capacity)
+        if unclaimed:
+            annotations[keys.UNCLAIMED_AT] = str(existing.generation + 1 if existing else 1)
+        labels = ref.labels(listing.version)
+        metadata = {"name": worker, "labels": labels, "annotations": annotations}
+        body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude={"claims"})}
+        if existing is None:
+            return await self._create(ref, worker, body)
+        # A restart is harmless only if the worker is still as idle as when that was judged.
+        restarted = listing.exits != existing.info.exits
+        return await self.collection.merge(ref, existing, body, if_unchanged=restarted or unclaimed)
+
+    async def retire(self, ref: PoolRef, record: Record) -> Expectation:
+        return await self.collection.merge(ref, record, {"spec": {"state": WorkerState.DRAINING}})
+
+    async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Expectation:
+        patch = {
+            "metadata": {"annotations": {keys.LOST_AT: timestamp(now)}},
+            "spec": {"state": WorkerState.LOST},
+        }
+        return await self.collection.merge(ref, record, patch, if_unchanged=True)
+
+    async def deregister(self, ref: PoolRef, record: Record) -> Expectation:
+        return await self.collection.delete(ref, record, if_unchanged=True)
+
+    async def _create(self, ref: PoolRef, worker: str, body: Json) -> Expectation:
+        try:
+            return await self.collection.create(ref, body)
+        except KubeError as error:
+            found = error.status == 409 and await self.collection.client.get(
+                WORKER, ref.namespace, worker
+            )
+            if not found:
+                raise
+        # Named by our pod's UID, it is ours. It may have lost its labels, and with them the watch.
+        labels = {"metadata": {"labels": body["metadata"]["labels"]}}
+        return await self.collection.merge(ref, read_worker(found), labels)
+
+
+def read_worker(obj: Json) -> Record:
+    spec = WorkerSpec.model_validate(obj["spec"])
+    exits = annotation(obj, keys.EXITS)
+    listing = WorkerInfo(
+        version=spec.version,
+        cluster=spec.cluster,
+        pod_name=spec.pod_name,
+        node=spec.node_name,
+        address=spec.address,
+        capacity=spec.capacity,
+        state=spec.state,
+        exits=int(exits) if exits.isdecimal() else 0,
+        one_shot=bool(spec.one_shot),
+    )
+    # A claim and its release may both have been missed, but each has raised the generation.
+    generation, unclaimed_at = obj["metadata"]["generation"], annotation(obj, keys.UNCLAIMED_AT)
+    touched = unclaimed_at.isdecimal() and generation > int(unclaimed_at)
+    writers = _claim_writers(obj)
+    return Record(
+        **identity(obj),
+        info=listing,
+        busy=bool(spec.claims),
+        used=listing.one_shot and (bool(spec.claims) or spec.capacity == 0 or touched),
+        generation=generation,
+        claimed_by=min(writers, default=None),
+        claims_are_dated=len(writers) == len(spec.claims),
+        terminating="deletionTimestamp" in obj["metadata"],
+        lost_at=moment(annotation(obj, keys.LOST_AT)),
+    )
+
+
+def _claim_writers(obj: Json) -> list[datetime]:
+    """When each writer that holds claims last wrote. That dates a claim if it is their only one."""
+    times = (
+        moment(entry.get("time"))
+        for entry in obj["metadata"].get("managedFields") or ()
+        if entry.get("fieldsV1", {}).get("f:spec", {}).get("f:claims", {}).keys() - {"."}
+    )
+    return [time for time in times if time is not None]

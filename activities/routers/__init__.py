@@ -1,1 +1,0 @@
-"""The places that give work to whole versions."""

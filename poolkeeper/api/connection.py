@@ -1,0 +1,30 @@
+"""The connection that a pool's pods use to reach their router."""
+
+from pydantic import Field
+
+from poolkeeper.api.model import Model
+
+
+class Connection(Model):
+    """How the pool's pods reach Temporal. It changes only to one that the operator could use."""
+
+    address: str
+    """The frontend's HOST:PORT."""
+
+    namespace: str
+    """The Temporal namespace."""
+
+    deployment_name: str
+    """The Worker Deployment's name."""
+
+    tls: bool = False
+    """Whether it uses TLS."""
+
+    server_name: str | None = None
+    """The name expected in the server's certificate."""
+
+    secret_name: str | None = None
+    """The Secret with the credentials."""
+
+    secret_keys: list[str] = Field([])
+    """The keys of that Secret that are in use."""

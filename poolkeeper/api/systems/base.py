@@ -1,0 +1,105 @@
+"""What describes a worker system: the model of its settings, and its row in the table."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from poolkeeper.api.connection import Connection
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.model import Model, rules
+
+CA_CERT, CLIENT_CERT, CLIENT_KEY = TLS_KEYS = "ca.crt", "tls.crt", "tls.key"
+
+HOST = r"([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])"
+HTTP_ORIGIN = f"^https?://{HOST}(:[0-9]{{1,5}})?"
+HTTP_URL = f"{HTTP_ORIGIN}(/[-A-Za-z0-9._~%]*)*$"
+
+
+class Reference(Model):
+    """An object in the same namespace."""
+
+    name: str = Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
+    """The object's name."""
+
+
+class Settings(Model):
+    """One system's part of a WorkerRegistry's spec. Each has a `secret_ref` field."""
+
+    secret_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys that the operator reads from the system's Secrets. It caches no other key."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def secret_ref(self) -> Reference | None: ...
+
+    @property
+    def reports_demand(self) -> bool:
+        """Whether these settings let the operator learn of jobs that wait for a worker."""
+        return False
+
+    @property
+    def webhook_secret(self) -> tuple[str, str] | None:
+        """The name of the Secret, and the key in it, with which webhooks are signed."""
+        return None
+
+
+class RouterSettings(Settings):
+    """The settings of a system that sends work to whole versions."""
+
+    def connection(self, deployment_name: str, keys: Set[str]) -> Connection:
+        """`keys` are those that the Secret has. Raises `ValueError` with what it must have."""
+        raise NotImplementedError
+
+
+class Registration(Enum):
+    """How a system comes to know a worker."""
+
+    RECORDS = auto()
+    """Poolkeeper writes a record for each ready pod, and a scheduler claims workers in them."""
+    RUNNERS = auto()
+    """Poolkeeper registers each pod before it starts, and gives it a credential for one job."""
+    POLLING = auto()
+    """Workers poll the system for work. Poolkeeper registers nothing."""
+
+
+@dataclass(frozen=True)
+class Runners:
+    """How a CI system's runners are set up."""
+
+    credential_variable: str
+    """The variable from which a runner reads its credential."""
+    default_labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class System:
+    """All that shared code knows of a worker system."""
+
+    title: str
+    """The system's name in messages."""
+    package: str
+    """The package with the system's clients. It is imported when first needed."""
+    settings: type[Settings] | None
+    """None for the built-in registry, which needs no WorkerRegistry."""
+    registration: Registration
+    lifecycle: str | None = None
+    """The only `spec.lifecycle` that the system works with, if it restricts that."""
+    runners: Runners | None = None
+    connect_pod: Callable[[Json, Connection, str], None] | None = None
+    """Set for a router: adds a connection and a version to a pod's spec."""
+
+
+def matching(pattern: str, expected: str) -> dict[str, Any]:
+    return rules((f"self.matches('{pattern}')", f"must be {expected}"))
+
+
+def fixed_url(pattern: str, expected: str) -> dict[str, Any]:
+    """Another store would know nothing of the claims, and every worker would look idle there."""
+    return rules(
+        (f"self.matches('{pattern}')", f"must be {expected}"),
+        ("self == oldSelf", "url cannot change; make a new registry, and new pools"),
+    )

@@ -1,0 +1,34 @@
+"""A WorkerRegistry's `spec.redis`."""
+
+from pydantic import Field
+
+from poolkeeper.api.model import rules
+from poolkeeper.api.systems.base import HOST, TLS_KEYS, Reference, Settings, fixed_url
+
+USERNAME, PASSWORD = "username", "password"
+
+
+class RedisRegistry(Settings):
+    """A Redis or Valkey server, in which a scheduler claims workers."""
+
+    secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
+
+    url: str = Field(
+        max_length=300,
+        json_schema_extra=fixed_url(
+            f"^rediss?://{HOST}(:[0-9]{{1,5}})?(/[0-9]{{0,5}})?$",
+            "redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in the Secret",
+        ),
+    )
+    """redis://HOST:PORT/DB, or rediss:// for TLS. It cannot change."""
+
+    key_prefix: str = Field(
+        "poolkeeper",
+        max_length=100,
+        pattern=r"^[-A-Za-z0-9_.:]+$",
+        json_schema_extra=rules(("self == oldSelf", "keyPrefix cannot change")),
+    )
+    """What every key starts with. It cannot change."""
+
+    secret_ref: Reference | None = None
+    """A Secret with any of password, username, ca.crt, and tls.crt with tls.key."""

@@ -1,0 +1,1 @@
+"""Deleting a pool, and the deletions that cannot be completed at once."""

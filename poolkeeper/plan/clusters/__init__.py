@@ -1,0 +1,1 @@
+"""Which clusters a pool uses, and how its workers are divided among them."""

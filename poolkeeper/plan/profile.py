@@ -1,0 +1,91 @@
+"""What kind of pool this is. Stages read the profile, and never the registry's type."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from poolkeeper.api.pool import PoolSpec
+from poolkeeper.api.status import PoolStatus
+from poolkeeper.api.systems import BUILT_IN, SYSTEMS
+from poolkeeper.api.systems.base import Registration, System
+
+
+class WorkloadKind(Enum):
+    """What runs a version's pods."""
+
+    DEPLOYMENT = auto()
+    """A Deployment, from which Poolkeeper removes exactly the drained pods."""
+    ROUTED_DEPLOYMENT = auto()
+    """A Deployment whose ReplicaSet picks the pods to remove."""
+    BARE_PODS = auto()
+    """A pod for each job."""
+
+
+class RolloutBy(Enum):
+    """What a rollout moves to the new version."""
+
+    REPLICAS = auto()
+    TRAFFIC = auto()
+
+
+class BusySource(Enum):
+    """How Poolkeeper learns whether a worker has a job."""
+
+    CLAIMS = auto()
+    """The worker's record lists its claims. A drained record takes no new one."""
+    RUNNER_DELETION = auto()
+    """The system refuses to delete a runner that has a job."""
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Profile:
+    registry_type: str | None
+    """None until the status records the type of the pool's WorkerRegistry."""
+    workload: WorkloadKind
+    rollout_by: RolloutBy
+    registration: Registration
+    busy_source: BusySource
+    has_external_records: bool
+    """Whether Poolkeeper registers single workers somewhere other than Kubernetes."""
+    protects_busy: bool
+
+    @property
+    def system(self) -> System:
+        return SYSTEMS[self.registry_type or BUILT_IN]
+
+    @property
+    def is_routed(self) -> bool:
+        return self.rollout_by is RolloutBy.TRAFFIC
+
+
+_BUSY_SOURCES = {
+    Registration.RECORDS: BusySource.CLAIMS,
+    Registration.RUNNERS: BusySource.RUNNER_DELETION,
+    Registration.POLLING: BusySource.NONE,
+}
+
+
+def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
+    registry_type = _registry_type(spec, status)
+    system = SYSTEMS[registry_type or BUILT_IN]
+    routed, busy_source = system.connect_pod is not None, _BUSY_SOURCES[system.registration]
+    workload = WorkloadKind.BARE_PODS if spec.is_one_shot else WorkloadKind.DEPLOYMENT
+    return Profile(
+        registry_type,
+        WorkloadKind.ROUTED_DEPLOYMENT if routed else workload,
+        RolloutBy.TRAFFIC if routed else RolloutBy.REPLICAS,
+        system.registration,
+        busy_source,
+        has_external_records=system.settings is not None and not routed,
+        protects_busy=spec.protects_busy and busy_source is not BusySource.NONE,
+    )
+
+
+def _registry_type(spec: PoolSpec, status: PoolStatus) -> str | None:
+    if spec.registry_ref is None:
+        return BUILT_IN
+    if status.registry is not None:
+        return status.registry.type if status.registry.type in SYSTEMS else None
+    # A status from before `status.registry` existed shows a router only by its connection.
+    routers = (name for name, system in SYSTEMS.items() if system.connect_pod)
+    return next(routers) if status.connection else None

@@ -1,0 +1,1 @@
+"""Keeping a registry's records in step with the pods."""

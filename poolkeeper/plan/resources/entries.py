@@ -1,0 +1,196 @@
+"""Rendering the entries of `spec.resources`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from poolkeeper.api.connection import Connection
+from poolkeeper.api.kinds import DEPLOYMENT, WORKER_POOL, Json, Kind, qualified_kind
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.pool import Resource
+from poolkeeper.plan.resources.pod_template import SpecError, check_depth, check_marks, expect
+from poolkeeper.plan.resources.render import marked
+from poolkeeper.plan.steps import Manifest
+from poolkeeper.plan.view import Catalog, Unknown
+
+_TOKEN = re.compile(r"\$\(poolkeeper\.([^()\s]{0,64})\)")
+_NAME = re.compile(r"[^/%\s]{1,253}")
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
+_METADATA = {"name", "namespace", "labels", "annotations"}
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an entry is rendered. Under scope Pool, the version is the current one."""
+
+    ref: PoolRef
+    cluster: str
+    version: str
+    temporal: Connection | None = None
+    keep_one: bool = False
+    """A scaler must not take this version to zero."""
+
+    def tokens(self) -> dict[str, str]:
+        names = {
+            "pool": self.ref.name,
+            "namespace": self.ref.namespace,
+            "version": self.version,
+            "deployment": self.ref.object_name(self.version),
+            "cluster": self.cluster,
+        }
+        if self.temporal:
+            names["temporalNamespace"] = self.temporal.namespace
+            names["temporalDeployment"] = self.temporal.deployment_name
+        return names
+
+
+def is_version_scaler(entry: Resource) -> bool:
+    """Whether it scales a version's Deployment."""
+    return any(
+        (target == {} and entry.scope == "Version") or "$(poolkeeper.deployment)" in str(target)
+        for target in (holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec")))
+    )
+
+
+def is_pool_scaler(entry: Resource) -> bool:
+    targets = [holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec"))]
+    return any(
+        t == {} or (isinstance(t, dict) and t.get("kind") == WORKER_POOL.name) for t in targets
+    )
+
+
+def version_scalers(entries: list[Resource]) -> set[str]:
+    """The qualified kinds of those that do."""
+    templates = (entry.template for entry in entries if is_version_scaler(entry))
+    return {qualified_kind(str(t.get("apiVersion")), str(t.get("kind"))) for t in templates}
+
+
+def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest | Unknown:
+    field = f"spec.resources[{entry.name}].template"
+    check_depth(entry.template, field)
+    kind = _kind(entry.template, catalog, field)
+    if isinstance(kind, Unknown):
+        return kind
+    version = site.version if entry.scope == "Version" else None
+    body = _substitute(entry.template, site.tokens(), field)
+    name = _name(entry, body, site, field)
+    if spec := expect(body.get("spec"), dict, f"{field}.spec"):
+        _fill_selector(spec, kind, site.ref.labels(version))
+        _fill_scale_target(spec, entry, site, field)
+    return Manifest(site.cluster, kind, marked(site.ref, kind, name, version, body))
+
+
+def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
+    api_version, name = template.get("apiVersion"), template.get("kind")
+    if not (isinstance(api_version, str) and _API_VERSION.fullmatch(api_version)):
+        raise SpecError(f"{field} needs an apiVersion, such as v1 or policy/v1")
+    if not (isinstance(name, str) and name):
+        raise SpecError(f"{field} needs a kind")
+    if "." in name:
+        raise SpecError(
+            f"{field}.kind must be a bare name, such as PodDisruptionBudget;"
+            " put its group in apiVersion, such as policy/v1"
+        )
+    qualified = qualified_kind(api_version, name)
+    if qualified not in catalog.allowed:
+        raise SpecError(
+            f"{field}: {qualified} is not an allowed kind; the operator allows"
+            f" {', '.join(sorted(catalog.allowed))}, and --allow-kind changes that",
+            "KindNotAllowed",
+        )
+    if isinstance(catalog.served, Unknown):
+        return catalog.served
+    if qualified not in catalog.served:
+        raise SpecError(
+            f"{field}: the cluster has no namespaced kind {qualified}; install its CRD",
+            "UnknownKind",
+        )
+    return replace(catalog.served[qualified], api_version=api_version)
+
+
+def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
+    """A deep copy with the tokens replaced. Being done after parsing, it cannot add structure."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1] not in tokens:
+            raise SpecError(f"{field}: {match[0]} is unknown; use one of {', '.join(tokens)}")
+        return tokens[match[1]]
+
+    match value:
+        case str():
+            return _TOKEN.sub(lookup, value)
+        case list():
+            return [_substitute(item, tokens, field) for item in value]
+        case dict():
+            return {key: _substitute(item, tokens, field) for key, item in value.items()}
+    return value
+
+
+def _name(entry: Resource, body: Json, site: Site, field: str) -> str:
+    field = f"{field}.metadata"
+    metadata = expect(body.get("metadata"), dict, field)
+    check_marks(metadata, field)
+    if extra := sorted(key for key in metadata.keys() - _METADATA if metadata[key] is not None):
+        raise SpecError(f"{field}.{extra[0]} cannot be set; remove it")
+    if metadata.get("namespace") not in (None, "", site.ref.namespace):
+        raise SpecError(f"{field}.namespace: objects go in the pool's namespace; remove it")
+
+    per_version = entry.scope == "Version"
+    if not (name := metadata.get("name")):
+        return site.ref.object_name(entry.name, *([site.version] if per_version else []))
+    if not (isinstance(name, str) and _NAME.fullmatch(name)) or name in (".", ".."):
+        raise SpecError(f"{field}.name is not a valid name")
+    written = entry.template["metadata"]["name"]
+    if per_version and not {"version", "deployment"} & set(_TOKEN.findall(written)):
+        raise SpecError(f"{field}.name must hold $(poolkeeper.deployment) under scope Version")
+    return name
+
+
+def _fill_selector(spec: Json, kind: Kind, labels: dict[str, str]) -> None:
+    selector = spec.get("selector")
+    if kind.qualified == "Service":
+        if selector in ({}, {"matchLabels": {}}):
+            spec["selector"] = labels
+    elif isinstance(selector, dict) and selector.get("matchLabels") == {}:
+        selector["matchLabels"] = labels
+
+
+def _fill_scale_target(spec: Json, entry: Resource, site: Site, field: str) -> None:
+    kind, name = WORKER_POOL, site.ref.name
+    if is_version_scaler(entry):
+        if site.temporal is None:
+            raise SpecError(
+                f"{field}: a scaler on one version's Deployment would remove busy pods;"
+                " give it scope Pool and an empty scaleTargetRef"
+            )
+        if entry.scope != "Version":
+            raise SpecError(f"{field}: a scaler on a version's Deployment needs scope Version")
+        kind, name = DEPLOYMENT, site.ref.object_name(site.version)
+        if site.keep_one:
+            _keep_one(spec, str(entry.template["kind"]))
+    for holder in _scaling(spec):
+        if holder["scaleTargetRef"] == {}:
+            holder["scaleTargetRef"] = {
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "name": name,
+            }
+
+
+def _keep_one(spec: Json, kind: str) -> None:
+    """Told its floor, a scaler need not be fought over it."""
+    if kind == "ScaledObject":
+        spec["minReplicaCount"] = spec.get("minReplicaCount") or 1
+        spec.pop("idleReplicaCount", None)
+    elif spec.get("minReplicas") == 0:
+        spec["minReplicas"] = 1
+
+
+def _scaling(value: Any) -> Iterator[Json]:
+    """Every object, at any depth, that has a `scaleTargetRef`."""
+    if isinstance(value, dict):
+        if "scaleTargetRef" in value:
+            yield value
+        for child in list(value.values()):
+            yield from _scaling(child)

@@ -1,0 +1,108 @@
+"""The objects that every pool has, and the marks that all rendered objects carry."""
+
+from poolkeeper.api import keys
+from poolkeeper.api.kinds import (
+    CONFIG_MAP,
+    CONTROLLER_REVISION,
+    DEPLOYMENT,
+    DISRUPTION_BUDGET,
+    Json,
+    Kind,
+)
+from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.plan.resources.pod_template import render_pod
+from poolkeeper.plan.steps import CreatePod, Manifest
+
+JIT_CONFIG = "jitconfig"
+
+_PODS_ONLY = ("restartPolicy", "activeDeadlineSeconds")
+_MORE_THAN_THERE_ARE = 2**31 - 1
+
+
+def marked(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json) -> Json:
+    metadata = body.get("metadata") or {}
+    stamp = {keys.RENDERED_AS: f"{kind.name}/{name}"}
+    return body | {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": metadata
+        | {
+            "name": name,
+            "namespace": ref.namespace,
+            "labels": (metadata.get("labels") or {}) | ref.labels(version),
+            "annotations": (metadata.get("annotations") or {}) | stamp,
+        },
+    }
+
+
+def parent(ref: PoolRef, cluster: str, *, routed: bool = False, home: str = "") -> Manifest:
+    """Owns all that the pool renders in a cluster, and has no owner itself.
+
+    So a foreground deletion of the pool cannot take pods that have not drained, and an object
+    whose creation lands after the cleanup is collected with it.
+    """
+    body = {"data": {keys.ORPHANED: "false"} | ({keys.ROUTED: "true"} if routed else {})}
+    if home and cluster != LOCAL:
+        body["data"][keys.HOME] = home
+    return Manifest(cluster, CONFIG_MAP, marked(ref, CONFIG_MAP, ref.parent, None, body))
+
+
+def revision(ref: PoolRef, version: str, template: Json, *, one_shot: bool = False) -> Manifest:
+    """A version's template. It is stored only once the API server would take a Deployment of it."""
+    body = {"revision": 1, "data": {"template": template}}
+    body = marked(ref, CONTROLLER_REVISION, ref.object_name(version), version, body)
+    if one_shot:
+        # A dry run of a bare pod would be refused by a full quota, which a rollout may yet free.
+        spec = {key: value for key, value in template["spec"].items() if key not in _PODS_ONLY}
+        template = template | {"spec": spec}
+    return Manifest(
+        LOCAL, CONTROLLER_REVISION, body, precheck=deployment(ref, LOCAL, version, template, 0)
+    )
+
+
+def deployment(ref: PoolRef, cluster: str, version: str, template: Json, size: int) -> Manifest:
+    spec = {
+        "selector": {"matchLabels": ref.labels(version) | {keys.ATTACHED: "true"}},
+        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "template": render_pod(ref, version, template),
+    }
+    body = marked(ref, DEPLOYMENT, ref.object_name(version), version, {"spec": spec})
+    return Manifest(cluster, DEPLOYMENT, body, first_replicas=size)
+
+
+def busy_budget(ref: PoolRef, cluster: str) -> Manifest:
+    """It can never be met, so no pod that it selects can be evicted."""
+    selector = {"matchLabels": ref.labels() | {keys.BUSY: "true"}}
+    body = {"spec": {"minAvailable": _MORE_THAN_THERE_ARE, "selector": selector}}
+    name = ref.object_name("busy")
+    return Manifest(cluster, DISRUPTION_BUDGET, marked(ref, DISRUPTION_BUDGET, name, None, body))
+
+
+def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
+    """The API server ends its name, so not even a repeat of this very request can reuse one."""
+    prefix = f"{ref.name.replace('.', '-')[:44].rstrip('-')}-{token}-"
+    pod = render_pod(ref, step.version, step.template)
+    spec = pod["spec"] | {"restartPolicy": "Never"}
+    annotations = (pod["metadata"].get("annotations") or {}) | {keys.RENDERED_AS: f"Pod/{prefix}"}
+    if step.as_runner:
+        containers = spec["containers"]
+        runner = next((c for c in containers if c.get("name") == "runner"), containers[0])
+        source = {"secretKeyRef": {"name": credential_name(prefix), "key": JIT_CONFIG}}
+        runner["env"].append({"name": "ACTIONS_RUNNER_INPUT_JITCONFIG", "valueFrom": source})
+        annotations[keys.MAIN_CONTAINER] = runner["name"]
+        gates = spec.get("schedulingGates") or ()
+        spec["schedulingGates"] = [*gates, {"name": keys.CREDENTIAL_GATE}]
+    # As its controller, the anchor also keeps `kubectl drain` from refusing it as a bare pod.
+    owner = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "controller": True}
+    metadata = {
+        "generateName": prefix,
+        "labels": pod["metadata"]["labels"],
+        "annotations": annotations,
+        "finalizers": [keys.FINALIZER],
+        "ownerReferences": [owner | {"name": step.parent.name, "uid": step.parent.uid}],
+    }
+    return {"metadata": metadata, "spec": spec}
+
+
+def credential_name(pod_prefix: str) -> str:
+    return f"{pod_prefix}runner"

@@ -1,0 +1,135 @@
+"""A pool as the Temporal UI shows it: a page of Markdown, and a phase to search by.
+
+Both follow from the stored status, so they change only when that has just been written, and the
+workflow is looking anyway.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.api.status import PlacementStatus, PoolStatus
+from poolkeeper.plan.result import Deletion
+from poolkeeper.plan.steps import count, describe_lane
+from poolkeeper.plan.view import Pool, Unknown
+
+_ROWS_SHOWN = 5
+_LONGEST_LINE = 240
+# What could be taken for markup, for the start of a link, or for a dash.
+_MARKUP = re.compile(r"[\\`*_{}\[\]<>|~&#!$]|:(?=\S)|-(?=-)|(?<=-)-|(?<=www)\.")
+
+
+class Phase(StrEnum):
+    SETTLED = "Settled"
+    PROGRESSING = "Progressing"
+    DRAINING = "Draining"
+    DEGRADED = "Degraded"
+    DELETING = "Deleting"
+
+
+def phase_of(pool: Pool | None) -> Phase:
+    if pool is None or pool.deleted_at:
+        return Phase.DELETING
+    status = pool.status
+    if _holds(status, "Degraded"):
+        return Phase.DEGRADED
+    if status.draining_replicas:
+        return Phase.DRAINING
+    settled = _holds(status, "Ready") and not _holds(status, "Progressing")
+    return Phase.SETTLED if settled else Phase.PROGRESSING
+
+
+def pool_overview(ref: PoolRef, pool: Pool | Unknown | None) -> str:
+    name = plain(str(ref))
+    if isinstance(pool, Unknown):
+        return f"**{name}** cannot be read: {plain(pool.cause or 'the watch is opening')}"
+    if pool is None:
+        return f"**{name}** has been deleted."
+    status = pool.status
+    workers = f"{status.ready_replicas} of {count(status.replicas, 'worker')} Active"
+    if status.draining_replicas:
+        workers += f", {status.draining_replicas} draining"
+    owed = [
+        f"{plain(d.target)}, since {moment(d.since)}: {plain(d.last_error or 'not yet confirmed')}"
+        for d in status.pending_deletions[:_ROWS_SHOWN]
+    ]
+    placed_elsewhere = any(row.name != LOCAL for row in status.clusters)
+    return _page(
+        f"**{name}** is **{phase_of(pool)}**: {workers}.\n",
+        _section("Problem", _lines(status, "Degraded")),
+        _section("Progress", _lines(status, "Progressing")),
+        _section("Owes", owed, status.pending_deletions_total),
+        _section("Version", _versions(status)),
+        _section("Cluster", [_cluster(row) for row in status.clusters if placed_elsewhere]),
+    )
+
+
+def deletion_overview(ref: PoolRef, lane: str, debts: Sequence[Deletion]) -> str:
+    return _page(
+        f"**{plain(str(ref))}** owes deletions in {plain(describe_lane(lane))}. They are retried"
+        " until confirmed, or until `poolkeeper abandon`. Pending Activities shows why.\n",
+        _section("Owes", [plain(debt.target) for debt in debts if debt.lane == lane]),
+    )
+
+
+def with_activity(overview: str, doing: Iterable[str], alarm: tuple[datetime, str] | None) -> str:
+    """Add what only the workflow knows."""
+    timer = [f"{plain(alarm[1])}, until {moment(alarm[0])}"] if alarm else []
+    return _page(overview, _section("Doing", [*map(plain, doing)]), _section("Timer", timer))
+
+
+def plain(text: str) -> str:
+    """Other people's text as a bounded part of one line, free of markup."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if len(line) > _LONGEST_LINE:
+        line = f"{line[: _LONGEST_LINE - 1]}…"
+    return _MARKUP.sub(r"\\\g<0>", line)
+
+
+def moment(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _versions(status: PoolStatus) -> list[str]:
+    rows = []
+    for row in sorted(status.versions, key=lambda row: (-row.replicas, -row.draining_replicas)):
+        state, rollout = row.state, status.rollout
+        if rollout and rollout.version == row.name and rollout.percent:
+            state += f" at {rollout.percent}%"
+        counts = [f"{row.ready_replicas} of {row.replicas} Active"] if row.replicas else []
+        counts += [f"{row.draining_replicas} draining"] if row.draining_replicas else []
+        rows.append(
+            f"{plain(row.name)} is {plain(state)}, with {', '.join(counts) or 'no workers'}"
+        )
+    return rows
+
+
+def _cluster(row: PlacementStatus) -> str:
+    line = f"{plain(row.name)} has {row.ready_replicas} of {row.share} Active"
+    if row.unreachable_since:
+        line += f", unreachable since {moment(row.unreachable_since)}"
+    return line + (", failed over" if row.failed_over else "")
+
+
+def _holds(status: PoolStatus, type_: str) -> bool:
+    condition = status.condition(type_)
+    return condition is not None and condition.status == "True"
+
+
+def _lines(status: PoolStatus, type_: str) -> list[str]:
+    condition = status.condition(type_)
+    return [plain(line) for line in (condition.message if condition else "").split("; ") if line]
+
+
+def _section(title: str, rows: Sequence[str], total: int = 0) -> str:
+    shown = list(rows[:_ROWS_SHOWN])
+    if (more := max(total, len(rows)) - len(shown)) > 0:
+        shown.append(f"and {more} more")
+    # One tight list for all: the UI's panel is narrow, and leaves wide gaps between blocks.
+    return "\n".join(f"- **{title}:** {row}" for row in shown)
+
+
+def _page(*parts: str) -> str:
+    return "\n".join(filter(None, parts))

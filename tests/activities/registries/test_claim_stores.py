@@ -1,0 +1,191 @@
+"""What Redis and HTTP registries promise alike."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from poolkeeper.activities.registries.http import connection as http_link
+from poolkeeper.activities.registries.redis import connection as redis_link
+from poolkeeper.api.worker import WorkerState
+from support.backends import CREW, connected, fails, listing
+from support.proxy.tcp import HTTP_FAULTS
+from support.stores import ClaimRefused
+
+NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
+
+
+async def current(store, worker="w"):
+    """A poll and a live read must agree."""
+    polled, live = (await store.read())["crew"][worker], (await store.read("crew"))["crew"][worker]
+    assert (polled, polled.resource_version) == (live, live.resource_version)
+    return live
+
+
+async def test_a_worker_is_registered_claimed_released_drained_and_removed(side, store):
+    assert await store.read() == await store.read("crew") == {}
+    record = await store.register(CREW, "w", listing(capacity=2), None)
+    assert (record.name, record.uid, record.registry) == ("w", "w", "store")
+    assert record.info == listing(capacity=2) and not record.busy
+    assert await current(store) == record
+
+    before = datetime.now(UTC).replace(microsecond=0)
+    await side.claim(CREW, "w", "first")
+    claimed = await current(store)
+    assert claimed.busy and claimed.claims_are_dated and not claimed.used
+    assert before <= claimed.claimed_by <= datetime.now(UTC) and not claimed.claimed_by.microsecond
+    await side.claim(CREW, "w", "second")
+    with pytest.raises(ClaimRefused):
+        await side.claim(CREW, "w", "one too many")
+    await side.release(CREW, "w", "second")
+
+    retired = await store.retire(CREW, record)
+    assert retired.state is WorkerState.DRAINING and retired.claimed_by == claimed.claimed_by
+    with pytest.raises(ClaimRefused):
+        await side.claim(CREW, "w", "late")
+    await side.release(CREW, "w", "first")
+    idle = await current(store)
+    assert not idle.busy and idle.claimed_by is None
+    assert len({r.resource_version for r in (record, claimed, retired, idle)}) == 4
+
+    await store.deregister(CREW, idle)
+    await store.deregister(CREW, idle)
+    assert await store.read() == {}
+    assert await side.lost(CREW) == await side.leftovers(CREW) == []
+
+
+async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(side, store):
+    first = await store.register(CREW, "w", listing(capacity=3), None)
+    await side.claim(CREW, "w", "job")
+    unready = listing(state=WorkerState.UNREADY, address="127.0.0.3")
+    corrected = await store.register(CREW, "w", unready, first)
+    assert corrected.info == unready and corrected.busy
+    with pytest.raises(ClaimRefused):
+        await side.claim(CREW, "w", "another")
+    assert await store.register(CREW, "w", listing(), None) == corrected
+
+    await store.retire(CREW, first)
+    assert (await store.register(CREW, "w", listing(), first)).state is WorkerState.DRAINING
+
+    await store.deregister(CREW, await current(store))
+    await fails(store.register(CREW, "w", listing(), first), "Overtaken")
+    await fails(store.retire(CREW, first), "Overtaken")
+    await fails(store.report_lost(CREW, first, NOW), "Overtaken")
+    assert await store.read() == {}
+
+
+async def test_what_was_judged_before_a_claim_is_not_done_after_it(side, store):
+    idle = await store.register(CREW, "w", listing(), None)
+    await side.claim(CREW, "w", "job")
+    await fails(store.register(CREW, "w", listing(exits=1), idle), "Overtaken")
+    await fails(store.report_lost(CREW, idle, NOW), "Overtaken")
+    await fails(store.deregister(CREW, idle), "Overtaken")
+
+    busy = await current(store)
+    assert busy.info == listing() and busy.busy
+    for _ in range(2):
+        assert (await store.register(CREW, "w", listing(exits=1), busy)).info.exits == 1
+    await fails(store.register(CREW, "w", listing(exits=0), idle), "Overtaken")
+
+
+async def test_lost_claims_are_handed_back_once_with_the_deregistration(side, store):
+    await store.register(CREW, "w", listing(), None)
+    jobs = ['a "job"/with\\signs\n', "ünïcode", "7"]
+    for job in jobs:
+        await side.claim(CREW, "w", job)
+    busy = await current(store)
+
+    lost = await store.report_lost(CREW, busy, NOW)
+    assert (lost.state, lost.lost_at, lost.busy) == (WorkerState.LOST, NOW, True)
+    assert await store.report_lost(CREW, busy, NOW) == await store.retire(CREW, busy) == lost
+    assert await side.lost(CREW) == []
+
+    await store.deregister(CREW, lost)
+    await store.deregister(CREW, lost)
+    assert sorted(await side.lost(CREW)) == sorted(("w", job) for job in jobs)
+
+
+async def test_a_one_shot_worker_takes_one_claim_ever(side, store):
+    fresh = listing(capacity=1, one_shot=True)
+    record = await store.register(CREW, "w", fresh, None)
+    assert not record.used
+
+    claims = (side.claim(CREW, "w", f"job-{n}") for n in range(20))
+    winner = (outcomes := await asyncio.gather(*claims, return_exceptions=True)).index(None)
+    assert outcomes.count(None) == 1
+    await side.release(CREW, "w", f"job-{winner}")
+
+    for used in (await current(store), await store.register(CREW, "w", fresh, record)):
+        assert (used.used, used.busy, used.info.capacity) == (True, False, 0)
+    with pytest.raises(ClaimRefused):
+        await side.claim(CREW, "w", f"job-{winner}")
+
+
+@pytest.mark.parametrize("other", ["installation", "namespace"])
+async def test_those_who_share_a_registry_neither_see_nor_touch_each_other(side, store, other):
+    theirs = replace(CREW, **{other: "other"})
+    ours = await store.register(CREW, "w", listing(), None)
+    await store.register(replace(CREW, name="crew-2"), "x", listing(), None)
+
+    async with connected(side.spec, side.secret, theirs) as neighbour:
+        assert await neighbour.read() == {}
+        await fails(neighbour.retire(theirs, ours), "Overtaken")
+        await neighbour.deregister(theirs, ours)
+        await neighbour.register(theirs, "y", listing(), None)
+
+    assert {pool: set(found) for pool, found in (await store.read()).items()} == {
+        "crew": {"w"},
+        "crew-2": {"x"},
+    }
+    assert await store.read("crew") == {"crew": {"w": ours}}
+
+
+@pytest.mark.parametrize("fault", HTTP_FAULTS)
+async def test_every_call_to_a_faulty_registry_fails_with_the_reason(
+    side, store, fault, monkeypatch
+):
+    record = await store.register(CREW, "w", listing(), None)
+    answer, reason = side.faults[fault]
+    failing = side.wire.fail(answer)
+    with monkeypatch.context() as impatient:
+        if fault == "slow":
+            impatient.setattr(redis_link, "TIMEOUT", 0.1)
+            impatient.setattr(http_link, "TIMEOUT", 0.1)
+        calls = [
+            store.read(),
+            store.read("crew"),
+            store.register(CREW, "new", listing(), None),
+            store.retire(CREW, record),
+            store.report_lost(CREW, record, NOW),
+            store.deregister(CREW, record),
+        ]
+        messages = await asyncio.gather(*(fails(call, reason) for call in calls))
+        assert await fails(store.read(), reason) == messages[0]
+
+    failing.lift()
+    assert await store.read() == {"crew": {"w": record}}
+
+
+async def test_a_wrong_or_missing_credential_is_refused(side):
+    for secret in ({}, dict.fromkeys(side.secret, "canary-wrong")):
+        async with connected(side.spec, secret) as store:
+            await fails(store.read(), "CredentialsRefused")
+
+
+async def test_a_credential_may_end_in_the_newline_that_echo_adds(side):
+    async with connected(side.spec, {key: f"{v}\n" for key, v in side.secret.items()}) as store:
+        assert await store.read() == {}
+
+
+async def test_a_read_stops_at_whatever_moment_it_is_cancelled(store):
+    """A poller that missed its cancellation would outlive its registry, and hold up a shutdown."""
+    await store.register(CREW, "a", listing(), None)
+    for turns in range(50):
+        assert set((await store.read())["crew"]) == {"a"}
+        reading = asyncio.create_task(store.read("crew"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        asked = reading.cancel()
+        await asyncio.wait([reading])
+        assert reading.cancelled() == asked, f"after {turns} turns of the loop"

@@ -1,0 +1,134 @@
+"""What is particular to HTTP: paging, and servers that do not keep to the API."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from poolkeeper.activities.registries.http import connection as http_link
+from poolkeeper.activities.registries.http import registry as http_scheduler
+from support.backends import CREW, connected, fails, listing
+from support.proxy.tcp import CANARY, http_reply
+from support.stores import HttpSide
+
+
+@pytest.fixture
+def side(http_side):
+    return http_side
+
+
+@pytest.fixture
+async def record(store):
+    return await store.register(CREW, "w", listing(), None)
+
+
+@pytest.fixture
+def worker(side, record):
+    """As the server gives it."""
+    (only,) = side.scheduler.workers.values()
+    return only.to_json()
+
+
+def page(*workers, cursor=None):
+    return http_reply(200, json.dumps({"workers": workers, "nextCursor": cursor}))
+
+
+async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(side, store, monkeypatch):
+    monkeypatch.setattr(http_scheduler, "PAGE_SIZE", 2)
+    for worker in "abcde":
+        await store.register(CREW, worker, listing(), None)
+    before = len(side.wire.sent)
+    assert set((await store.read())["crew"]) == set("abcde")
+    assert len(side.wire.sent) - before == 3
+
+    side.wire.fail(http_reply(500), containing=b"cursor=d", times=1)
+    await fails(store.read(), "RegistryFailing", "500")
+    monkeypatch.setattr(http_scheduler, "MAX_PAGES", 2)
+    await fails(store.read(), "RegistryFailing", "more than 2 pages")
+
+
+async def test_a_cursor_that_loops_is_refused(side, store, worker):
+    looping = side.wire.fail(page(worker, cursor=CANARY))
+    await fails(store.read(), "RegistryFailing", "same cursor")
+    assert looping.fired == 2
+
+
+async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
+    async with connected({"http": {"url": side.spec["http"]["url"] + "z"}}, side.secret) as astray:
+        for call in (astray.read(), astray.retire(CREW, record), astray.deregister(CREW, record)):
+            await fails(call, "RegistryFailing", "404: check the url")
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (http_reply(204, ""), "RegistryFailing"),
+        (http_reply(200, ""), "RegistryFailing"),
+        (http_reply(200, "{}"), "RegistryFailing"),
+        (http_reply(200, "[]"), "RegistryFailing"),
+        (http_reply(200, '{"workers": [], "gone": "another"}'), "RegistryFailing"),
+        (http_reply(200, "[" * 100_000), "RegistryFailing"),
+        (http_reply(200, " " * 100)[:-50], "RegistryFailing"),
+        (f"{CANARY}\r\n\r\n".encode(), "RegistryFailing"),
+        (http_reply(409), "RegistryFailing"),
+        (http_reply(403), "CredentialsRefused"),
+        (http_reply(422), "Refused"),
+        (http_reply(429), "RateLimited"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value[9:12].decode(),
+)
+async def test_only_a_reply_that_says_so_means_empty_or_gone(side, store, record, answer, reason):
+    side.wire.fail(answer)
+    for call in (store.read(), store.retire(CREW, record), store.deregister(CREW, record)):
+        await fails(call, reason)
+
+
+async def test_a_redirect_is_not_followed(side, store, record):
+    async with HttpSide() as elsewhere:
+        side.wire.fail(http_reply(307, Location=elsewhere.spec["http"]["url"] + f"?{CANARY}"))
+        for call in (store.read(), store.deregister(CREW, record)):
+            await fails(call, "RegistryFailing", "redirects are not followed")
+        assert elsewhere.wire.sent == []
+
+
+async def test_an_oversized_reply_is_refused(side, store):
+    side.wire.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_link.MAX_REPLY)
+    await fails(store.read(), "RegistryFailing", "more than 4 MiB")
+
+
+async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, store, worker):
+    idle_by_default = {key: value for key, value in worker.items() if key != "busy"}
+    for wrong, saying in [
+        (idle_by_default, "busy is missing"),
+        (worker | {"busy": "no"}, "busy is invalid"),
+        (worker | {"state": CANARY}, "state is invalid"),
+    ]:
+        side.wire.fail(page(worker, wrong | {"id": "bad"}), times=1)
+        records = (await store.read())["crew"]
+        assert records["bad"].busy and records["bad"].unreadable.endswith(saying)
+        assert not (records["w"].busy or records["w"].unreadable)
+
+
+async def test_a_worker_that_is_nameless_or_not_ours_fails_the_listing(side, store, worker):
+    for wrong, saying in [
+        (worker | {"id": "../canary"}, "workers.id is invalid"),
+        (worker | {"installation": CANARY}, "another installation"),
+        (worker | {"namespace": CANARY}, "another installation"),
+        (worker | {"pool": CANARY}, "another installation"),
+    ]:
+        side.wire.fail(page(worker, wrong), times=1)
+        await fails(store.read("crew"), "RegistryFailing", saying)
+
+
+async def test_a_drain_that_the_server_did_not_carry_out_is_a_failure(side, store, record, worker):
+    side.wire.fail(http_reply(200, json.dumps(worker)))
+    await fails(store.retire(CREW, record), "RegistryFailing", "in service")
+    await fails(store.report_lost(CREW, record, datetime.now(UTC)), "RegistryFailing", "Lost")
+    await fails(store.register(CREW, "other", listing(), None), "RegistryFailing", "another worker")
+
+
+async def test_a_server_need_not_date_its_claims(side, store, worker):
+    del worker["oldestClaimAt"]
+    side.wire.fail(page(worker | {"busy": True, "ownField": 1}))
+    record = (await store.read())["crew"]["w"]
+    assert (record.busy, record.claimed_by, record.claims_are_dated) == (True, None, False)

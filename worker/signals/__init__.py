@@ -1,0 +1,1 @@
+"""Starting and signalling workflows when a pool's plan changes."""

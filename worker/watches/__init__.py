@@ -1,0 +1,1 @@
+"""Keeping the cache current, by watching Kubernetes and polling registries and routers."""
