@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag poolkeeper .
+# Build from the repository's root: docker build --file deploy/Dockerfile --tag poolkeeper .
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build
@@ -10,7 +10,7 @@ FROM ${BASE}
 LABEL org.opencontainers.image.title=Poolkeeper org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /opt/poolkeeper /opt/poolkeeper
 ENV PATH=/opt/poolkeeper/bin:$PATH HOME=/tmp PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1
-# By number, or Kubernetes cannot tell that it is not root.
+# Kubernetes can verify runAsNonRoot only for a numeric user.
 USER 65532:65532
 ENTRYPOINT ["poolkeeper"]
 CMD ["run"]

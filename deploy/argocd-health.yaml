@@ -15,7 +15,7 @@ data:
       return {status = state, message = message or ""}
     end
 
-    -- It comes first, since a stalled pool never catches up with its spec.
+    -- Stalled is checked first, because a stalled pool never catches up with its spec.
     if condition("Stalled").status == "True" then
       return health("Degraded", condition("Stalled").message)
     end

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs the source in this folder into a new environment at $1. It is the image's one build
-# step, kept out of the Dockerfile so that it can be tested without a container engine.
+# Installs the source in this folder into a new environment at $1. This is the image's only
+# build step. It is a separate script so that it can be tested without a container engine.
 set -eu
 "${PYTHON:-python3}" -m venv "$1"
 "$1/bin/pip" install --quiet --no-cache-dir --constraint requirements-dev.txt .

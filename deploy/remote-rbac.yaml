@@ -1,10 +1,10 @@
-# The least that a cluster must grant for Poolkeeper to place workers in it. Apply it there, then
-# bind poolkeeper-remote-workers in each namespace that the WorkerCluster allows:
+# The least permissions that Poolkeeper needs to place workers in a cluster. Apply this file there,
+# then bind poolkeeper-remote-workers in each namespace that the WorkerCluster allows:
 #
 #   kubectl create rolebinding poolkeeper --namespace NAMESPACE \
 #     --clusterrole poolkeeper-remote-workers --serviceaccount poolkeeper-remote:poolkeeper
 #
-# For allowedNamespaces: ["*"], make that a ClusterRoleBinding.
+# For allowedNamespaces: ["*"], use a ClusterRoleBinding instead.
 apiVersion: v1
 kind: Namespace
 metadata: {name: poolkeeper-remote}
@@ -18,9 +18,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: poolkeeper-remote-cluster}
 rules:
-  # The cluster's identity.
+  # The UID of kube-system identifies the cluster.
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
-  # Cordons, for drain.protectBusy. Optional.
+  # Optional. Watching nodes lets drain.protectBusy notice cordons.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,20 +1,20 @@
-# Required. It marks all that the operator owns, and names its task queue. Never change it, and give
-# no two clusters that share a Temporal namespace or a registry the same one.
+# Required. This name labels everything that the operator owns, and is part of its task queue. Never
+# change it. Clusters that share a Temporal namespace or a registry need different names.
 installation: ""
 
 image:
-  # Required. Where you have pushed the image of deploy/Dockerfile.
+  # Required. The repository to which you pushed the image built from deploy/Dockerfile.
   repository: ""
-  # By default, the chart's appVersion.
+  # The default tag is the chart's appVersion.
   tag: ""
-  # sha256:..., in place of the tag.
+  # A digest (sha256:...) replaces the tag.
   digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The Temporal that runs the operator's own workflows. Secrets are in the release's namespace.
+# The Temporal server for the operator's own workflows. Secrets must be in the release's namespace.
 temporal:
-  # Required. HOST:PORT.
+  # Required. The frontend's HOST:PORT.
   address: ""
   namespace: default
   # The Temporal UI's root, for links from a pool to its workflow.
@@ -23,23 +23,23 @@ temporal:
     secretName: ""
     key: api-key
   tls:
-    # An API key or any of the settings below turns it on too.
+    # An API key or any of the settings below also turns TLS on.
     enabled: false
-    # The name in the server's certificate, if not the address's host.
+    # The name in the server's certificate, if it differs from the address's host.
     serverName: ""
     # A Secret with tls.crt and tls.key, for mutual TLS.
     clientSecretName: ""
-    # The server's authority, if it is not a public one.
+    # The server's certificate authority, if it is a private one.
     ca:
       secretName: ""
       key: ca.crt
 
-# The namespaces whose pools to keep. With none, all of them. With any, the operator's rights are
-# Roles in these namespaces, which must exist.
+# The namespaces whose pools the operator manages. An empty list means all namespaces. Otherwise the
+# operator's permissions are Roles in the listed namespaces, which must exist.
 namespaces: []
 
-# What a pool's `resources` may hold. The operator gets rights on exactly these, and through it so
-# does every author of a pool.
+# The kinds that a pool's `resources` may hold. The operator gets permissions on exactly these kinds,
+# so every author of a pool can create them.
 allowedKinds:
   - {kind: ConfigMap, resource: configmaps}
   - {kind: HorizontalPodAutoscaler.autoscaling, resource: horizontalpodautoscalers}
@@ -48,31 +48,32 @@ allowedKinds:
   - {kind: ScaledObject.keda.sh, resource: scaledobjects}
   - {kind: Service, resource: services}
 
-# A cluster has one copy of each, so turn them off in a second release. Uninstalling keeps both.
+# A cluster has one copy of the CRDs and of the admission guard, so turn both off in a second release.
+# Uninstalling the release keeps both.
 crds:
   install: true
 guard:
   install: true
 
 rbac:
-  # The operator's roles and bindings.
+  # Whether to create the operator's roles and bindings.
   create: true
-  # With `namespaces`, grant the rights in all namespaces nonetheless. They then outlive a namespace
-  # that is being deleted, so its pools can be cleaned up.
+  # Grants cluster-wide permissions even when `namespaces` is set. The permissions then outlive a
+  # namespace that is being deleted, so the operator can clean up that namespace's pools.
   clusterWide: false
-  # The only Secrets that registries may name. With none, any.
+  # The only Secrets that registries may name. An empty list allows any Secret.
   secretNames: []
-  # Whether it may create Secrets. Only GitHub runners need that.
+  # Whether the operator may create Secrets. Only GitHub runners need that.
   createSecrets: true
-  # Whether it may watch nodes, to notice cordons. Unset: only if its rights are cluster-wide.
+  # Whether the operator may watch nodes, to notice cordons. If unset, only in cluster-wide mode.
   watchNodes:
-  # Whether it may use WorkerClusters. Unset: only if its rights are cluster-wide.
+  # Whether the operator may use WorkerClusters. If unset, only in cluster-wide mode.
   remoteClusters:
 
 # Roles for pool authors, schedulers and administrators. The chart binds them to nobody.
 userRoles:
   create: true
-  # Make pool authors of all who have Kubernetes' `edit` or `admin` role.
+  # Makes everyone with Kubernetes' `edit` or `admin` role a pool author.
   aggregateToEdit: false
 
 # The commands that a WorkerCluster's kubeconfig may run. They must be in the image.
@@ -80,7 +81,7 @@ allowedExecPlugins: []
 
 serviceAccount:
   create: true
-  # By default, the release's full name.
+  # The default name is the release's full name.
   name: ""
   annotations: {}
 
@@ -89,7 +90,7 @@ log:
   level: info
   format: json
 
-# Other OTEL_* variables go in extraEnv.
+# Where to export traces and metrics. Put other OTEL_* variables in extraEnv.
 otlp:
   endpoint: ""
   protocol: grpc
@@ -101,16 +102,16 @@ otlp:
 http:
   # The pod's own address suits IPv4 and IPv6 alike. `kubectl port-forward` needs 0.0.0.0 or "::".
   host: $(POD_IP)
-  # For /healthz, /readyz and /metrics.
+  # The port for /healthz, /readyz and /metrics.
   port: 8080
 
-# Needs the Prometheus operator's CRDs.
+# A ServiceMonitor needs the Prometheus operator's CRDs.
 serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
 
-# Receives GitHub's webhooks, on port 80 of a Service. Put your own ingress and TLS before it.
+# A Service on port 80 receives GitHub's webhooks. Put your own ingress and TLS in front of it.
 webhook:
   enabled: false
   port: 8081
@@ -119,7 +120,7 @@ webhook:
     annotations: {}
 
 replicas: 2
-# Made only for more than one replica.
+# The disruption budget is created only for more than one replica.
 disruptionBudget:
   enabled: true
   maxUnavailable: 1
@@ -145,7 +146,7 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
-# With none, replicas prefer different nodes.
+# With an empty list, replicas prefer different nodes.
 topologySpreadConstraints: []
 extraEnv: []
 extraVolumes: []

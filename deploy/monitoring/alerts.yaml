@@ -8,7 +8,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No replica of the Poolkeeper operator reports.
+          summary: No replica of the Poolkeeper operator reports metrics.
           runbook: docs/operating/runbook.md#poolkeeperdown
 
       - alert: PoolkeeperWatchDown
@@ -24,7 +24,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has work, and Temporal is out of reach.
+          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has work to do, but Temporal is unreachable.
           runbook: docs/operating/runbook.md#poolkeeperpoolstalled
 
       - alert: PoolkeeperPoolDegraded
@@ -32,14 +32,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has a fault that needs a person.
+          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} is Degraded and needs attention.
           runbook: docs/operating/runbook.md#poolkeeperpooldegraded
 
       - alert: PoolkeeperDeletionOverdue
         expr: max by (namespace, pool) (poolkeeper_oldest_owed_deletion_age_seconds) > 3600
         labels: {severity: warning}
         annotations:
-          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has owed a deletion for {{ $value | humanizeDuration }}.
+          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has had a pending deletion for {{ $value | humanizeDuration }}.
           runbook: docs/operating/runbook.md#poolkeeperdeletionoverdue
 
       - alert: PoolkeeperDrainOverdue
@@ -61,7 +61,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Something keeps changing what pool {{ $labels.namespace }}/{{ $labels.pool }} renders.
+          summary: Another program keeps changing the objects of pool {{ $labels.namespace }}/{{ $labels.pool }}.
           runbook: docs/operating/runbook.md#poolkeeperrepairloop
 
       - alert: PoolkeeperClusterUnreachable

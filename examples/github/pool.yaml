@@ -1,4 +1,4 @@
-# An organisation's runners. The Secret comes first: see docs/guides/github.md.
+# An organisation's runners. Create the Secret first: see docs/guides/github.md.
 apiVersion: poolkeeper.dev/v1alpha1
 kind: WorkerRegistry
 metadata:
@@ -11,7 +11,7 @@ spec:
     # Queued jobs are found by polling, which needs no ingress.
     poll:
       repositories: [app, website]
-    # With webhooks they are found at once, in every repository.
+    # With webhooks, jobs are found at once, in every repository.
     # webhook:
     #   secretRef:
     #     name: github
@@ -32,7 +32,7 @@ spec:
     max: 20
   template:
     spec:
-      # A job runs whatever its workflow says.
+      # A job runs untrusted code, so the pod gets no Kubernetes token.
       automountServiceAccountToken: false
       containers:
         - name: runner

@@ -2,8 +2,9 @@
 
     SCHEDULER_TOKEN=secret python server.py PORT
 
-It keeps everything in memory and never awaits between a check and its write, which makes each
-call atomic. A real one needs a database, and a transaction for each call. It needs only aiohttp.
+This example keeps everything in memory and never awaits between a check and its write, which makes
+each call atomic. A real scheduler needs a database, and a transaction for each call. The only
+dependency is aiohttp.
 """
 
 import hmac
@@ -80,7 +81,7 @@ class Scheduler:
             raise web.HTTPUnauthorized
         return await handler(request)
 
-    # What Poolkeeper calls.
+    # The registry API, which Poolkeeper calls.
 
     async def list_workers(self, request: web.Request) -> web.Response:
         query = request.query
@@ -135,7 +136,7 @@ class Scheduler:
             del self.workers[key]
         return web.json_response({"gone": key[3]})
 
-    # The scheduler's own API, of which Poolkeeper knows nothing.
+    # The scheduler's own API, which Poolkeeper does not use.
 
     async def list_jobs(self, _: web.Request) -> web.Response:
         running = {job: w.fields["podName"] for w in self.workers.values() for job in w.claims}

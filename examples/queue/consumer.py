@@ -1,7 +1,7 @@
 """Takes long jobs from a queue, and holds a claim on its own Worker object during each.
 
 The queue is the Redis list `jobs`, and a job is NAME:SECONDS. Any other queue that can take a
-message back will do: only `main` knows which it is.
+message back works too: only `main` depends on the kind of queue.
 """
 
 import os
@@ -26,14 +26,14 @@ class OwnWorker:
         try:
             worker = self._api.get_namespaced_custom_object(*OWN_WORKER, _request_timeout=10)
         except (client.ApiException, HTTPError) as error:
-            if getattr(error, "status", None) != 404:  # It is not registered until it is Ready.
+            if getattr(error, "status", None) != 404:  # 404 is normal until the pod is Ready.
                 print(f"cannot read my Worker: {error}", flush=True)
             return False
         return worker["spec"]["state"] == "Active"
 
     def set_claims(self, *claims: str) -> bool:
-        """False if a drain came first. A merge patch is safe, since nobody else claims here, and
-        is repeated until the answer is known."""
+        """Return False if the worker is being drained. A merge patch is safe because nobody else
+        claims this worker. The patch is repeated until the API server gives a definite answer."""
         patch = {"spec": {"claims": list(claims)}}
         while True:
             try:

@@ -1,8 +1,8 @@
-"""Runs jobs on the workers of pool.yaml, and runs again those whose worker dies.
+"""Runs jobs on the workers of pool.yaml, and reruns a job if its worker dies.
 
     python scheduler.py 'poolkeeper:{INSTALLATION/NAMESPACE}:pool:render' NAME:SECONDS...
 
-It reads VALKEY_URL and VALKEY_PASSWORD, and needs only redis-py.
+The scheduler reads VALKEY_URL and VALKEY_PASSWORD, and needs only redis-py.
 """
 
 import asyncio
@@ -42,7 +42,7 @@ class Scheduler:
             await asyncio.sleep(0.5)
 
     async def claim(self, job: str) -> dict[str, str]:
-        """Being in the free set promises nothing: a drain or another claim may come first."""
+        """Try free workers until a claim succeeds, since a drain or another claim may win."""
         while True:
             for candidate in await self.redis.zrange(f"{self.pool}:free", 0, 9):
                 outcome, *worker = await self.script([self.pool], ["claim", candidate, job])
@@ -51,7 +51,7 @@ class Scheduler:
             await asyncio.sleep(0.2)
 
     async def work(self, job: str, worker: dict[str, str]) -> bool:
-        """True once it is done, and False if it could not be started."""
+        """Return True once the job is done, and False if the job could not be started."""
         try:
             reader, writer = await asyncio.open_connection(worker["address"], WORKER_PORT)
         except OSError:
@@ -60,14 +60,14 @@ class Scheduler:
             writer.write(f"{job.rpartition(':')[2]}\n".encode())
             await reader.readuntil(b"done\n")
         except (OSError, EOFError):
-            # A broken connection does not prove that the job has ended. The stream will say.
+            # A broken connection does not prove that the job died, so wait for the lost stream.
             await asyncio.Future()
         finally:
             writer.close()
         return True
 
     async def follow_losses(self) -> None:
-        """A scheduler that keeps its jobs across restarts would use a consumer group."""
+        """Read the lost claims. A scheduler that survives restarts would use a consumer group."""
         position = "0"
         while True:
             for _, entries in await self.redis.xread({f"{self.pool}:lost": position}, block=2000):

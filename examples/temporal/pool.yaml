@@ -32,5 +32,5 @@ spec:
       containers:
         - name: worker
           image: orders:v1
-          # This is worker.py beside this file, where the sandbox can find it.
+          # This module is worker.py from this folder, under a name that the sandbox can import.
           command: [python, -m, poolkeeper.sandbox.demo.versioned_worker]

@@ -1,4 +1,4 @@
-"""A versioned Temporal worker. All that it needs to know comes from the pod's environment."""
+"""A versioned Temporal worker. Poolkeeper passes all its settings in the pod's environment."""
 
 import asyncio
 import os
@@ -24,8 +24,8 @@ async def is_healthy() -> bool:
 
 
 @workflow.defn
-class DesiredVersion:
-    """Stays open until it is told to finish, and returns the versions that it ran on."""
+class Order:
+    """Stays open until the `finish` signal arrives, and returns the versions that it ran on."""
 
     def __init__(self) -> None:
         self._finished = False
@@ -45,7 +45,7 @@ class DesiredVersion:
 
 @workflow.defn
 class SmokeTest:
-    """The gate. Set BROKEN in the pod's environment to see it stop a rollout."""
+    """The rollout's gate. Set BROKEN in the pod's environment to make the gate fail."""
 
     @workflow.run
     async def run(self, label: str = "") -> str:
@@ -65,7 +65,7 @@ async def main() -> None:
     async with Worker(
         client,
         task_queue=os.environ.get("TASK_QUEUE", "orders"),
-        workflows=[DesiredVersion, SmokeTest],
+        workflows=[Order, SmokeTest],
         activities=[report_version, is_healthy],
         deployment_config=WorkerDeploymentConfig(
             version,

@@ -1,4 +1,4 @@
-{{/* The operator's settings. As variables, they also reach `poolkeeper doctor` in its pod. */}}
+{{/* The operator's settings are variables, so that `poolkeeper doctor` in its pod sees them too. */}}
 {{- define "poolkeeper.env" -}}
 {{- $temporal := .Values.temporal }}
 {{- $tls := $temporal.tls }}

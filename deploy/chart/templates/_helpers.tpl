@@ -1,4 +1,4 @@
-{{/* Short enough for a Service's suffix. */}}
+{{/* The release's full name, truncated to leave room for a Service's suffix. */}}
 {{- define "poolkeeper.name" -}}
 {{- ternary .Release.Name (printf "%s-poolkeeper" .Release.Name) (contains "poolkeeper" .Release.Name) | trunc 55 | trimSuffix "-" -}}
 {{- end }}
@@ -29,18 +29,18 @@ labels:
   {{- include "poolkeeper.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* Empty in namespace-only mode. */}}
+{{/* Whether the operator's permissions are cluster-wide. Empty in namespace-only mode. */}}
 {{- define "poolkeeper.clusterWide" -}}
 {{- if or (not .Values.namespaces) .Values.rbac.clusterWide }}true{{ end -}}
 {{- end }}
 
-{{/* Takes the root and a key of `rbac` that is true, false or unset. Empty if it is off. */}}
+{{/* Takes the root and a key of `rbac` that is true, false or unset. Empty if that feature is off. */}}
 {{- define "poolkeeper.grants" -}}
 {{- $given := get (first .).Values.rbac (last .) -}}
 {{- if kindIs "bool" $given }}{{ if $given }}true{{ end }}{{ else }}{{ include "poolkeeper.clusterWide" (first .) }}{{ end -}}
 {{- end }}
 
-{{/* Takes the root and a file. Gives its objects, marked so that they outlive the release. */}}
+{{/* Takes the root and a file. Renders the file's objects, annotated to outlive the release. */}}
 {{- define "poolkeeper.kept" -}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" -}}
 {{- $text := (first .).Files.Get (last .) -}}

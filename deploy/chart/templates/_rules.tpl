@@ -1,4 +1,4 @@
-{{/* What the operator does in the namespaces of pools. */}}
+{{/* The operator's permissions in the namespaces of its pools. */}}
 {{- define "poolkeeper.rules.pools" -}}
 - apiGroups: [poolkeeper.dev]
   resources: [workerpools, workerregistries]
@@ -42,7 +42,7 @@
 {{- end }}
 {{- end }}
 
-{{/* To tell whether the CRDs and the guard are installed and up to date. */}}
+{{/* Lets the operator check that the CRDs and the admission guard are up to date. */}}
 {{- define "poolkeeper.rules.definitions" -}}
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
@@ -58,7 +58,7 @@
   verbs: [get]
 {{- end }}
 
-{{/* What the operator does with objects that have no namespace. It may be nothing. */}}
+{{/* The operator's permissions on cluster-scoped objects. The list may be empty. */}}
 {{- define "poolkeeper.rules.cluster" -}}
 {{- if or (include "poolkeeper.clusterWide" .) .Values.crds.install .Values.guard.install }}
 {{ include "poolkeeper.rules.definitions" . }}
@@ -88,7 +88,7 @@
   verbs: [get, list, watch, patch]
 {{- end }}
 
-{{/* No status: the operator believes what it says that the pool owns. */}}
+{{/* Authors may not write a pool's status, which the operator trusts to list the pool's objects. */}}
 {{- define "poolkeeper.rules.author" -}}
 - apiGroups: [poolkeeper.dev]
   resources: [workerpools]
@@ -115,7 +115,7 @@
 - apiGroups: [poolkeeper.dev]
   resources: [workerregistries, workers]
   verbs: [create, update, patch, delete, deletecollection]
-# For `poolkeeper drain`, `doctor` and `remove-finalizers`.
+# `poolkeeper drain`, `doctor` and `remove-finalizers` need these rules.
 - apiGroups: [""]
   resources: [pods]
   verbs: [patch]

@@ -74,7 +74,7 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
-        # In memory, since the Kubernetes client puts certificates and keys there.
+        # /tmp is in memory because the Kubernetes client writes certificates and keys there.
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
         {{- with $tls.clientSecretName }}

@@ -5,7 +5,7 @@ metadata:
   {{- include "poolkeeper.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: {{ .Values.disruptionBudget.maxUnavailable }}
-  # Or replicas that cannot reach Temporal would hold up every node drain.
+  # Without this policy, replicas that cannot reach Temporal would block every node drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

@@ -1,4 +1,4 @@
-{{- /* A role and its binding to the operator. Without a namespace, they are the cluster's. */}}
+{{- /* A role and its binding to the operator. Without a namespace, both are cluster-scoped. */}}
 {{- define "poolkeeper.grant" }}
 {{- $kind := ternary "Role" "ClusterRole" (hasKey . "namespace") }}
 {{- range $each := list $kind (printf "%sBinding" $kind) }}

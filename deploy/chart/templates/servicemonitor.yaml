@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/component: metrics
 spec:
   clusterIP: None
-  # A replica that is not ready has the most to tell.
+  # Replicas that are not ready are scraped too, because their metrics show why.
   publishNotReadyAddresses: true
   selector:
     {{- include "poolkeeper.selector" . | nindent 4 }}
