@@ -23,7 +23,8 @@ faults: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)
 
 quick: $(INSTALLED)
-	$(BIN)/pytest tests/plan tests/units tests/upgrades tests/docs $(ARGS)
+	$(BIN)/pytest tests/api tests/plan tests/workflows tests/worker tests/activities tests/upgrades \
+		tests/docs --ignore tests/activities/registries $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

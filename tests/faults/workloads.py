@@ -11,7 +11,7 @@ from faults.rig import RENDERED
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, WORKER_REGISTRY
-from poolkeeper.sandbox.demo.versioned_worker import DesiredVersion
+from poolkeeper.sandbox.demo.versioned_worker import Order
 from poolkeeper.sandbox.node.names import IGNORE
 from support.pools import entry, template, uid
 from support.promises import CONVERGES, NO_GHOSTS, NO_LEAKS, NO_MISSING_PIECES
@@ -348,7 +348,7 @@ async def _poll_while_it_runs(experiment, version):
     async with Worker(
         experiment.temporal,
         task_queue=experiment.pool.queue,
-        workflows=[DesiredVersion],
+        workflows=[Order],
         workflow_runner=UnsandboxedWorkflowRunner(),
         deployment_config=config,
     ):

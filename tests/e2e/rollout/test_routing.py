@@ -154,7 +154,7 @@ async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(sit
     async with Worker(
         site.temporal,
         task_queue=f"{site.namespace}-crew",
-        workflows=[versioned_worker.DesiredVersion],
+        workflows=[versioned_worker.Order],
         activities=[versioned_worker.report_version],
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
