@@ -3,6 +3,8 @@ site_description: A Kubernetes operator for pools of workers
 
 # With plain .html links, the built manual opens from disk without a web server.
 use_directory_urls: false
+# The site's name links to the home page.
+not_in_nav: /README.md
 exclude_docs: |
   /generate.py
   __pycache__/
@@ -22,7 +24,6 @@ validation:
   anchors: warn
 
 nav:
-  - Home: README.md
   - Getting started:
       - getting-started/quickstart.md
       - getting-started/why.md

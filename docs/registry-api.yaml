@@ -3,7 +3,7 @@ info:
   title: Poolkeeper's registry API
   version: v1alpha1
   description: |
-    What a scheduler implements so that Poolkeeper can keep a pool's workers in it. Poolkeeper is
+    What a scheduler implements so that Poolkeeper can register a pool's workers in it. Poolkeeper is
     the client. A WorkerRegistry's `http.url` is the URL of `/workers`, which may have any path.
 
     Each call must be atomic with the scheduler's own claims and releases, and may be repeated or
@@ -24,7 +24,7 @@ paths:
         - $ref: "#/components/parameters/namespace"
         - name: pool
           in: query
-          description: Only this pool's. Without it, those of every pool in the namespace.
+          description: Lists only this pool's workers. The default is every pool in the namespace.
           schema: {$ref: "#/components/schemas/Name"}
         - name: limit
           in: query
@@ -37,7 +37,7 @@ paths:
           schema: {type: string}
       responses:
         "200":
-          description: A page. A listing has at most 1,000, and takes at most 30 seconds.
+          description: One page. A listing has at most 1,000 pages, and takes at most 30 seconds.
           content:
             application/json:
               schema:
@@ -62,11 +62,11 @@ paths:
       - $ref: "#/components/parameters/pool"
     put:
       operationId: register
-      summary: Create or correct a worker
+      summary: Create or update a worker
       description: |
         Without `revision`, create the worker. If it exists, change nothing and return it.
 
-        With `revision`, correct it, and keep its claims:
+        With `revision`, update the worker, and keep its claims:
         - If it does not exist, answer 409 `Missing`. Do not create it.
         - If `exits` differs from the stored one and so does `revision`, answer 409 `Changed`.
         - A Draining or Lost worker keeps its `state`.
@@ -92,8 +92,8 @@ paths:
       operationId: deregister
       summary: Remove a worker
       description: |
-        If its revision is another, answer 409 `Changed`. Otherwise remove it, and in the same step
-        treat its open claims as lost.
+        If the worker has a different revision, answer 409 `Changed`. Otherwise remove the worker, and
+        in the same transaction treat its open claims as lost.
       parameters:
         - name: revision
           in: query
@@ -101,7 +101,7 @@ paths:
           schema: {$ref: "#/components/schemas/Revision"}
       responses:
         "200":
-          description: It is gone, now or since earlier.
+          description: The worker has been removed, by this call or an earlier one.
           content:
             application/json:
               schema:
@@ -115,14 +115,14 @@ paths:
     parameters: *worker
     post:
       operationId: drain
-      summary: Take a worker out of service for good
+      summary: Take a worker out of service permanently
       description: |
         After the reply the worker must never get another claim. It keeps those that it has. If it
         does not exist, answer 409 `Missing`.
 
         `Draining` leaves a Lost worker Lost. `Lost` says that the claimed work has died: if the
-        worker is Lost already, change nothing; otherwise, if its revision is another, answer 409
-        `Changed`.
+        worker is Lost already, change nothing; otherwise, if it has a different revision, answer
+        409 `Changed`.
       requestBody:
         required: true
         content:
@@ -196,7 +196,7 @@ components:
       minLength: 1
       maxLength: 253
     Listing:
-      description: What Poolkeeper says of a worker. Store it, and return it unchanged.
+      description: The fields that Poolkeeper writes. Store them, and return them unchanged.
       type: object
       required: [version, cluster, podName, nodeName, address, capacity, oneShot, state, exits]
       properties:
@@ -206,17 +206,17 @@ components:
         nodeName: {type: string, maxLength: 253}
         address: {description: The pod's IP address., type: string, maxLength: 253}
         capacity:
-          description: How many claims it takes at once, or null for any number.
+          description: How many claims the worker takes at once, or null for any number.
           type: [integer, "null"]
           minimum: 0
         oneShot:
-          description: It takes one claim ever. In the same step as that claim, set `capacity` to 0.
+          description: The worker takes only one claim. Set `capacity` to 0 along with that claim.
           type: boolean
         state:
-          description: Only an Active worker may be claimed. Draining and Lost are for good.
+          description: Only an Active worker may be claimed. Draining and Lost are permanent.
           enum: [Active, Unready, Draining, Lost]
         exits:
-          description: How often its main container has ended.
+          description: How many times the pod's main container has ended.
           type: integer
           minimum: 0
     Worker:
@@ -228,14 +228,14 @@ components:
         namespace: {$ref: "#/components/schemas/Name"}
         pool: {$ref: "#/components/schemas/Name"}
         revision: {$ref: "#/components/schemas/Revision"}
-        busy: {description: Whether it has claims., type: boolean}
+        busy: {description: Whether the worker has claims., type: boolean}
         oldestClaimAt:
           description: |
-            When its oldest open claim was made. Without this, any claim on a worker whose container
-            has just restarted is taken for lost.
+            When the oldest open claim was made. Without this field, any claim on a worker whose
+            container has just restarted is treated as lost.
           type: [string, "null"]
           format: date-time
         lostAt:
-          description: As given when it was made Lost.
+          description: The time that Poolkeeper sent when it set the worker to Lost.
           type: [string, "null"]
           format: date-time
