@@ -11,7 +11,7 @@ def stack(tmp_path_factory):
     config = {
         # The limit is so low that runs continue as new throughout the tests.
         "limit.historyCount.suggestContinueAsNew": 300,
-        "matching.maxVersionsInDeployment": 4,
+        "matching.maxVersionsInDeployment": 3,
     }
     with start_sandbox(tmp_path_factory.mktemp("stack"), config) as sandbox:
         yield sandbox

@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.service import RPCError
 
@@ -115,6 +116,7 @@ async def route_as(pool, manager, build):
     await eventually(promote, every=0.3)
 
 
+@pytest.mark.slow
 async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_workflow(site):
     pool = VersionedPool(site, "orders")
     await leave_as_the_old_controller_would(site, pool)

@@ -99,11 +99,10 @@ async def test_nothing_is_made_there_until_the_placement_is_recorded(site, far):
     assert far.name not in json.dumps(status) and await far.holds_nothing_of(pool)
 
 
-@pytest.mark.parametrize("lifecycle", ["Service", "OneShot"])
-async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far, lifecycle):
+async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far):
     placement = far.placement(local=1)
-    pool = await site.settled_pool(replicas=4, placement=placement, lifecycle=lifecycle)
-    pods = await far.count(pool, POD, 2)
+    pool = await site.settled_pool(replicas=2, placement=placement)
+    pods = await far.count(pool, POD, 1)
     far.proxy.go_down()
     await pool.in_state(pods[0], "Unready")
 

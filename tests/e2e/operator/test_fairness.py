@@ -9,7 +9,7 @@ from poolkeeper.sandbox.node.names import IGNORE
 from support.operator import altered
 from support.waiting import eventually
 
-CROWD = 12
+CROWD = 10
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])

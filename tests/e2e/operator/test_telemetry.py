@@ -120,6 +120,7 @@ async def test_metrics_follow_a_pool_and_go_with_it(site):
     await eventually(has_no_series)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("registry_type", ["http"])
 async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector):
     async with Remote(site, await asyncio.to_thread(second_cluster, site.stack)) as far:

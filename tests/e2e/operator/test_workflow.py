@@ -52,7 +52,7 @@ async def test_nothing_is_lost_across_continue_as_new(site):
     while len(runs) < 3:
         settings = await site.get(CONFIG_MAP, "crew-settings")
         await site.delete(CONFIG_MAP, settings)
-        await asyncio.gather(*(pool.workflow.signal("reconcile", "noise") for _ in range(10)))
+        await asyncio.gather(*(pool.workflow.signal("reconcile", "noise") for _ in range(25)))
         await site.replaced(CONFIG_MAP, settings)
         runs = list(dict.fromkeys([*runs, (await pool.workflow.describe()).run_id]))
 

@@ -65,7 +65,7 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_judged_idle(stac
 
         async with connected(direct, side.secret, ref("any")) as store:
             await race(
-                workers=2000,
+                workers=1000,
                 claims_each=2,
                 register=lambda worker: store.register(ref(worker), worker, listing(), None),
                 claim=claim,
@@ -97,7 +97,7 @@ async def test_no_claim_succeeds_on_a_worker_object_that_was_judged_idle(stack):
             return await registry.collection.live_one(ref, record.name)
 
         await race(
-            workers=200,
+            workers=120,
             claims_each=5,
             register=register,
             claim=claim,

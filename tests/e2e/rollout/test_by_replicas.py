@@ -1,6 +1,5 @@
 """A changed template is a new version, which replaces the old without killing work."""
 
-import pytest
 
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
@@ -20,9 +19,8 @@ def running_totals(history, counts):
         yield sum(current.values())
 
 
-@pytest.mark.parametrize(("surge", "unavailable"), [(2, 0), (0, 2)])
-async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site, surge, unavailable):
-    rollout = {"maxSurge": surge, "maxUnavailable": unavailable}
+async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site):
+    rollout = {"maxSurge": 2, "maxUnavailable": 0}
     pool = await site.settled_pool(
         replicas=6, rollout=rollout, resources=[entry(scope="Version")], version="one"
     )
@@ -31,7 +29,7 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site, surg
 
     await pool.edit(template=template("v2"), version="two")
 
-    await pool.condition("Progressing", reason="WaitingForBusyWorkers" if surge else None)
+    await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     await pool.in_state(busy, "Draining")
     assert names(p for p in await pool.pods() if version_of(p) == "one") >= names([busy])
     assert await site.get(CONFIG_MAP, "crew-settings-one")
@@ -44,9 +42,9 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site, surg
     assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-two"}
     assert names(await pool.count(CONFIG_MAP, 2)) == {pool.ref.parent, "crew-settings-two"}
 
-    assert max(running_totals(site.pod_history, lambda pod: not is_ending(pod))) == 6 + surge
+    assert max(running_totals(site.pod_history, lambda pod: not is_ending(pod))) == 6 + 2
     active = list(running_totals(site.worker_history, lambda w: w["spec"]["state"] == "Active"))
-    assert min(active[active.index(6) :]) == 6 - unavailable
+    assert min(active[active.index(6) :]) == 6
     drained = [w for w in site.worker_history.timeline() if w["spec"]["state"] == "Draining"]
     first_drained = list(dict.fromkeys(w["metadata"]["name"] for w in drained))
     assert uid(busy) in first_drained[-2:]

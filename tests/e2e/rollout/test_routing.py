@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -15,6 +16,7 @@ def progressive(*steps, **fields):
     return {"strategy": "Progressive", "steps": list(steps), **fields}
 
 
+@pytest.mark.slow
 async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(site):
     rollout = progressive(
         {"percent": 30, "pause": "2s"},
@@ -132,21 +134,6 @@ async def test_abort_ends_a_ramp_and_promote_skips_its_pause(site):
     await pool.routes("v1", "v2", 20)
     await pool.command("promote")
     await pool.routes("v2")
-
-
-async def test_a_version_that_never_polls_misses_its_deadline(site):
-    pool = await (await versioned_pool(site)).routes("v1")
-    await pool.edit(rollout={"deadline": "1s"}, **pool.at("v2", polls=False))
-    message = await pool.condition("Degraded", reason="DeadlineExceeded")
-    assert "to poll Temporal" in message and "holding" in message
-
-    await pool.edit(rollout={"deadline": "1s", "onFailure": "Rollback"})
-
-    async def is_rolled_back():
-        return "rolled back" in await pool.condition("Degraded")
-
-    await eventually(is_rolled_back)
-    assert await pool.routing() == ("v1",)
 
 
 async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(site):

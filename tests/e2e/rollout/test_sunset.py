@@ -102,32 +102,36 @@ async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_
     assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-v1"}
 
 
-@pytest.mark.parametrize("lie", ["no drainage", "left out"])
-async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site, gateway, lie):
+async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site, gateway):
     pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
     order = await pool.pin_order()
-    pods = await pool.pods_of("v1")
+    pods, is_left_out = await pool.pods_of("v1"), False
 
     def distort(reply):
         info = reply.worker_deployment_info
         if info.routing_config.current_deployment_version.build_id == "v2":
             (old,) = [s for s in info.version_summaries if s.deployment_version.build_id == "v1"]
-            if lie == "left out":
+            if is_left_out:
                 info.version_summaries.remove(old)
             else:
                 old.status = WorkerDeploymentVersionStatus.WORKER_DEPLOYMENT_VERSION_STATUS_INACTIVE
                 for field in ("drainage_info", "first_activation_time", "last_current_time"):
                     old.ClearField(field)
 
-    gateway.rewrite("DescribeWorkerDeployment", distort)
+    rewrite = gateway.rewrite("DescribeWorkerDeployment", distort)
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     await pool.edit(replicas=0)
     await pool.has_size("v2", 0)
-    reads = gateway.count("DescribeWorkerDeployment")
-    await eventually(lambda: gateway.count("DescribeWorkerDeployment") > reads + 2)
 
-    assert names(await pool.pods_of("v1")) == names(pods)
+    async def keeps_its_pods():
+        reads = rewrite.fired
+        await eventually(lambda: rewrite.fired > reads + 2)
+        assert names(await pool.pods_of("v1")) == names(pods)
+
+    await keeps_its_pods()
+    is_left_out = True
+    await keeps_its_pods()
     assert await finish(order) == ["v1", "v1"]
 
 

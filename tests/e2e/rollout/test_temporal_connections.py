@@ -191,19 +191,20 @@ async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_
     assert "finalizers" not in (await site.get(WORKER_REGISTRY, "temporal"))["metadata"]
 
 
+@pytest.mark.slow
 async def test_the_servers_limit_on_versions_is_named(site):
     pool = await (await versioned_pool(site)).routes("v1")
-    # The sandbox's limit is 4. These are draining or still polled, so none can make room.
+    # The sandbox's limit is 3. These are draining or still polled, so none can make room.
     await pool.pin_order()
-    for version in ("v2", "v3", "v4"):
+    for version in ("v2", "v3"):
         await pool.deploy(version)
         await (await pool.routes(version)).pin_order()
 
-    await pool.deploy("v5")
+    await pool.deploy("v4")
 
     assert "maximum number of versions" in await pool.condition("Degraded", reason="LimitReached")
-    assert await pool.routing() == ("v4",)
-    await pool.count(DEPLOYMENT, 5)
+    assert await pool.routing() == ("v3",)
+    await pool.count(DEPLOYMENT, 4)
 
 
 async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_no_fault(site):

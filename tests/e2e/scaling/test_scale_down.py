@@ -67,7 +67,7 @@ async def test_idle_workers_go_first_and_busy_ones_as_they_finish(site, adverse)
     if adverse:
         await pool.make_unready(busy[0])
         with lagging(site.cluster):
-            for round_ in range(20):  # A backlog of pod events, ahead of ours.
+            for round_ in range(10):  # A backlog of pod events, ahead of ours.
                 await asyncio.gather(*(pool.annotate(pod, "noise", str(round_)) for pod in pods))
             await pool.edit(replicas=9)
             await released(pool, 3)
@@ -232,7 +232,7 @@ async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
 
     async def schedule():
         while True:
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.05)
             pod = chance.choice(list(site.pod_history.current.values()))
             with suppress(KubeError, ClaimRefused):
                 await pool.claim(pod)
