@@ -1,4 +1,4 @@
-"""What the chart makes of its values."""
+"""What the chart renders from its values."""
 
 import re
 import tomllib
@@ -34,7 +34,7 @@ def env_of(objects):
 
 
 def granted(objects):
-    """The rights that are bound to the operator."""
+    """The permissions that are bound to the operator."""
     bindings = of_kind(objects, "RoleBinding", "ClusterRoleBinding")
     bound = {binding["roleRef"]["name"] for binding in bindings}
     return {
@@ -77,7 +77,7 @@ def test_namespace_only_mode_needs_nothing_that_is_cluster_wide():
     assert env_of(objects)["POOLKEEPER_NAMESPACE"] == "a,123"
 
 
-def test_namespace_only_mode_can_have_cluster_wide_rights_singly_or_all(usual):
+def test_namespace_only_mode_can_have_cluster_wide_permissions_singly_or_all(usual):
     some = granted(render(namespaces=["a"], rbac={"watchNodes": True}, **SHARED))
     assert {right for right in some if not right.namespace} == required_rights.for_cordons()
     assert granted(render(namespaces=["a"], rbac={"clusterWide": True})) == granted(usual)

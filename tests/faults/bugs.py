@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+from poolkeeper.activities.cache.cache import Cache
+from poolkeeper.activities.cache.collection import Collection
+from poolkeeper.activities.cache.store import Store
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.worker import WorkerState
@@ -11,6 +14,7 @@ from poolkeeper.plan.resources import apply as inventory
 from poolkeeper.plan.result import PlanSummary
 from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import OneShotState, Pool
+from poolkeeper.plan.workers import WorkerPod
 from poolkeeper.worker.signals.dispatcher import Dispatcher
 from poolkeeper.worker.signals.trigger import PoolTrigger
 from support import promises

@@ -1,4 +1,4 @@
-"""The Helm chart: rendering it, and its releases in a sandbox."""
+"""Renders the Helm chart, and installs releases of it in a sandbox."""
 
 import json
 import os
@@ -18,12 +18,12 @@ REQUIRED = {
     "image": {"repository": "poolkeeper"},
     "temporal": {"address": "127.0.0.1:1"},
 }
-# A sandbox has these from its start.
+# A sandbox is started with the CRDs and the admission guard.
 SHARED = {"crds": {"install": False}, "guard": {"install": False}}
 
 
 class Refused(Exception):
-    """What Helm or kubectl said."""
+    """Helm or kubectl has failed. The message is its standard error."""
 
 
 def _run(program, *arguments, env, stdin=""):
@@ -52,7 +52,7 @@ class Release:
         self._env = stack.env() | {"HELM_CACHE_HOME": str(stack.directory / "helm")}
 
     def install(self, *flags, **changes):
-        """Or upgrade."""
+        """Install the release, or upgrade it."""
         values = self.values | changes
         arguments = "upgrade", "--install", self.name, CHART, "--create-namespace", "--values=-"
         notes = self._run("helm", *arguments, *flags, stdin=_with_required(values))
@@ -77,7 +77,7 @@ class Release:
 
 @cache
 def installed(stack):
-    """The release whose rights every test's operator has. The tests run its replicas themselves."""
+    """The release whose permissions each test's operator has. The release runs no replica."""
     release = Release(stack, "poolkeeper", "poolkeeper-system", replicas=0, **SHARED)
     release.install()
     release.token = release.new_token()

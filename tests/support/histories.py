@@ -1,4 +1,4 @@
-"""Recording the histories that tests/upgrades replays."""
+"""Records the histories that tests/upgrades replays."""
 
 import json
 import os
@@ -10,7 +10,7 @@ _MOST_EVENTS = 160
 
 
 async def record(handle):
-    """Does nothing unless RECORD_HISTORIES names the release."""
+    """Save the workflow's history, but only if RECORD_HISTORIES names a release."""
     if not (release := os.environ.get("RECORD_HISTORIES")):
         return
     events = (await handle.fetch_history()).to_json_dict()["events"]

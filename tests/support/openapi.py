@@ -1,4 +1,4 @@
-"""Holds both sides of an HTTP registry to docs/registry-api.yaml."""
+"""Checks an HTTP registry's requests and replies against docs/registry-api.yaml."""
 
 import json
 from pathlib import Path
@@ -10,8 +10,8 @@ from openapi_schema_validator import OAS31Validator, oas31_format_checker
 DESCRIPTION = yaml.safe_load((Path(__file__).parents[2] / "docs/registry-api.yaml").read_text())
 
 
-def conformance(breaches):
-    """A middleware that adds to `breaches` what a request or its reply gets wrong."""
+def conformance(violations):
+    """A middleware that adds each error in a request or its reply to `violations`."""
     valid = set()  # Polling repeats itself, and validating is slow.
 
     @web.middleware
@@ -20,15 +20,15 @@ def conformance(breaches):
         response = await handler(request)
         exchange = (request.method, request.path_qs, body, response.status, response.body)
         if exchange not in valid:
-            found = list(_breaches(request, body, response))
-            breaches.extend(f"{request.method} {request.path}: {breach}" for breach in found)
+            found = list(_violations(request, body, response))
+            violations.extend(f"{request.method} {request.path}: {error}" for error in found)
             valid.add(exchange)
         return response
 
     return check
 
 
-def _breaches(request, body, response):
+def _violations(request, body, response):
     path = DESCRIPTION["paths"][request.match_info.route.resource.canonical]
     operation = path[request.method.lower()]
     given = {**request.query, **request.match_info}

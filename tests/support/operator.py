@@ -17,7 +17,7 @@ def operator_env(stack, kubeconfig):
 class Operator:
     def __init__(self, stack, name, kubeconfig, flags):
         self._stack, self._name, self._kubeconfig = stack, name, kubeconfig
-        # No resync within a test, so that a sweep cannot make one pass by accident.
+        # No resync within a test, so that a resync cannot make the test pass by accident.
         self._flags = ["--resync=1h", "--http-address=127.0.0.1:0", *flags]
         self._earlier_logs = 0
         self.service = None
@@ -42,7 +42,7 @@ class Operator:
         return self.service.log.read_text() if self.service else ""
 
     async def resyncs(self, n):
-        """Wait for `n` sweeps. Needs `--log-level=debug`."""
+        """Wait for `n` resyncs. This needs `--log-level=debug`."""
         before = self.log.count("Looked at")
         await eventually(lambda: self.log.count("Looked at") >= before + n)
 

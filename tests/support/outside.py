@@ -1,4 +1,4 @@
-"""Pools on Redis, HTTP and GitHub registries, made to look like those on Worker objects."""
+"""Pools on Redis, HTTP and GitHub registries, with the interface of a pool on Worker objects."""
 
 import os
 import signal
@@ -61,8 +61,8 @@ def side_of(registry_type, stack):
 
 
 class OutsidePool(Pool):
-    """Its claims cannot be ordered against Kubernetes' history, so the witness is the scheduler:
-    a job was killed if its pod is ending when the job, or the test, does."""
+    """Claims in an external registry cannot be ordered against Kubernetes' history. So a job counts
+    as killed if its pod is terminating when the job ends, or when the test ends."""
 
     def __init__(self, site, name):
         super().__init__(site, name)

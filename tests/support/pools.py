@@ -36,7 +36,7 @@ def uid(obj):
 
 
 def process_of(pod):
-    """The ID of its container's process, if that is running."""
+    """The process ID of the pod's container, or None if the container is not running."""
     container = pod["status"].get("containerStatuses", [{}])[0]
     if "running" in container.get("state", ()):
         return int(container["containerID"].removeprefix("process://"))
@@ -75,9 +75,9 @@ class Pool:
         return (await self.get()).get("status", {})
 
     async def condition(self, type_, status="True", reason=None):
-        """Wait for a condition about the present spec, and return its message."""
+        """Wait for a condition about the current spec, and return its message."""
 
-        async def holds():
+        async def check():
             pool = await self.get()
             conditions = pool.get("status", {}).get("conditions", ())
             found = next((c for c in conditions if c["type"] == type_), {})
@@ -85,7 +85,7 @@ class Pool:
             assert found["status"] == status and reason in (None, found["reason"]), conditions
             return found
 
-        return (await eventually(holds))["message"]
+        return (await eventually(check))["message"]
 
     async def ready(self):
         await self.condition("Ready")
@@ -118,7 +118,7 @@ class Pool:
         return (await eventually(check))[0]
 
     async def pods(self):
-        """Those that are not terminating, by name."""
+        """The pods that are not terminating, sorted by name."""
         alive = (p for p in await self.owned(POD) if "deletionTimestamp" not in p["metadata"])
         return sorted(alive, key=lambda pod: pod["metadata"]["name"])
 

@@ -1,4 +1,4 @@
-"""A second real cluster, reached with only the shipped rights, through a proxy that can fail."""
+"""A second real cluster, reached with only the shipped permissions, through a proxy that can fail."""
 
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What one test has to itself: a namespace, an installation, an operator, and a witness."""
+"""What each test has to itself: a namespace, an installation, an operator and a promise checker."""
 
 import asyncio
 import os
@@ -40,7 +40,7 @@ class Site:
         self.may_die_busy = self.checker.excused
         self.may_be_refused = False
         self.outside = None
-        """The registry of its pools as their scheduler sees it, if that is not Worker objects."""
+        """The pools' external registry as their scheduler sees it. None with Worker objects."""
         self._operators = []
 
     async def __aenter__(self):
@@ -137,7 +137,7 @@ class Site:
         return self._operators[-1]
 
     async def pool(self, name="crew", **spec):
-        """A new pool. The operator is started, unless the test has seen to that."""
+        """Create a pool. This starts the operator, unless the test has started one."""
         if not any(operator.service for operator in self._operators):
             await self.operator.start()
         if self.outside is None:
@@ -148,7 +148,7 @@ class Site:
         return await (await self.pool(name, **spec)).settled()
 
     async def install_kind(self, kind):
-        """A CRD that takes any fields."""
+        """Install a CRD that accepts any fields."""
         group, name = kind.api_version.split("/")
         schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
         version = {
@@ -192,7 +192,7 @@ class Site:
         await self.kube.delete(kind, self.namespace, name, uid=uid(obj), **options)
 
     async def replaced(self, kind, obj):
-        """Wait for a namesake with another UID, and return it."""
+        """Wait for an object with the same name and another UID, and return that object."""
 
         async def check():
             found = await self.get(kind, obj["metadata"]["name"])
@@ -208,7 +208,7 @@ class Site:
         return await self.command(*poolkeeper_command(), *arguments, **options)
 
     async def command(self, *argv, code=0, stdin="", env=None):
-        """Run to the end, and return what it printed."""
+        """Run a command to its end, and return its output."""
         process = await asyncio.create_subprocess_exec(
             *argv,
             env=os.environ | self.stack.env() | {"COLUMNS": "160"} | (env or {}),

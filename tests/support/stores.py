@@ -1,4 +1,4 @@
-"""Redis and HTTP registries as their schedulers see them. Poolkeeper's way in is `wire`."""
+"""Redis and HTTP registries as their schedulers see them. The operator uses `proxy`."""
 
 import json
 import runpy
@@ -64,7 +64,7 @@ class RedisSide:
         return [(entry["worker"], entry["claim"]) for _, entry in entries]
 
     async def leftovers(self, ref):
-        """Lost claims are the scheduler's to keep."""
+        """The pool's keys, except the stream of lost claims, which belongs to the scheduler."""
         keys = await self.redis.keys(f"*{{{ref.installation}/{ref.namespace}}}*")
         return [key for key in keys if not key.endswith(":lost")]
 
@@ -77,12 +77,12 @@ class HttpSide:
     def __init__(self, tls=None):
         self.secret = {"token": "canary-token"}
         self.scheduler = Scheduler(self.secret["token"])
-        self._tls, self._breaches = tls, []
+        self._tls, self._violations = tls, []
 
     async def __aenter__(self):
         held = self._held = AsyncExitStack()
         app = self.scheduler.application()
-        app.middlewares.append(conformance(self._breaches))
+        app.middlewares.append(conformance(self._violations))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         held.push_async_callback(runner.cleanup)
@@ -94,7 +94,7 @@ class HttpSide:
 
     async def __aexit__(self, *_):
         await self._held.aclose()
-        assert self._breaches == []
+        assert self._violations == []
 
     async def workers(self, ref):
         found = self._of(ref).items()

@@ -1,4 +1,4 @@
-"""An OTLP collector on loopback, and readers of what else the operator emits."""
+"""An OTLP collector on loopback, and readers of the operator's metrics and workflows."""
 
 import json
 import re
@@ -47,7 +47,7 @@ class Collector:
         await self._runner.cleanup()
 
     def lineage(self, span):
-        """From the root of its trace down to it. Every span on the way must have arrived."""
+        """The spans from the trace's root down to `span`. All of them must have arrived."""
         if not span.parent:
             return [span]
         parents = [s for s in self.spans if (s.trace, s.id) == (span.trace, span.parent)]
@@ -105,13 +105,13 @@ def queries():
 
 
 def selectors(query):
-    """Each metric that it names, with the labels that it matches on."""
+    """Each metric that the query names, with the labels that the query matches on."""
     for name, matchers in re.findall(r"(poolkeeper_\w+)(?:\{(.*?)\})?", query):
         yield name, set(re.findall(r"(\w+)[=!]", re.sub(r'"[^"]*"', "", matchers)))
 
 
 async def failing_activities(workflow):
-    """Those that are pending, and say why their last attempt failed."""
+    """The pending activities whose last attempt has failed."""
     pending = (await workflow.describe()).raw_description.pending_activities
     return [activity for activity in pending if activity.last_failure.message]
 
@@ -123,7 +123,7 @@ async def overview(workflow):
 
 
 async def histories(temporal, workflow_id):
-    """Those of its latest run, and of every run that this continues."""
+    """The histories of the workflow's latest run, and of every run that it continues."""
     found, run = [], None
     while run != "":
         history = await temporal.get_workflow_handle(workflow_id, run_id=run).fetch_history()

@@ -28,7 +28,7 @@ async def registry(site, name="temporal", **fields):
 
 
 async def versioned_pool(site, name="crew", **spec):
-    """At version v1, which is not waited for."""
+    """Create a pool at version v1, and do not wait for it."""
     if await site.get(WORKER_REGISTRY, "temporal") is None:
         await registry(site)
     if not site.operator.service:
@@ -115,7 +115,7 @@ class VersionedPool(Pool):
         )
 
     async def pin_order(self, **options):
-        """An open workflow whose first task is done, which pins it to its version."""
+        """Start a workflow, and wait until its first task has pinned it to a version."""
         order = await self.start_order(**options)
 
         async def is_pinned():
@@ -126,7 +126,7 @@ class VersionedPool(Pool):
         return order
 
     async def count_pinned(self, version):
-        """As the visibility store has it, which lags."""
+        """Count in the visibility store, which lags."""
         query = f'TemporalWorkerDeploymentVersion = "{self.ref}:{version}"'
         return (await self.site.temporal.count_workflows(query)).count
 

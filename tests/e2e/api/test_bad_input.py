@@ -1,4 +1,4 @@
-"""Bad input is refused or named, disturbs nothing that runs, and clears when mended."""
+"""Bad input is refused or named, disturbs nothing that runs, and clears when fixed."""
 
 import pytest
 
@@ -69,7 +69,7 @@ async def test_the_longest_name_and_the_fullest_worker_work(site):
     await pool.in_state(pod, "Draining")
 
 
-async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_mended(site):
+async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_fixed(site):
     good = {"template": template(), "resources": [entry()]}
     pool = await site.settled_pool(replicas=2, rollout={"maxUnavailable": 2}, **good)
     neighbour = await site.settled_pool("neighbour")
@@ -123,7 +123,7 @@ async def test_a_pool_with_a_refused_template_still_scales_and_can_reuse_the_ver
     assert (await pool.status())["currentVersion"] == "two"
 
 
-async def test_a_quota_refusal_is_named_backs_off_and_clears(site):
+async def test_an_exceeded_quota_is_reported_backs_off_and_clears(site):
     pool = await site.settled_pool()
     quota = await site.create(QUOTA, "tight", spec={"hard": {"pods": "1", "configmaps": "0"}})
 
@@ -134,8 +134,8 @@ async def test_a_quota_refusal_is_named_backs_off_and_clears(site):
     await pool.edit(replicas=2, resources=[entry()])
 
     async def has_retried():
-        receipt = (await pool.status())["applied"].get("local/ConfigMap/crew-settings")
-        return receipt and receipt["repeats"] >= 1
+        record = (await pool.status())["applied"].get("local/ConfigMap/crew-settings")
+        return record and record["repeats"] >= 1
 
     await eventually(has_retried)
     message = await pool.condition("Degraded", reason="QuotaExceeded")

@@ -19,7 +19,7 @@ def sizes(over):
     }
 
 
-async def test_the_largest_spec_is_taken_and_one_more_of_anything_is_refused(site):
+async def test_the_largest_spec_is_accepted_and_one_more_of_anything_is_refused(site):
     largest = {key: value for part in sizes(0).values() for key, value in part.items()}
     await Pool(site, "largest").create(**largest)
     for field, spec in sizes(1).items():

@@ -1,4 +1,4 @@
-"""However a pool goes, its work finishes and its workers leave the registry."""
+"""However a pool is deleted, its work finishes and its workers leave the registry."""
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
@@ -80,7 +80,7 @@ async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(sit
     await pool.condition("Ready", "False", "WaitingForPods")
     await pool.has_exactly(pods)
 
-    # The earlier orphaning is forgotten.
+    # The earlier orphaning does not apply to this deletion.
     await pool.delete()
     await pool.gone()
     await pool.count(POD, 0)
@@ -104,15 +104,17 @@ async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(site, busy):
     await workflow_completes(pool)
     if busy:
         await pool.has_exactly(pods)
-        anchor = await site.get(CONFIG_MAP, pool.ref.parent)
-        assert anchor["data"] == {keys.ORPHANED: "true"}
-        await site.delete(CONFIG_MAP, anchor)
+        parent = await site.get(CONFIG_MAP, pool.ref.parent)
+        assert parent["data"] == {keys.ORPHANED: "true"}
+        await site.delete(CONFIG_MAP, parent)
         site.may_die_busy |= names(pods)
     for kind in EVERYTHING:
         await pool.count(kind, 0)
 
 
-async def test_a_namesake_is_untouched_by_a_late_signal_and_by_a_stale_view_of_the_old_pool(site):
+async def test_a_recreated_pool_is_untouched_by_a_late_signal_and_by_a_stale_view_of_the_old_one(
+    site,
+):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
     await pool.delete()
     await pool.gone()
@@ -142,7 +144,7 @@ async def test_a_namesake_is_untouched_by_a_late_signal_and_by_a_stale_view_of_t
     assert await identities() == before
 
 
-async def test_deleting_the_namespace_is_not_held_up(site):
+async def test_deleting_the_namespace_is_not_blocked(site):
     pool = await site.settled_pool(replicas=2, resources=[entry()])
     pods = await pool.pods()
     await pool.claim(*pods)
@@ -152,7 +154,7 @@ async def test_deleting_the_namespace_is_not_held_up(site):
 
     await pool.gone()
 
-    async def is_gone():
+    async def is_deleted():
         return await site.kube.get(NAMESPACE, None, site.namespace) is None
 
-    await eventually(is_gone)
+    await eventually(is_deleted)

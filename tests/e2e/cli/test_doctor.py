@@ -29,7 +29,7 @@ from support.waiting import eventually
 
 @pytest.fixture
 async def admin(site):
-    """Runs a command on the site's namespace."""
+    """Runs a command on the test's namespace."""
     await site.create(SERVICE_ACCOUNT, "admin")
     bind = "--clusterrole=poolkeeper-admin", f"--serviceaccount={site.namespace}:admin"
     await site.kubectl("create", "clusterrolebinding", site.namespace, *bind)
@@ -60,7 +60,7 @@ def failures(output):
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_doctor_passes_a_sound_installation_and_writes_nothing(site, admin):
+async def test_doctor_passes_a_healthy_installation_and_writes_nothing(site, admin):
     await site.settled_pool()
     await registry(site)
     async with FakeGitHub() as github:
@@ -83,7 +83,7 @@ async def test_doctor_passes_a_sound_installation_and_writes_nothing(site, admin
     assert all(call.plural.endswith("reviews") for call in site.proxy.writes()[before:])
 
 
-async def test_doctor_names_each_fault_and_no_credential(site, admin, cluster, dead_port):
+async def test_doctor_names_each_problem_and_no_credential(site, admin, cluster, dead_port):
     here, dead = site.namespace, f"127.0.0.1:{dead_port}"
     await site.create(SECRET, "wrong", stringData={"password": "canary", "token": "canary"})
     wrong = {"secretRef": {"name": "wrong"}}
@@ -153,11 +153,11 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
     await pool.delete()
     warning = f"{busy['metadata']['name']} is busy with job?[2J"
     assert warning in await remove(code=1)
-    rehearsal = await remove("--dry-run")
-    assert warning in rehearsal and f"Would delete ConfigMap {pool.ref.parent}" in rehearsal
+    dry_run = await remove("--dry-run")
+    assert warning in dry_run and f"Would delete ConfigMap {pool.ref.parent}" in dry_run
     assert site.proxy.writes()[before:] == []
 
-    # A claim that comes after the first look is still in time.
+    # A claim that arrives after the command's first read still protects the pod.
     await pool.finish(busy)
     held = site.proxy.hold("patch", WORKER.plural)
     removing = asyncio.create_task(remove(code=1))
@@ -179,13 +179,15 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_remove_finalizers_lets_go_of_all_it_holds_and_no_more(site, admin, cluster):
+async def test_remove_finalizers_removes_the_pools_own_and_no_others(site, admin, cluster):
     pool = await site.settled_pool(lifecycle="OneShot")
     neighbour = await site.settled_pool("neighbour")
     routed = await (await versioned_pool(site, "routed")).ready()
     await site.operator.stop()
-    holds = [pool.ref.cluster_finalizer, neighbour.ref.cluster_finalizer]
-    await site.kube.patch(WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": holds}})
+    finalizers = [pool.ref.cluster_finalizer, neighbour.ref.cluster_finalizer]
+    await site.kube.patch(
+        WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": finalizers}}
+    )
     theirs = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/theirs"}]
     await site.patch(WORKER_POOL, await pool.get(), theirs)
     await pool.delete()

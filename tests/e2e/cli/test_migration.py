@@ -111,7 +111,7 @@ async def route_as(pool, manager, build):
             await pool.set_manager(manager)
             return await service.set_worker_deployment_current_version(request)
         except RPCError as error:
-            raise AssertionError(error) from None  # It has not polled yet.
+            raise AssertionError(error) from None  # The worker has not polled yet.
 
     await eventually(promote, every=0.3)
 
@@ -142,7 +142,7 @@ async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_work
 
     await follow(site, "Going back")
     assert await pool.routing() == (OLD_BUILD,)
-    # A settled pool would notice only at its next look, minutes later.
+    # A settled pool would notice only at its next read of Temporal, minutes later.
     await route_as(pool, pool.ref.manager_identity, new)
 
     assert "has not drained" in await follow(site, "4.")

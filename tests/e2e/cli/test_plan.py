@@ -30,7 +30,7 @@ async def plan(site, spec, code=0):
     }
 
 
-async def test_it_shows_what_would_be_created_changed_drained_and_deleted(site):
+async def test_plan_shows_what_would_be_created_changed_drained_and_deleted(site):
     spec = {"version": "one", "template": template(), "resources": [entry(), entry("old")]}
     pool = await site.settled_pool(replicas=2, **spec)
     busy, idle = (pod["metadata"]["name"] for pod in await pool.pods())
@@ -57,7 +57,7 @@ async def test_it_shows_what_would_be_created_changed_drained_and_deleted(site):
     }
 
 
-async def test_it_names_what_would_go_wrong(site):
+async def test_plan_names_what_would_go_wrong(site):
     await site.create(CONFIG_MAP, "crew-settings")
     for spec, cause in [
         ({"replicas": -1}, "spec.replicas"),
@@ -69,7 +69,7 @@ async def test_it_names_what_would_go_wrong(site):
         assert cause in problem
 
 
-async def test_it_shows_a_rollout_under_temporal(site):
+async def test_plan_shows_a_rollout_under_temporal(site):
     pool = await (await versioned_pool(site)).settled()
     common = {"registryRef": {"name": "temporal"}}
     assert await plan(site, common | pool.at("v1")) == {}

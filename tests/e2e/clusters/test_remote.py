@@ -1,4 +1,4 @@
-"""No leaks: workers in another cluster, and what is owed there."""
+"""No leaks: workers in another cluster, and the deletions that are pending there."""
 
 import asyncio
 import json
@@ -28,11 +28,11 @@ async def far(site):
         assert far.token not in site.operator.log + json.dumps(await far.get())
 
 
-async def owes(pool, text):
+async def has_pending_deletion(pool, text):
     async def check():
-        owed = (await pool.status()).get("pendingDeletions")
-        assert owed and text in owed[0]["target"] + owed[0]["lastError"], owed
-        return owed[0]
+        pending = (await pool.status()).get("pendingDeletions")
+        assert pending and text in pending[0]["target"] + pending[0]["lastError"], pending
+        return pending[0]
 
     return await eventually(check)
 
@@ -73,23 +73,23 @@ async def test_replicas_are_divided_kept_and_removed_at_once_with_the_pool(site,
     assert await pool.owned(WORKER) == []
 
 
-async def test_nothing_is_made_there_until_the_placement_is_recorded(site, far):
+async def test_nothing_is_created_remotely_until_the_placement_is_recorded(site, far):
     await site.operator.start()
     await far.says("Connected")
-    holding = site.proxy.hold("patch", "workerclusters")
+    held = site.proxy.hold("patch", "workerclusters")
     pool = await site.pool(placement=far.placement(local=1), replicas=2)
-    await eventually(lambda: holding.fired)
+    await eventually(lambda: held.fired)
     await pool.count(WORKER, 1)
     assert far.proxy.writes() == []
 
-    holding.lift()
+    held.lift()
     await pool.settled()
     assert (await far.row(pool))["identity"] == (await far.get())["status"]["identity"]
 
     # Someone else removes it all first.
     await site.operator.stop()
-    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
-    await far.kube.delete(CONFIG_MAP, far.namespace, pool.ref.parent, uid=uid(anchor))
+    parent = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
+    await far.kube.delete(CONFIG_MAP, far.namespace, pool.ref.parent, uid=uid(parent))
     await far.count(pool, POD, 0)
     await pool.edit(placement=far.placement(local=1, far=None))
     await site.operator.start()
@@ -99,7 +99,7 @@ async def test_nothing_is_made_there_until_the_placement_is_recorded(site, far):
     assert far.name not in json.dumps(status) and await far.holds_nothing_of(pool)
 
 
-async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far):
+async def test_a_deletion_stays_pending_through_an_outage_and_a_restart(site, far):
     placement = far.placement(local=1)
     pool = await site.settled_pool(replicas=2, placement=placement)
     pods = await far.count(pool, POD, 1)
@@ -108,7 +108,7 @@ async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far):
 
     await pool.delete()
 
-    owed = await owes(pool, far.name)
+    pending = await has_pending_deletion(pool, far.name)
     await pool.count(POD, 0)
     await pool.in_state(pods[0], "Draining")
     await site.operator.kill()
@@ -120,7 +120,7 @@ async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far):
         return failing and "no answer" in failing[0].last_failure.message
 
     await eventually(is_retrying)
-    assert (await owes(pool, "no answer"))["since"] == owed["since"]
+    assert (await has_pending_deletion(pool, "no answer"))["since"] == pending["since"]
     assert "Owed" in await site.poolkeeper("status", "crew", "-n", site.namespace)
     await deletion.terminate("from the UI")
 
@@ -134,9 +134,9 @@ async def test_a_deletion_is_owed_through_an_outage_and_a_restart(site, far):
     await eventually(has_completed)
 
 
-async def test_a_cluster_that_never_answers_keeps_its_share_and_delays_no_other(site, far):
+async def test_a_cluster_that_never_answers_keeps_its_replicas_and_delays_no_other(site, far):
     pool = await site.settled_pool(replicas=4, placement=far.placement(local=1))
-    there = await far.count(pool, POD, 2)
+    remote_pods = await far.count(pool, POD, 2)
     far.proxy.hang()
 
     await pool.edit(replicas=2)
@@ -144,16 +144,16 @@ async def test_a_cluster_that_never_answers_keeps_its_share_and_delays_no_other(
     assert "timed out" in await pool.condition("Degraded", reason="ClusterUnreachable")
     await pool.edit(replicas=6)
     await pool.count(POD, 3)
-    for pod in there:
+    for pod in remote_pods:
         await pool.in_state(pod, "Unready")
     assert (await far.row(pool, lambda row: row["share"] == 3))["failedOver"] is False
 
     far.proxy.come_back()
     await pool.settled()
-    assert names(await far.count(pool, POD, 3)) > names(there)
+    assert names(await far.count(pool, POD, 3)) > names(remote_pods)
 
 
-async def test_a_broken_kubeconfig_is_named_and_its_share_fails_over_and_comes_back(site, far):
+async def test_a_broken_kubeconfig_is_named_and_its_replicas_fail_over_and_back(site, far):
     placement = far.placement(local=0, failoverAfter="1h")
     pool = await site.settled_pool(replicas=2, placement=placement)
     busy, idle = await far.count(pool, POD, 2)
@@ -170,16 +170,16 @@ async def test_a_broken_kubeconfig_is_named_and_its_share_fails_over_and_comes_b
     assert await pool.pods() == []
 
     await pool.edit(placement=placement | {"failoverAfter": "1s"})
-    stand_ins = await pool.count(POD, 2)
+    replacements = await pool.count(POD, 2)
     await far.row(pool, lambda row: row["failedOver"])
-    for pod in stand_ins:
+    for pod in replacements:
         await pool.in_state(pod, "Active")
     await pool.in_state(idle, "Draining")
 
     slow = far.proxy.hold("patch", "deployments")
     await far.use(far.kubeconfig)
     await eventually(lambda: slow.fired)
-    await pool.has_exactly(stand_ins)
+    await pool.has_exactly(replacements)
     slow.lift()
     await pool.count(POD, 0)
     await pool.in_state(idle, None)
@@ -198,7 +198,7 @@ async def test_another_cluster_behind_the_name_is_refused_and_can_be_abandoned(s
     await far.use(kubeconfig_for(site.cluster.server, site.cluster, {"token": site.cluster.token}))
     await far.says("ClusterChanged")
     await pool.delete()
-    await owes(pool, "another cluster")
+    await has_pending_deletion(pool, "another cluster")
     assert await pool.owned(DEPLOYMENT) == [] and await pool.worker(pod)
 
     listed = await site.poolkeeper(*abandon, stdin="n\n", code=1)
@@ -212,7 +212,7 @@ async def test_another_cluster_behind_the_name_is_refused_and_can_be_abandoned(s
     assert await site.kube.items(EVENT, site.namespace, fields="reason=Abandoned")
     assert await pool.owned(WORKER) == [] and await far.owned(pool, POD)
 
-    # It was not gone for good after all.
+    # The abandoned cluster comes back.
     await far.use(far.kubeconfig)
     await eventually(lambda: far.holds_nothing_of(pool))
 
@@ -246,30 +246,32 @@ async def test_late_creates_are_removed_and_another_installation_is_left_alone(s
     assert after == before
 
 
-async def test_orphans_there_stay_until_the_local_anchor_goes_and_another_homes_for_good(site, far):
+async def test_remote_orphans_are_deleted_with_the_local_parent_and_another_clusters_are_not(
+    site, far
+):
     pool = await site.settled_pool(placement=far.placement())
     pods = await far.count(pool, POD, 1)
-    anchor = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
-    namesake = type(pool)(site, "namesake")
-    foreign = render.parent(namesake.ref, far.name, home="another cluster").body
+    parent = await far.kube.get(CONFIG_MAP, far.namespace, pool.ref.parent)
+    other = type(pool)(site, "other")
+    foreign = render.parent(other.ref, far.name, home="another cluster").body
     await far.kube.apply(CONFIG_MAP, far.namespace, foreign)
 
     await pool.delete("Orphan")
     await pool.gone()
-    assert names(await far.owned(pool, POD)) == names(pods) and anchor["data"]["home"]
+    assert names(await far.owned(pool, POD)) == names(pods) and parent["data"]["home"]
 
     await site.delete(CONFIG_MAP, await site.get(CONFIG_MAP, pool.ref.parent))
     await eventually(lambda: far.holds_nothing_of(pool))
-    assert await far.owned(namesake, CONFIG_MAP)
+    assert await far.owned(other, CONFIG_MAP)
 
 
-async def test_what_is_missing_or_forbidden_there_is_named(site, far):
+async def test_what_is_missing_or_forbidden_remotely_is_named(site, far):
     script = "import json; print(json.dumps({'status': {'token': __import__('sys').argv[1]}}))"
     plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
     user = {"exec": plugin | {"args": ["-c", script, far.token]}}
     await far.use(kubeconfig_for(far.proxy.url, far.cluster, user))
-    needy = template(command=SLEEPER, envFrom=[{"secretRef": {"name": "database"}}])
-    pool = await site.pool(placement=far.placement(), template=needy)
+    with_secret = template(command=SLEEPER, envFrom=[{"secretRef": {"name": "database"}}])
+    pool = await site.pool(placement=far.placement(), template=with_secret)
     assert "--allow-exec-plugin" in await pool.condition("Degraded", reason="KubeconfigRefused")
 
     await site.operator.stop()
@@ -322,7 +324,7 @@ async def test_temporal_versions_run_in_both_clusters_and_are_sunset_in_both(sit
 
 
 @pytest.mark.parametrize("registry_type", ["github"])
-async def test_outside_registries_serve_remote_workers_and_can_be_abandoned(site, far):
+async def test_external_registries_serve_remote_workers_and_can_be_abandoned(site, far):
     pool = await site.settled_pool(replicas=2, placement=far.placement(), lifecycle="OneShot")
     busy, _ = await far.count(pool, POD, 2)
     await pool.claim(busy)
@@ -332,7 +334,7 @@ async def test_outside_registries_serve_remote_workers_and_can_be_abandoned(site
     registry = (await pool.get())["spec"]["registryRef"]["name"]
     wrong = {"stringData": dict.fromkeys(site.outside.secret, "wrong")}
     await site.kube.patch(SECRET, site.namespace, registry, wrong)
-    await owes(pool, "WorkerRegistry")
+    await has_pending_deletion(pool, "WorkerRegistry")
     assert await far.owned(pool, POD)
 
     site.may_die_busy |= names([busy])

@@ -39,7 +39,7 @@ ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings
 
 @pytest.fixture
 async def release(site):
-    """Namespace-only, over the site's namespace, from one that enforces Restricted pods."""
+    """A release for the test's namespace only, in a namespace that enforces Restricted pods."""
     home = await site.new_namespace()
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
     await site.kube.patch(NAMESPACE, None, home, restricted)
@@ -72,7 +72,7 @@ async def passes_its_probes(pod):
     return True
 
 
-async def test_the_charts_deployment_keeps_a_pool_that_outlives_upgrade_and_uninstall(
+async def test_the_charts_deployment_manages_a_pool_that_outlives_upgrade_and_uninstall(
     site, release
 ):
     ca, home = Authority(), release.namespace
@@ -127,10 +127,10 @@ async def test_the_charts_deployment_keeps_a_pool_that_outlives_upgrade_and_unin
         await asyncio.to_thread(release.install, "--force-conflicts")
         await asyncio.to_thread(release.uninstall)
 
-    async def has_gone():
+    async def has_no_pods():
         return await site.kube.items(POD, home) == []
 
-    await eventually(has_gone)
+    await eventually(has_no_pods)
     for old, new, wanted in zip(before, await definitions(), manifests.crds(), strict=True):
         assert (uid(new), new["spec"]["versions"]) == (uid(old), wanted["spec"]["versions"])
         assert "deletionTimestamp" not in new["metadata"]
@@ -139,7 +139,7 @@ async def test_the_charts_deployment_keeps_a_pool_that_outlives_upgrade_and_unin
     assert (await pool.worker(pods[0]))["spec"]["claims"] == ["job"]
 
 
-async def test_a_namespace_that_takes_the_operators_rights_with_it_can_be_freed(site, release):
+async def test_a_namespace_that_takes_the_operators_roles_with_it_can_be_cleaned_up(site, release):
     await asyncio.to_thread(release.install)
     operator = site.new_operator(user={"token": await asyncio.to_thread(release.new_token)})
     await operator.start()
@@ -181,16 +181,16 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
 
     here, elsewhere = site.namespace, await site.new_namespace()
     theirs = await site.create(CONFIG_MAP, "theirs", data={"a": "b"})
-    receipt = {"uid": uid(theirs), "render": "0", "at": "2030-01-01T00:00:00Z"}
-    forged = {"applied": {"local/ConfigMap/theirs": receipt}, "heldSecrets": ["theirs"]}
+    record = {"uid": uid(theirs), "render": "0", "at": "2030-01-01T00:00:00Z"}
+    forged = {"applied": {"local/ConfigMap/theirs": record}, "heldSecrets": ["theirs"]}
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "theirs", "uid": uid(theirs)}
-    overreaching = {
+    forbidden = {
         "secret": ({"apiVersion": "v1", "kind": "Secret"}, "KindNotAllowed"),
-        "abroad": (named("abroad", namespace=elsewhere), "InvalidSpec"),
+        "elsewhere": (named("abroad", namespace=elsewhere), "InvalidSpec"),
         "path": (named(f"../../{elsewhere}/configmaps/abroad"), "InvalidSpec"),
         "owned": (named("owned", ownerReferences=[owner]), "InvalidSpec"),
-        "marked": (named("marked", labels={keys.POOL: "crew"}), "InvalidSpec"),
-        "taker": (named("theirs"), "Conflict"),
+        "labelled": (named("marked", labels={keys.POOL: "crew"}), "InvalidSpec"),
+        "conflicting": (named("theirs"), "Conflict"),
     }
     baseline = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
     await site.kube.patch(NAMESPACE, None, here, baseline)
@@ -198,19 +198,19 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
 
     async with await client_of("author") as author, await client_of("scheduler") as scheduler:
 
-        async def make(name, **spec):
+        async def create(name, **spec):
             body = {"metadata": {"name": name}, "spec": {"template": template(), **spec}}
             await author.create(WORKER_POOL, here, body | {"status": forged})
             return Pool(site, name)
 
-        for name, (body, _) in overreaching.items():
-            await make(name, replicas=0, resources=[entry("it", body)])
+        for name, (body, _) in forbidden.items():
+            await create(name, replicas=0, resources=[entry("it", body)])
         privileged = template(securityContext={"capabilities": {"add": ["SYS_ADMIN"]}})
-        root = await make("root", lifecycle="OneShot", template=privileged)
-        astray = template() | {"metadata": {"namespace": elsewhere}}
-        crew = await (await make("crew", lifecycle="OneShot", template=astray)).ready()
+        root = await create("root", lifecycle="OneShot", template=privileged)
+        misplaced = template() | {"metadata": {"namespace": elsewhere}}
+        crew = await (await create("crew", lifecycle="OneShot", template=misplaced)).ready()
 
-        for name, (_, reason) in overreaching.items():
+        for name, (_, reason) in forbidden.items():
             await Pool(site, name).condition("Degraded", reason=reason)
         assert "PodSecurity" in await root.condition("Degraded", reason="PodsRefused")
         assert await site.get(CONFIG_MAP, "theirs") == theirs
@@ -221,7 +221,7 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
         claim = [{"op": "add", "path": "/spec/claims/-", "value": "job"}]
         registry = {"metadata": {"name": "r"}, "spec": {"http": {"url": "http://127.0.0.1:1"}}}
         await author.patch(WORKER_POOL, here, "crew", {"spec": {"replicas": 1}}, "scale")
-        await refused(author.patch(WORKER_POOL, here, "taker", {"status": forged}, "status"))
+        await refused(author.patch(WORKER_POOL, here, "conflicting", {"status": forged}, "status"))
         await refused(author.create(WORKER_REGISTRY, here, registry))
         await refused(author.items(SECRET, here))
         await refused(author.items(WORKER_POOL, elsewhere))

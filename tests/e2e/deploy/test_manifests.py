@@ -94,10 +94,10 @@ class Checker:
             await self.check_rendered(metadata["name"], PoolSpec.model_validate(manifest["spec"]))
 
     async def check_rendered(self, name, spec):
-        """To the CRD, templates are any JSON. So check what the operator would make of them."""
+        """The CRD accepts any JSON as a template, so check what the operator would render."""
         ref, version = PoolRef("test", self.site.namespace, name), version_of(spec)
         pod = render_pod(ref, version, spec.template)
-        # As a template: a pod would need its ServiceAccount and PriorityClass to exist.
+        # This checks a PodTemplate, because a pod would need its ServiceAccount and PriorityClass to exist.
         head = {"apiVersion": POD.api_version, "kind": "PodTemplate", "metadata": {"name": name}}
         await self.check(head | {"template": pod})
         assert pod["spec"].get("restartPolicy") in (None, "Never" if spec.is_one_shot else "Always")

@@ -9,29 +9,29 @@ from poolkeeper.sandbox.node.names import IGNORE
 from support.operator import altered
 from support.waiting import eventually
 
-CROWD = 10
+POOLS = 10
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_every_pool_of_a_crowd_gets_its_turn_and_drains_go_on_meanwhile(site):
+async def test_every_queued_pool_gets_a_slot_and_drains_continue_meanwhile(site):
     settled = await site.settled_pool()
     (pod,) = await settled.pods()
     await site.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
 
     held = site.proxy.hold("patch", CONFIG_MAP.plural)
-    crowd = [await site.pool(f"crowd-{n}") for n in range(CROWD)]
+    queued = [await site.pool(f"queued-{n}") for n in range(POOLS)]
 
-    async def turns_are_taken():
+    async def all_slots_are_taken():
         return held.fired >= 8
 
-    await eventually(turns_are_taken)
+    await eventually(all_slots_are_taken)
     await site.delete(POD, pod)
     await settled.in_state(pod, "Draining")
     held.lift()
-    await asyncio.gather(*(pool.ready() for pool in crowd))
+    await asyncio.gather(*(pool.ready() for pool in queued))
     await site.delete(POD, pod, grace_seconds=0)
-    holds = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
-    assert set(holds) == {pool.ref.finalizer for pool in (settled, *crowd)}
+    finalizers = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
+    assert set(finalizers) == {pool.ref.finalizer for pool in (settled, *queued)}
 
 
 async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(site, tmp_path):

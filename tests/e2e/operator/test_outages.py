@@ -48,12 +48,12 @@ async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalle
     await pool.settled()
 
 
-async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_their_places(site):
-    one_endless_turn = """
+async def test_queued_pools_report_an_outage_of_temporal_and_keep_their_order(site):
+    one_slot_without_expiry = """
         from poolkeeper.worker.signals.fair_queue import Turnstile
         Turnstile.__init__.__defaults__ = (1, 3600)
     """
-    await site.operator.start(command=altered(one_endless_turn))
+    await site.operator.start(command=altered(one_slot_without_expiry))
     async with down(site.stack.temporal, "pause"):
         pools = [await site.pool(f"crew-{n}") for n in range(3)]
         for pool in pools:
@@ -73,8 +73,8 @@ async def test_pools_that_are_in_line_when_temporal_goes_down_say_so_and_keep_th
         await pool.condition("Stalled", "False")
 
 
-async def test_however_long_temporal_is_down_no_more_pools_are_let_in(site):
-    one_short_turn = """
+async def test_however_long_temporal_is_down_no_more_pools_get_a_slot(site):
+    one_short_slot = """
         import sys
         from poolkeeper.worker.signals.trigger import Attendant
         from poolkeeper.worker.signals.fair_queue import Turnstile
@@ -85,11 +85,11 @@ async def test_however_long_temporal_is_down_no_more_pools_are_let_in(site):
             return signal(self, *args)
         Attendant._signal = say_so
     """
-    await site.operator.start(command=altered(one_short_turn))
+    await site.operator.start(command=altered(one_short_slot))
     async with down(site.stack.temporal):
         first = await site.pool("first")
         await first.condition("Stalled", reason="TemporalUnreachable")
-        # Its turn ran out before the outage was known, so one more is let in.
+        # That pool's slot expired before the outage was known, so one more pool gets a slot.
         second = await site.pool("second")
         await second.condition("Stalled", reason="TemporalUnreachable")
         third = await site.pool("third")
@@ -165,11 +165,11 @@ async def test_a_deletion_missed_during_a_gap_is_found_by_the_relist_after_410(s
     site.proxy.silence_watches("pods")
     await site.delete(POD, missed, grace_seconds=0)
 
-    gone = site.proxy.fail("watch", "pods", 410, times=1)
+    expired = site.proxy.fail("watch", "pods", 410, times=1)
     site.proxy.cut_watches("pods")
 
     await pool.in_state(missed, None)
-    assert gone.fired
+    assert expired.fired
 
 
 async def test_a_silent_watch_is_reopened_where_it_left_off(site):

@@ -48,7 +48,7 @@ async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
     await site.operator.start("--log-format=json", env=env)
     pool = await site.settled_pool(replicas=2)
 
-    # It lingers, so that the signal's own pass has a write to make.
+    # The pod stays Terminating, so that the signal's own pass has a write to make.
     dying = (await pool.pods())[0]
     await site.patch(POD, dying, {"metadata": {"annotations": {IGNORE: "true"}}})
     await site.delete(POD, dying)
@@ -78,13 +78,13 @@ async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
     assert (line["namespace"], line["pool"]) == (site.namespace, "crew")
 
 
-async def test_metrics_follow_a_pool_and_go_with_it(site):
+async def test_metrics_follow_a_pool_and_are_removed_with_it(site):
     pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
     ours = {"namespace": site.namespace, "pool": "crew"}
     await reads(site, "workers", 3, state="Active", **ours)
     await reads(site, "repairs_total", 0, **ours)
     await reads(site, "watch_up", 1, kind="Pod", cluster="local")
-    # These were done before anybody had asked for metrics.
+    # These reactions happened before the first scrape.
     assert await metric(site.operator, "reaction_seconds_count", action="apply_resources") >= 1
 
     settings = await site.get(CONFIG_MAP, "crew-settings")
@@ -105,10 +105,10 @@ async def test_metrics_follow_a_pool_and_go_with_it(site):
     await reads(site, "forced_removals_total", 1)
     await reads(site, "drain_duration_seconds_count", 2)
 
-    refusal = site.proxy.fail("watch", "replicasets")
+    fault = site.proxy.fail("watch", "replicasets")
     site.proxy.cut_watches("replicasets")
     await reads(site, "watch_up", 0, kind="ReplicaSet")
-    refusal.lift()
+    fault.lift()
 
     await pool.finish(*await pool.pods())
     await pool.delete()
@@ -137,7 +137,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
         pools = [pool, *await _pools_that_fail(site)]
         seen = []
 
-        async def look():
+        async def collect():
             seen.extend([await each.status() for each in pools])
             seen.extend([await overview(each.workflow) for each in pools])
             seen.append((await far.get())["status"])
@@ -148,18 +148,18 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
         fault = site.outside.wire.fail(site.outside.faults["500"][0], containing=b"PUT ")
         await pool.annotate((await pool.pods())[0], READY, "false")
         await eventually(lambda: metric(site.operator, "activity_failures_total", pool="crew"))
-        await look()
+        await collect()
         fault.lift()
         fault = site.outside.wire.fail(RESET)
         await reads(site, "registry_reachable", 0, registry=REGISTRY)
-        await look()
+        await collect()
         fault.lift()
         await reads(site, "registry_reachable", 1, registry=REGISTRY)
 
         await reads(site, "cluster_reachable", 1, cluster=far.name)
         await far.use(far.kubeconfig[:-20] + ": canary-broken [")
         await reads(site, "cluster_reachable", 0, cluster=far.name)
-        await look()
+        await collect()
         await far.use(kubeconfig_for(far.proxy.url, far.cluster, {"token": "canary-bearer"}))
         await far.says("CredentialsRefused")
         await pool.delete()
@@ -168,7 +168,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
 
         await eventually(lambda: metric(site.operator, "owed_deletions"))
         seen += [*await eventually(lambda: failing_activities(deletion)), await overview(deletion)]
-        await look()
+        await collect()
         exported = await scrape(site.operator)
         await site.operator.stop()
 
@@ -190,7 +190,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
 
 
 async def _pools_that_fail(site):
-    """One whose template is refused, and one for each other registry, which refuses its Secret."""
+    """A pool with a rejected template, and a pool on each other registry with a bad Secret."""
     both = {"name": "TOKEN", "value": "canary-refused", "valueFrom": {"fieldRef": {}}}
     pools = [await Pool(site, "refused").create(template=template(env=[both]))]
     temporal = {"address": site.stack.temporal_address, "namespace": "default"}

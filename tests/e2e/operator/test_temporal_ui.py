@@ -53,13 +53,13 @@ async def page():
 
 
 async def follow(page, url):
-    """As by a link, which spares loading the UI again."""
+    """Navigate by clicking a link, which avoids loading the UI again."""
     click = "href => Object.assign(document.body.appendChild(document.createElement('a')), {href})"
     await page.evaluate(f"{click}.click()", url)
 
 
 async def picture(page, path, top, bottom):
-    """From the top of one element to the far corner of another."""
+    """Save a screenshot from the top of one element to the bottom right of another."""
     await bottom.wait_for()
     first, last = await top.bounding_box(), await bottom.bounding_box()
     x, y = min(first["x"], last["x"]), first["y"] - 8
@@ -69,7 +69,7 @@ async def picture(page, path, top, bottom):
 
 @pytest.mark.slow
 @pytest.mark.timeout(480)
-async def test_the_ui_shows_why_a_pool_waits_and_what_it_owes(site, page):
+async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(site, page):
     pictures = Path(os.environ.get("SCREENSHOTS", site.folder))
     async with Remote(site, await asyncio.to_thread(second_cluster, site.stack)) as far:
         pool = await site.settled_pool(replicas=3, version="v41", drain={"timeout": "1h"})
@@ -103,17 +103,17 @@ async def test_the_ui_shows_why_a_pool_waits_and_what_it_owes(site, page):
         heading, panel = page.get_by_text("Current Details").last, page.locator("iframe").last
         await picture(page, pictures / "pool.png", heading, panel)
 
-        owed = leaving.ref.deletion_id(f"cluster/{far.name}")
-        deletion = site.temporal.get_workflow_handle(owed)
+        deletion_id = leaving.ref.deletion_id(f"cluster/{far.name}")
+        deletion = site.temporal.get_workflow_handle(deletion_id)
 
-        async def is_owed():
+        async def is_pending():
             what = f"**Owes:** the objects and pods in cluster {far.name}"
             with suppress(RPCError):
                 return all([what in await overview(w) for w in (leaving.workflow, deletion)])
 
-        await eventually(is_owed)
+        await eventually(is_pending)
         await eventually(lambda: failing_activities(deletion))
-        run = f"{quote(owed, safe='')}/{(await deletion.describe()).run_id}"
+        run = f"{quote(deletion_id, safe='')}/{(await deletion.describe()).run_id}"
         await follow(page, f"{url.rpartition('/')[0]}/{run}/pending-activities")
         for line in ("delete_remote", "no answer from", "Attempt"):
             await expect(page.locator("main").first).to_contain_text(line)
@@ -135,7 +135,7 @@ async def test_the_ui_shows_why_a_pool_waits_and_what_it_owes(site, page):
         query = f"PoolkeeperNamespace = '{site.namespace}' AND ExecutionStatus = 'Running' AND "
         for condition, ids in (
             ("PoolkeeperPhase = 'Draining'", {pool.workflow.id}),
-            ("PoolkeeperPool = 'encoders'", {leaving.workflow.id, owed}),
+            ("PoolkeeperPool = 'encoders'", {leaving.workflow.id, deletion_id}),
         ):
             await eventually(partial(_finds, site, query + condition, ids))
         await _check_history(site, pool)

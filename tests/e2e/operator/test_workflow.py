@@ -1,4 +1,4 @@
-"""The workflow: quiet at rest, renewed without loss, and safe to read."""
+"""The workflow: quiet at rest, and continued as new without loss."""
 
 import asyncio
 
@@ -48,7 +48,7 @@ async def test_nothing_is_lost_across_continue_as_new(site):
     deadline = (await pool.workflow.query("state"))["wake_at"]
     runs = [(await pool.workflow.describe()).run_id]
 
-    # Changes keep arriving, so that some fall into the moment of the changeover.
+    # Changes keep arriving, so that some fall into the moment of continue-as-new.
     while len(runs) < 3:
         settings = await site.get(CONFIG_MAP, "crew-settings")
         await site.delete(CONFIG_MAP, settings)
@@ -69,10 +69,10 @@ async def test_nothing_is_lost_across_continue_as_new(site):
     await pool.has_exactly([pod for pod in pods if uid(pod) != uid(draining)])
 
 
-async def test_a_run_is_renewed_before_the_server_suggests_it_unless_it_began_under_older_code(
+async def test_a_run_continues_as_new_at_its_own_limit_unless_it_began_under_older_code(
     site,
 ):
-    def renewing_at(events):
+    def continuing_at(events):
         return altered(f"from poolkeeper.workflows import pool; pool._LONG_HISTORY = {events}")
 
     async def repair():
@@ -87,7 +87,7 @@ async def test_a_run_is_renewed_before_the_server_suggests_it_unless_it_began_un
     await repair()
     first = await repair()
     await site.operator.stop()
-    await site.operator.start(command=renewing_at(first.history_length // 2))
+    await site.operator.start(command=continuing_at(first.history_length // 2))
     assert (await repair()).run_id == first.run_id
 
     await pool.workflow.terminate()
@@ -98,12 +98,12 @@ async def test_a_run_is_renewed_before_the_server_suggests_it_unless_it_began_un
     assert (await ended.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
 
 
-async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_another_look(site):
+async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_observing_again(site):
     ages_at_once = "from poolkeeper.workflows import pool; pool._LONGEST_RUN *= 0"
     await site.operator.start(command=altered(ages_at_once))
     pool = await site.settled_pool(resources=[entry()])
 
-    # A signal that comes beside a batch's end puts the renewal off, so one repair may not do.
+    # A signal that arrives as a batch ends delays continue-as-new, so one repair may not suffice.
     earlier = len(await histories(site.temporal, pool.ref.workflow_id))
     ended = []
     while len(ended) <= earlier:

@@ -32,12 +32,12 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registr
     pool = await site.pool(replicas=4, lifecycle=lifecycle)
     dead, *_ = await serving(pool, 4)
 
-    # A dead pod's worker leaves, and another takes its place.
+    # A dead pod's worker is deregistered, and a new worker replaces it.
     await site.delete(POD, dead, grace_seconds=0)
     await pool.in_state(dead, None)
     pods = await serving(pool, 4)
 
-    # Shrinking takes the idle, and waits for the busy.
+    # A scale-down removes the idle workers, and waits for the busy ones.
     first, second = busy = pods[1:3]
     await pool.claim(*busy)
     await pool.edit(replicas=0)
@@ -49,7 +49,7 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registr
     await pool.finish(first)
     await pool.has_exactly([second])
 
-    # So does a deletion, which then leaves nothing.
+    # A deletion also waits for the busy workers, and then leaves nothing.
     await pool.delete()
     await pool.condition("Progressing", reason="Deleting")
     await pool.finish(second)
@@ -130,7 +130,7 @@ async def test_a_second_name_for_the_same_registry_costs_no_worker(site, lifecyc
     workers = await pool.owned(WORKER)
 
     await site.create(
-        WORKER_REGISTRY, "twin", spec=(await site.get(WORKER_REGISTRY, REGISTRY))["spec"]
+        WORKER_REGISTRY, "duplicate", spec=(await site.get(WORKER_REGISTRY, REGISTRY))["spec"]
     )
     await pool.edit(replicas=3)
     await serving(pool, 3)

@@ -1,4 +1,4 @@
-"""Of a claim and a drain only one comes first, in the real stores and without an operator."""
+"""A claim races a drain in the real registries, without an operator, and only one wins."""
 
 import asyncio
 import random
@@ -15,9 +15,9 @@ from support.stores import ClaimRefused, RedisSide
 AT_ONCE = 4
 
 
-async def race(*, workers, claims_each, register, claim, retire_and_read):
-    chance = random.Random(1)
-    waiting, judged_idle, claimed = list(range(workers)), set(), set()
+async def race(*, workers, claims_each, register, claim, drain_and_read):
+    rng = random.Random(1)
+    waiting, seen_idle, claimed = list(range(workers)), set(), set()
 
     async def schedule(worker, job, delay):
         await asyncio.sleep(delay)
@@ -26,30 +26,32 @@ async def race(*, workers, claims_each, register, claim, retire_and_read):
 
     async def drain(record, delay):
         await asyncio.sleep(delay)
-        seen = await retire_and_read(record)
+        seen = await drain_and_read(record)
         assert seen.state.retired
         if not seen.busy:
-            judged_idle.add(record.name)
+            seen_idle.add(record.name)
 
     async def run():
         while waiting:
             record = await register(f"w{waiting.pop()}")
-            lead = chance.uniform(-0.003, 0.003)
+            lead = rng.uniform(-0.003, 0.003)
             claims = (schedule(record.name, f"job-{n}", lead) for n in range(claims_each))
             await asyncio.gather(drain(record, -lead), *claims)
 
     await asyncio.gather(*(run() for _ in range(AT_ONCE)))
 
-    assert claimed & judged_idle == set()
-    assert len(claimed) + len(judged_idle) == workers
-    assert min(len(claimed), len(judged_idle)) > workers / 20, "one side hardly ever won"
+    assert claimed & seen_idle == set()
+    assert len(claimed) + len(seen_idle) == workers
+    assert min(len(claimed), len(seen_idle)) > workers / 20, (
+        "the claims or the drains hardly ever won"
+    )
 
 
-async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_judged_idle(stack):
+async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_seen_idle(stack):
     async with RedisSide(stack.valkey_url, stack.valkey_password) as side:
         direct = {"redis": {"url": stack.valkey_url}}
 
-        def ref(worker):  # A pool for each, so that a live read is of that worker alone.
+        def ref(worker):  # Each worker has its own pool, so that a live read returns only it.
             return PoolRef("races", "races", worker)
 
         async def claim(worker, job):
@@ -59,7 +61,7 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_judged_idle(stac
                 return False
             return True
 
-        async def retire_and_read(record):
+        async def drain_and_read(record):
             await store.retire(ref(record.name), record)
             return (await store.read(record.name))[record.name][record.name]
 
@@ -69,11 +71,11 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_judged_idle(stac
                 claims_each=2,
                 register=lambda worker: store.register(ref(worker), worker, listing(), None),
                 claim=claim,
-                retire_and_read=retire_and_read,
+                drain_and_read=drain_and_read,
             )
 
 
-async def test_no_claim_succeeds_on_a_worker_object_that_was_judged_idle(stack):
+async def test_no_claim_succeeds_on_a_worker_object_that_was_seen_idle(stack):
     async with await KubeClient.connect(stack.clusters[0].kubeconfig) as kube:
         await kube.create(NAMESPACE, None, {"metadata": {"name": "races"}})
         ref = PoolRef("races", "races", "crew")
@@ -92,7 +94,7 @@ async def test_no_claim_succeeds_on_a_worker_object_that_was_judged_idle(stack):
                 return False
             return True
 
-        async def retire_and_read(record):
+        async def drain_and_read(record):
             await registry.retire(ref, record)
             return await registry.collection.live_one(ref, record.name)
 
@@ -101,5 +103,5 @@ async def test_no_claim_succeeds_on_a_worker_object_that_was_judged_idle(stack):
             claims_each=5,
             register=register,
             claim=claim,
-            retire_and_read=retire_and_read,
+            drain_and_read=drain_and_read,
         )

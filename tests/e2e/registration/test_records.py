@@ -13,8 +13,8 @@ from support.pools import SLEEPER, also_on_valkey, names, process_of, template, 
 from support.proxy.tcp import REDIS_FAULTS
 from support.waiting import eventually
 
-HELD = {"metadata": {"finalizers": ["example.com/hold"]}}
-LET_GO = {"metadata": {"finalizers": []}}
+ADD_FINALIZER = {"metadata": {"finalizers": ["example.com/hold"]}}
+REMOVE_FINALIZER = {"metadata": {"finalizers": []}}
 REDIS_ERROR, _ = REDIS_FAULTS["500"]
 
 
@@ -71,7 +71,7 @@ async def test_a_terminating_pod_without_an_ip_is_draining_and_cannot_be_claimed
     (pod,) = await pool.pods()
     await site.operator.stop()
     await pool.annotate(pod, IGNORE, "true")
-    await site.patch(POD, pod, HELD)
+    await site.patch(POD, pod, ADD_FINALIZER)
     await site.delete(POD, pod)
     await site.patch(POD, pod, {"status": {"podIP": None, "podIPs": None}}, "status")
     await site.operator.start()
@@ -79,7 +79,7 @@ async def test_a_terminating_pod_without_an_ip_is_draining_and_cannot_be_claimed
     await pool.in_state(pod, "Draining")
     await pool.refuses_claims(pod)
 
-    await site.patch(POD, pod, LET_GO)
+    await site.patch(POD, pod, REMOVE_FINALIZER)
     await pool.annotate(pod, IGNORE, None)
     await pool.in_state(pod, None)
 
@@ -120,10 +120,10 @@ async def test_no_worker_is_deregistered_while_pools_are_still_being_listed(site
     passes = (await pool.workflow.query("state"))["passes"]
     await pool.workflow.signal("reconcile", "a late signal")
 
-    async def has_looked():
+    async def has_observed():
         return (await pool.workflow.query("state"))["passes"] != passes
 
-    await eventually(has_looked)
+    await eventually(has_observed)
     slow.lift()
     await eventually(site.operator.is_ready)
     await pool.settled()
@@ -136,21 +136,21 @@ async def test_a_failing_deregistration_shows_and_completes_after_a_restart(site
     pool = await site.settled_pool(replicas=2)
     first, second = await pool.pods()
     if site.outside:
-        refusal = site.outside.wire.fail(REDIS_ERROR, containing=b"\nderegister\r")
+        fault = site.outside.wire.fail(REDIS_ERROR, containing=b"\nderegister\r")
         reason, cause = "RegistryFailing", "with an error"
     else:
-        refusal = site.proxy.fail("delete", "workers")
+        fault = site.proxy.fail("delete", "workers")
         reason, cause = "ActivityFailing", "injected fault"
     await site.delete(POD, first)
     message = await pool.condition("Degraded", reason=reason)
     assert "deregister_workers" in message and cause in message
 
-    # It holds up nothing else in its lane.
+    # The failing deregistration blocks nothing else in its lane.
     await pool.make_unready(second)
     await pool.annotate(second, READY, None)
 
     await site.operator.kill()
-    refusal.lift()
+    fault.lift()
     assert await pool.worker(first)
     await site.operator.start()
     await pool.in_state(first, None)
@@ -249,7 +249,7 @@ async def test_a_stale_cache_cannot_get_a_live_worker_deregistered(site):
     pods = await pool.count(POD, 2)
     (unseen,) = [pod for pod in pods if not await pool.worker(pod)]
 
-    # As a replica with a fresher cache would register it.
+    # Register the pod as a replica with a fresher cache would.
     (known,) = await pool.owned(WORKER)
     spec = known["spec"] | {"podName": unseen["metadata"]["name"]}
     labels = known["metadata"]["labels"]
@@ -262,7 +262,7 @@ async def test_a_stale_cache_cannot_get_a_live_worker_deregistered(site):
     assert [call for call in site.proxy.writes("workers") if call.verb == "delete"] == []
 
 
-async def test_a_copy_of_our_deployment_is_left_alone_and_holds_nothing_up(site):
+async def test_a_copy_of_our_deployment_is_left_alone_and_blocks_nothing(site):
     pool = await site.settled_pool(replicas=2)
     spec = (await pool.deployment())["spec"] | {"replicas": 1, "paused": False}
     for labels in (spec["selector"]["matchLabels"], spec["template"]["metadata"]["labels"]):
@@ -280,10 +280,10 @@ async def test_a_copy_of_our_deployment_is_left_alone_and_holds_nothing_up(site)
     assert uid(copy) not in site.worker_history.states
 
 
-async def test_a_record_held_by_anothers_finalizer_is_retired_and_blocks_nothing(site):
+async def test_a_record_with_a_foreign_finalizer_is_drained_and_blocks_nothing(site):
     pool = await site.settled_pool()
     (pod,) = await pool.pods()
-    worker = await site.patch(WORKER, await pool.worker(pod), HELD)
+    worker = await site.patch(WORKER, await pool.worker(pod), ADD_FINALIZER)
 
     await site.delete(POD, pod, grace_seconds=0)
 
@@ -291,7 +291,7 @@ async def test_a_record_held_by_anothers_finalizer_is_retired_and_blocks_nothing
     await pool.settled()
     await pool.delete()
     await pool.gone()
-    await site.patch(WORKER, worker, LET_GO)
+    await site.patch(WORKER, worker, REMOVE_FINALIZER)
 
 
 async def test_a_pod_that_loses_its_keep_label_gets_it_back(site):

@@ -85,7 +85,7 @@ async def test_an_object_that_matches_is_not_written_though_others_add_to_it(sit
 
 async def test_an_object_is_applied_again_when_its_check_fails(site):
     pool = await site.settled_pool(resources=[entry()])
-    blindness = site.proxy.fail("get list watch", "configmaps")
+    fault = site.proxy.fail("get list watch", "configmaps")
     site.proxy.cut_watches("configmaps")
     settings = await site.get(CONFIG_MAP, "crew-settings")
 
@@ -94,11 +94,11 @@ async def test_an_object_is_applied_again_when_its_check_fails(site):
     await site.replaced(CONFIG_MAP, settings)
     assert "cannot watch configmaps" in await pool.condition("Degraded", reason="ReadFailed")
 
-    # Unread, a name may be somebody else's.
+    # While ConfigMaps cannot be read, a new name may belong to somebody else.
     await pool.edit(resources=[entry(), entry("new")])
     await pool.condition("Degraded", reason="ReadFailed")
     assert await site.get(CONFIG_MAP, "crew-new") is None
-    blindness.lift()
+    fault.lift()
     await pool.settled()
     assert await site.get(CONFIG_MAP, "crew-new")
 
@@ -159,9 +159,9 @@ async def test_a_writer_that_fights_over_a_field_is_answered_ever_more_slowly(si
     async def has_backed_off():
         return (await pool.status())["applied"]["local/ConfigMap/crew-settings"]["repeats"] >= 6
 
-    rival = asyncio.create_task(fight())
+    other_writer = asyncio.create_task(fight())
     await eventually(has_backed_off)
-    rival.cancel()
+    other_writer.cancel()
     assert len([c for c in site.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 9
 
 
@@ -180,7 +180,7 @@ async def test_a_kind_whose_crd_comes_later_starts_working_without_a_restart(sit
     await site.replaced(widgets, widget)
 
 
-async def test_a_lagging_watch_of_pods_does_not_bring_back_a_version_that_has_gone(site):
+async def test_a_lagging_watch_of_pods_does_not_bring_back_a_removed_version(site):
     pool = await site.settled_pool()
     (pod,), old = await pool.pods(), await pool.deployment()
     await pool.claim(pod)
@@ -188,7 +188,7 @@ async def test_a_lagging_watch_of_pods_does_not_bring_back_a_version_that_has_go
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     await pool.count(WORKER, 2)
 
-    # As when another replica ends the version, and this one hears only of its Deployment.
+    # Act as another replica that removes the version. This replica sees only the Deployment go.
     site.proxy.silence_watches(POD.plural)
     held = site.proxy.hold("get", WORKER_POOL.plural)
     await site.delete(DEPLOYMENT, old)

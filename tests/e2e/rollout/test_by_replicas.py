@@ -1,6 +1,5 @@
 """A changed template is a new version, which replaces the old without killing work."""
 
-
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
 from poolkeeper.sandbox.observer import is_ending
@@ -86,7 +85,7 @@ async def test_an_edited_template_under_the_same_version_changes_nothing(site):
     assert {version_of(pod) for pod in await pool.pods()} == {"1.1"}
 
 
-async def test_a_step_is_a_share_of_replicas_and_abort_and_promote_steer_it(site):
+async def test_a_step_is_a_percentage_of_replicas_and_abort_and_promote_control_it(site):
     rollout = {"strategy": "Progressive", "steps": [{"percent": 25, "pause": "1h"}]}
     pool = await site.settled_pool(replicas=4, rollout=rollout, version="one")
 

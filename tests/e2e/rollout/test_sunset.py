@@ -135,7 +135,7 @@ async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site
     assert await finish(order) == ["v1", "v1"]
 
 
-async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
+async def test_a_scaler_is_deleted_before_the_pods_and_a_rollback_restores_both(site):
     pool = await versioned_pool(site, sunset={"scaleDownAfter": "0s"}, resources=WITH_KEDA)
     await pool.condition("Degraded", reason="UnknownKind")
     await site.install_kind(SCALED_OBJECT)
@@ -147,7 +147,7 @@ async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
         "workerDeploymentName": str(pool.ref),
         "workerDeploymentBuildId": "v1",
     }
-    # As KEDA does. For as long as the object exists, it would raise the Deployment from zero.
+    # KEDA adds this finalizer, and scales the Deployment up from zero while the object exists.
     await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": ["finalizer.keda.sh"]}})
 
     order = await pool.pin_order()
@@ -163,7 +163,7 @@ async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
     await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": []}})
     await pool.has_size("v1", 0)
 
-    # The current version's size is its scaler's, even at zero.
+    # The scaler decides the current version's size, even at zero.
     await site.kubectl("scale", "deployment/crew-v2", "--replicas=0")
     await pool.count(POD, 0)
     await pool.settled()
@@ -177,7 +177,9 @@ async def test_a_scaler_goes_before_the_pods_and_a_rollback_restores_both(site):
 async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
     pool = await (await versioned_pool(site)).routes("v1")
     order = await pool.pin_order()
-    await site.delete(WORKER_REGISTRY, await eventually(lambda: held_registry(site, pool)))
+    await site.delete(
+        WORKER_REGISTRY, await eventually(lambda: registry_with_finalizer(site, pool))
+    )
 
     await pool.delete("Foreground")
 
@@ -190,22 +192,22 @@ async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
     assert await site.get(WORKER_REGISTRY, "temporal") is None
 
 
-async def held_registry(site, pool):
+async def registry_with_finalizer(site, pool):
     found = await site.get(WORKER_REGISTRY, "temporal")
     return found if pool.ref.finalizer in found["metadata"].get("finalizers", ()) else None
 
 
-async def test_a_record_that_cannot_be_deleted_stays_owed(site, gateway):
+async def test_a_record_that_cannot_be_deleted_stays_pending(site, gateway):
     fault = gateway.fail("DeleteWorkerDeploymentVersion", grpc.StatusCode.INTERNAL, "out of order")
     pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
     await pool.deploy("v2")
 
-    async def is_owed():
-        owed = (await pool.status()).get("pendingDeletions")
-        return owed and "out of order" in owed[0]["lastError"] and owed[0]
+    async def is_pending():
+        pending = (await pool.status()).get("pendingDeletions")
+        return pending and "out of order" in pending[0]["lastError"] and pending[0]
 
-    owed = await eventually(is_owed)
-    assert owed["target"] == "Temporal version v1" and await pool.size_of("v1") is None
+    pending = await eventually(is_pending)
+    assert pending["target"] == "Temporal version v1" and await pool.size_of("v1") is None
     assert "Temporal version v1" in await pool.command("status")
     await site.operator.kill()
     fault.lift()
@@ -229,7 +231,7 @@ async def test_an_old_versions_deployment_is_rebuilt_for_its_pinned_workflows(si
     assert await finish(order) == ["v1", "v1"]
 
 
-async def test_a_version_that_was_never_promoted_goes_once_nothing_is_pinned_to_it(site):
+async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinned_to_it(site):
     pool = await (await versioned_pool(site)).routes("v1")
     await pool.edit(rollout={"strategy": "Manual"}, **pool.at("v2"))
     await pool.condition("Progressing", reason="WaitingForPromotion")
@@ -261,7 +263,7 @@ async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(si
 
 async def test_deleting_the_namespace_cleans_up_in_temporal_too(site):
     pool = await (await versioned_pool(site)).routes("v1")
-    await eventually(lambda: held_registry(site, pool))
+    await eventually(lambda: registry_with_finalizer(site, pool))
     order = await pool.pin_order()
 
     await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
@@ -273,17 +275,17 @@ async def test_deleting_the_namespace_cleans_up_in_temporal_too(site):
 
 async def test_a_pool_whose_finalizer_was_stripped_keeps_its_pods_and_frees_its_registry(site):
     pool = await (await versioned_pool(site)).routes("v1")
-    await eventually(lambda: held_registry(site, pool))
+    await eventually(lambda: registry_with_finalizer(site, pool))
     pods = await pool.pods()
     await site.operator.stop()
     await pool.strip_finalizers()
     await pool.delete()
     await site.operator.start()
 
-    async def is_free():
-        return await held_registry(site, pool) is None
+    async def has_no_finalizer():
+        return await registry_with_finalizer(site, pool) is None
 
-    await eventually(is_free)
+    await eventually(has_no_finalizer)
     await pool.gone()
     await pool.has_exactly(pods)
     assert await pool.routing() == ("v1",)

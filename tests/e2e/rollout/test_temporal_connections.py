@@ -1,8 +1,9 @@
-"""Reaching a registry's Temporal: TLS, credentials, and what is said when that fails."""
+"""Reaching a registry's Temporal: TLS, credentials, and the errors that the pool reports."""
 
 import json
 
 import grpc
+import pytest
 
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
 from support.certificates import Authority
@@ -64,11 +65,11 @@ async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
         seen = [environment(pod) for pod in site.pod_history.timeline()]
         assert before in seen and all(env in (before, after) for env in seen)
 
-        async def holds_only_the_new_secret():
+        async def only_the_new_secret_has_the_finalizer():
             found = [(await site.get(SECRET, name))["metadata"] for name in ("mtls", "key")]
             return [meta.get("finalizers") for meta in found] == [None, [pool.ref.finalizer]]
 
-        await eventually(holds_only_the_new_secret)
+        await eventually(only_the_new_secret_has_the_finalizer)
 
         keyed.api_keys = {"canary-2"}
         await pool.deploy("v2", polls=False)
@@ -194,7 +195,7 @@ async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_
 @pytest.mark.slow
 async def test_the_servers_limit_on_versions_is_named(site):
     pool = await (await versioned_pool(site)).routes("v1")
-    # The sandbox's limit is 3. These are draining or still polled, so none can make room.
+    # The sandbox's limit is 3. These versions are draining or polled, so none can be deleted.
     await pool.pin_order()
     for version in ("v2", "v3"):
         await pool.deploy(version)
@@ -207,7 +208,7 @@ async def test_the_servers_limit_on_versions_is_named(site):
     await pool.count(DEPLOYMENT, 4)
 
 
-async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_no_fault(site):
+async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_not_an_error(site):
     async with GrpcProxy(site.stack.temporal_address) as gateway:
         await registry(site, address=gateway.address)
         busy = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many requests issued to Worker Deployment"

@@ -1,4 +1,4 @@
-"""No killed work: a pool shrinks by its idle workers, and waits for the busy."""
+"""No killed work: a scale-down removes idle workers, and waits for busy ones."""
 
 import asyncio
 import random
@@ -25,7 +25,7 @@ BINDING = Kind(
 
 @pytest.fixture
 async def without_guard(site):
-    """Exempts the test's namespace, so that the recipe has to hold by itself."""
+    """Exempt the test's namespace, so that the scale-down must work without the guard."""
     name = manifests.guard()[-1]["metadata"]["name"]
     others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [site.namespace]}
     scope = {"namespaceSelector": {"matchExpressions": [others]}}
@@ -58,7 +58,7 @@ async def released(pool, n):
 
 @pytest.mark.usefixtures("without_guard")
 @pytest.mark.parametrize("adverse", [False, True], ids=["all ready", "one unready, lagging"])
-async def test_idle_workers_go_first_and_busy_ones_as_they_finish(site, adverse):
+async def test_idle_workers_are_removed_first_and_busy_ones_as_they_finish(site, adverse):
     pool = await site.settled_pool(replicas=12)
     pods = await pool.pods()
     busy = [pod for index, pod in enumerate(pods) if index % 4]
@@ -228,16 +228,16 @@ async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline
 
 async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
     pool = await site.settled_pool(replicas=8)
-    chance, jobs = random.Random(1), []
+    rng, jobs = random.Random(1), []
 
     async def schedule():
         while True:
             await asyncio.sleep(0.05)
-            pod = chance.choice(list(site.pod_history.current.values()))
+            pod = rng.choice(list(site.pod_history.current.values()))
             with suppress(KubeError, ClaimRefused):
                 await pool.claim(pod)
                 jobs.append(pod)
-                await asyncio.sleep(chance.uniform(0, 0.2))
+                await asyncio.sleep(rng.uniform(0, 0.2))
                 await pool.finish(pod)
 
     schedulers = [asyncio.create_task(schedule()) for _ in range(4)]

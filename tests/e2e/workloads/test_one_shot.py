@@ -77,14 +77,14 @@ async def test_a_one_shot_worker_takes_one_job_and_is_replaced_by_a_new_identity
 async def test_a_pod_deleted_from_outside_stays_visible_until_it_is_deregistered(site):
     pool = await site.settled_pool(lifecycle="OneShot")
     (pod,) = await pool.pods()
-    refusal = site.proxy.fail("delete", "workers")
+    fault = site.proxy.fail("delete", "workers")
 
     await site.delete(POD, pod, grace_seconds=0)
 
     await pool.condition("Degraded", reason="ActivityFailing")
     assert await site.get(POD, pod["metadata"]["name"])
     (successor,) = await eventually(pool.pods)
-    refusal.lift()
+    fault.lift()
     await pool.has_exactly([successor])
     assert await pool.worker(pod) is None
 
@@ -144,7 +144,7 @@ async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(si
     assert "restartPolicy" in await pool.condition("Degraded", reason="InvalidSpec")
 
 
-async def test_crashes_back_off_and_a_mended_template_is_tried_at_once(site):
+async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(site):
     pool = await site.pool(lifecycle="OneShot", replicas=2, template=template(command=["false"]))
 
     assert "exited with code 1, 3 times" in await pool.condition("Degraded", reason="PodsCrashing")
@@ -152,10 +152,10 @@ async def test_crashes_back_off_and_a_mended_template_is_tried_at_once(site):
 
     await pool.edit(template=template(command=["true"]))
 
-    async def is_held_back_too():
+    async def backs_off_too():
         return "without taking a job" in (await pool.status()).get("backOff", {}).get("message", "")
 
-    await eventually(is_held_back_too)
+    await eventually(backs_off_too)
     await pool.edit(template=template("v2"))
     await pool.settled()
     assert "backOff" not in await pool.status()
@@ -189,7 +189,7 @@ async def has_counted(site):
     return (await site.get(QUOTA, "small")).get("status", {}).get("used")
 
 
-async def test_draining_a_node_takes_the_idle_now_and_the_busy_when_done(site):
+async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(site):
     pool = await site.settled_pool(replicas=3, drain={"protectBusy": True})
     busy, *idle = await pool.pods()
     await pool.claim(busy)

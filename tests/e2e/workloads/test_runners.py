@@ -35,7 +35,7 @@ def was_ever_deleted(site, pod):
     return any(map(is_ending, site.pod_history.states[pod["metadata"]["name"]]))
 
 
-async def namespace_gone(site):
+async def namespace_deleted(site):
     async def check():
         return await site.kube.get(NAMESPACE, None, site.namespace) is None
 
@@ -57,7 +57,7 @@ async def test_a_runner_takes_one_job_and_no_identity_runs_twice(site, fleet, gi
     (second,) = await fleet.online(pool, 1, besides=[first])
     assert "backOff" not in await pool.status()
 
-    # As a node autoscaler does, and then again to a pod whose creation was never confirmed.
+    # Delete a pod as a node autoscaler does, and then a pod whose creation was never confirmed.
     lost = site.proxy.lose_reply("create", "pods")
     known = set(site.pod_history.current)
     await site.delete(POD, second, grace_seconds=0)
@@ -74,7 +74,7 @@ async def test_a_runner_takes_one_job_and_no_identity_runs_twice(site, fleet, gi
     assert len({runner.name for runner in github.registered}) == len(github.registered)
 
 
-async def test_lost_replies_leave_no_stray_runner(site, fleet, github):
+async def test_lost_replies_leave_no_leftover_runner(site, fleet, github):
     await fleet.register()
     faults = [github.lose_reply(), site.proxy.lose_reply("create", "secrets")]
     pool = await fleet.pool(replicas=2)
@@ -117,7 +117,9 @@ async def test_a_job_that_arrives_just_before_the_removal_keeps_its_pod(site, fl
     assert await pool.owned(POD) == []
 
 
-async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_owed(site, fleet, github):
+async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_deleted_later(
+    site, fleet, github
+):
     await fleet.register()
     pool = await fleet.pool()
     (dead,) = await fleet.online(pool, 1)
@@ -127,23 +129,23 @@ async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_owed(sit
     await site.delete(POD, dead, grace_seconds=0)
 
     await pool.has_exactly(await fleet.online(pool, 1, besides=[dead]))
-    (owed,) = (await pool.status())["pendingDeletions"]
-    assert runner.name in owed["target"] and "running a job" in owed["lastError"]
-    collector = site.temporal.get_workflow_handle(pool.ref.deletion_id(REGISTRY_LANE))
+    (pending,) = (await pool.status())["pendingDeletions"]
+    assert runner.name in pending["target"] and "running a job" in pending["lastError"]
+    deletion = site.temporal.get_workflow_handle(pool.ref.deletion_id(REGISTRY_LANE))
 
     async def is_retrying():
-        failing = await failing_activities(collector)
+        failing = await failing_activities(deletion)
         return any(a.attempt > 1 and runner.name in a.last_failure.message for a in failing)
 
     await eventually(is_retrying)
 
     runner.busy = False
 
-    async def is_paid():
+    async def is_complete():
         assert not (await pool.status()).get("pendingDeletions")
-        return (await collector.describe()).status is WorkflowExecutionStatus.COMPLETED
+        return (await deletion.describe()).status is WorkflowExecutionStatus.COMPLETED
 
-    await eventually(is_paid)
+    await eventually(is_complete)
     assert github.runner(runner) is None
 
 
@@ -151,12 +153,12 @@ async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(site, fle
     await fleet.register()
     fleet.connecting = False
     pool = await fleet.pool(runner={"offlineTimeout": "3s"})
-    (mute,) = await eventually(lambda: list(fleet.configs))
+    (offline,) = await eventually(lambda: list(fleet.configs))
     fleet.connecting = True
 
     (pod,) = await fleet.online(pool, 1)
 
-    assert uid(pod) != mute and github.runner_of(mute) is None
+    assert uid(pod) != offline and github.runner_of(offline) is None
     assert "RunnerOffline" in {e["reason"] for e in await site.kube.items(EVENT, site.namespace)}
 
     fleet.exit(pod)
@@ -174,18 +176,18 @@ async def test_deleting_the_namespace_deregisters_its_runners(site, fleet, githu
 
     await eventually(lambda: outage.fired > 3)
     outage.lift()
-    await namespace_gone(site)
+    await namespace_deleted(site)
     assert not github.runners
 
 
-async def test_a_secret_that_never_existed_does_not_hold_up_the_namespace(site, fleet, github):
+async def test_a_secret_that_never_existed_does_not_block_the_namespace(site, fleet, github):
     await fleet.register(secret=False)
     pool = await fleet.pool()
     assert "no Secret github" in await pool.condition("Degraded", reason="SecretNotFound")
 
     await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
 
-    await namespace_gone(site)
+    await namespace_deleted(site)
     assert not github.calls and not site.pod_history.states
 
 
@@ -236,13 +238,13 @@ async def test_webhooks_scale_from_zero_though_lost_repeated_or_reordered(site, 
 
     # No webhook tells of this one's start or end, nor of the next job at all.
     github.assign(fleet.runner(pod), job)
-    unheard = github.queue("linux")
-    await eventually(lambda: queued(foreign, unheard))
+    unannounced = github.queue("linux")
+    await eventually(lambda: queued(foreign, unannounced))
     await fleet.online(pool, 1, besides=[pod])
 
-    late = github.event(unheard)
-    github.finish(job), github.finish(unheard)
-    for event in (github.event(unheard), late):
+    late = github.event(unannounced)
+    github.finish(job), github.finish(unannounced)
+    for event in (github.event(unannounced), late):
         assert await github.deliver(url, event) == 200
     await eventually(lambda: queued(foreign))
     await pool.count(POD, 0)
@@ -261,16 +263,16 @@ async def test_polling_scales_from_zero_and_says_when_it_fails(site, fleet, gith
     assert len((await fleet.status())["queuedJobs"]) == len(jobs)
 
 
-async def test_the_sweep_takes_our_own_strays_and_nobody_elses(site, fleet, github):
-    def plant(installation=site.installation, namespace=site.namespace, pool="crew", **state):
+async def test_the_cleanup_removes_our_own_leftover_runners_and_nobody_elses(site, fleet, github):
+    def add_runner(installation=site.installation, namespace=site.namespace, pool="crew", **state):
         ref = PoolRef(installation, namespace, pool)
         return github.add_runner(runner_name(ref, "no-pod"), [ownership_label(ref)], **state)
 
     ours = PoolRef(site.installation, site.namespace, "crew")
-    plant(), plant(pool="deleted")
+    add_runner(), add_runner(pool="deleted")
     spared = [
-        plant(installation="other"),
-        plant(namespace="other"),
+        add_runner(installation="other"),
+        add_runner(namespace="other"),
         github.add_runner("laptop"),
         github.add_runner("labelled-by-hand", [ownership_label(ours)]),
         github.add_runner(runner_name(ours, "named-by-hand")),

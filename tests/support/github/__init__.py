@@ -1,4 +1,4 @@
-"""A local stand-in for GitHub, held to GitHub's own OpenAPI description."""
+"""A fake GitHub on loopback, checked against GitHub's own OpenAPI description."""
 
 from support.github.board import MemoryBoard
 from support.github.server import FakeGitHub

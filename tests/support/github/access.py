@@ -1,4 +1,4 @@
-"""Who may call, and how often."""
+"""The fake GitHub's app authentication and rate limits."""
 
 import math
 import secrets
@@ -22,7 +22,7 @@ class App:
     def __init__(self):
         self.token_seconds = 3600
         self.tokens = {}
-        """When each expires. Clear it to revoke them."""
+        """The expiry of each token. Clearing this revokes the tokens."""
 
     @property
     def secret(self):
@@ -65,7 +65,7 @@ class Limits:
         self._says_when = True
 
     def exhaust(self, seconds, *, remaining=0, status=403):
-        """Leave that much of the primary limit, until it is reset in `seconds`."""
+        """Leave `remaining` calls of the primary limit, which resets in `seconds`."""
         self.remaining, self._status = remaining, status
         self.reset = math.ceil(time.time() + seconds)
 
@@ -74,8 +74,8 @@ class Limits:
         self._throttled_until = time.time() + seconds
         self._status, self._says_when = status, retry_after
 
-    def refusal(self):
-        """A status, a body and headers, if a call is refused now."""
+    def rejection(self):
+        """A status, a body and headers, if a call is over a limit now."""
         now = time.time()
         if now >= self.reset:
             self.remaining, self.reset = self.limit, int(now) + 3600

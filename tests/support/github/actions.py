@@ -1,4 +1,4 @@
-"""What GitHub Actions keeps: runners, groups and jobs."""
+"""The state of GitHub Actions: runners, groups and jobs."""
 
 import base64
 import itertools
@@ -51,13 +51,13 @@ class Job:
 
 
 class Actions:
-    """Wherever a runner is asked for, its name, ID or JIT config will do."""
+    """Every method that takes a runner also takes its name, ID or JIT config."""
 
     def __init__(self, repository):
         self.repository = repository
         self.runners = {}
         self.registered = []
-        """Every runner that there has been."""
+        """Every runner that was ever registered."""
         self.groups = {"Default": 1}
         self.jobs = {}
         self._ids = itertools.count(101)
@@ -69,7 +69,7 @@ class Actions:
         return runner
 
     def runner(self, which):
-        """None if it is not registered."""
+        """Return None if the runner is not registered."""
         key = str(which.id if isinstance(which, Runner) else which)
         return next(
             (r for r in self.runners.values() if key in (str(r.id), r.name, r.config)), None

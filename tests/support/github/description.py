@@ -16,7 +16,7 @@ from openapi_schema_validator import OAS30Validator, oas30_format_checker
 from poolkeeper.api.names import digest
 
 PACKAGE = "@octokit/openapi@24.0.0"
-# Enterprise Cloud's is github.com's with the enterprise routes added.
+# Enterprise Cloud's description is github.com's, with the enterprise routes added.
 _MEMBER = "package/generated/ghec.json"
 SCOPES = ("/repos/{owner}/{repo}", "/orgs/{org}", "/enterprises/{enterprise}")
 _OPERATIONS = [
@@ -43,7 +43,7 @@ UNDESCRIBED = {
 """Statuses that GitHub gives on routes whose description leaves them out."""
 
 
-def request_faults(operation, parameters, body):
+def request_errors(operation, parameters, body):
     """How a request departs from the description. `parameters` are the path's and the query's."""
     described = load()["operations"][operation]
     schemas = {parameter["name"]: parameter["schema"] for parameter in described["parameters"]}
@@ -52,19 +52,19 @@ def request_faults(operation, parameters, body):
             yield f"unknown parameter {name}"
         else:
             numeric = schemas[name]["type"] == "integer" and text.isdecimal()
-            yield from _faults(schemas[name], int(text) if numeric else text)
+            yield from _errors(schemas[name], int(text) if numeric else text)
     wanted = described.get("requestBody", {})
     if body is not None or wanted.get("required"):
         schema = _schema(wanted)
-        yield from _faults(schema | {"additionalProperties": False}, body) if schema else ["a body"]
+        yield from _errors(schema | {"additionalProperties": False}, body) if schema else ["a body"]
 
 
-def reply_faults(operation, status, body):
+def reply_errors(operation, status, body):
     described = load()["operations"][operation]["responses"].get(str(status))
     if described is None:
         return [] if status in UNDESCRIBED else [f"status {status}"]
     if schema := _schema(described):
-        return _faults(schema, body)
+        return _errors(schema, body)
     return [] if body is None else ["a body"]
 
 
@@ -77,7 +77,7 @@ def reply(operation, status, values):
 def webhook(name, values):
     schema = load()["webhooks"][name]
     body = _filled(schema, values)
-    assert not (faults := _faults(schema, body)), faults
+    assert not (errors := _errors(schema, body)), errors
     return body
 
 
@@ -85,7 +85,7 @@ def _schema(described):
     return described.get("content", {}).get("application/json", {}).get("schema")
 
 
-def _faults(schema, value):
+def _errors(schema, value):
     errors = OAS30Validator(schema, format_checker=oas30_format_checker).iter_errors(value)
     return [
         f"{error.json_path}: {error.message[:200]}"

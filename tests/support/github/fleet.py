@@ -9,7 +9,7 @@ from support.github.server import FakeGitHub
 from support.pools import uid
 from support.waiting import eventually
 
-# Shows its config in a file, and runs for as long as that is there.
+# The runner writes its config to a file, and runs for as long as that file exists.
 _RUNNER = """
 file="$0/$POOLKEEPER_WORKER_ID"
 printf %s "$ACTIONS_RUNNER_INPUT_JITCONFIG" > "$file.new" && mv "$file.new" "$file.config"
@@ -19,7 +19,7 @@ while [ -e "$file.config" ]; do sleep 0.2; done
 
 class Fleet:
     """A runner connects with the config that its process was given, and exits when GitHub no
-    longer has it. Leaving checks that no config was used twice, or shown anywhere."""
+    longer has the runner. Exiting the context checks that no config was reused or leaked."""
 
     def __init__(self, site):
         self.site, self.github = site, FakeGitHub()
@@ -31,21 +31,21 @@ class Fleet:
     async def __aenter__(self):
         self._folder.mkdir()
         await self.github.__aenter__()
-        self._playing = asyncio.create_task(self._play())
+        self._simulating = asyncio.create_task(self._simulate())
         return self
 
     async def __aexit__(self, *_):
-        self._playing.cancel()
+        self._simulating.cancel()
         self._folder.rename(self._folder.with_name("ended"))
         await self.github.__aexit__()
         assert len(set(self.configs.values())) == len(self.configs)
         assert all(len({uid(s) for s in states}) == 1 for states in self._pod_states())
-        shown = await self._everything_shown()
+        shown = await self._all_output()
         for secret in (*(r.config for r in self.github.registered), *self.github.secret.values()):
             assert secret not in shown
 
     async def register(self, secret=None, **spec):
-        """Make the WorkerRegistry and, unless `secret` is False, its Secret."""
+        """Create the WorkerRegistry and, unless `secret` is False, its Secret."""
         if secret is not False:
             await self.site.create(SECRET, "github", stringData=secret or self.github.secret)
         await self.site.create(WORKER_REGISTRY, "github", spec=self.github.spec(**spec))
@@ -81,7 +81,7 @@ class Fleet:
         address = re.findall(r"Receiving webhooks on (\S+)", operator.log)[-1]
         return f"http://{address}/webhooks/github/{self.site.namespace}/github"
 
-    async def _play(self):
+    async def _simulate(self):
         while True:
             for file in self._folder.glob("*.config"):
                 is_new = file.stem not in self.configs
@@ -95,7 +95,7 @@ class Fleet:
     def _pod_states(self):
         return list(self.site.pod_history.states.values())
 
-    async def _everything_shown(self):
+    async def _all_output(self):
         site = self.site
         kinds = (EVENT, WORKER_POOL, WORKER_REGISTRY)
         objects = [await site.kube.items(kind, site.namespace) for kind in kinds]

@@ -24,7 +24,7 @@ _ROOT = "/api/v3"
 @dataclass
 class Call:
     name: str
-    """Its handler's, in routes.py."""
+    """The name of the call's handler in routes.py."""
     operation: str
     params: dict
     query: dict
@@ -39,7 +39,7 @@ class Call:
 class FakeGitHub(Actions):
     """An Enterprise Server on loopback, for one scope: `acme`, `acme/app` or `enterprises/acme`.
 
-    Leaving it fails the test if a request or a reply has departed from GitHub's description.
+    Exiting the context fails the test if a request or a reply has departed from GitHub's description.
     A fault is `on` the handlers named in routes.py, or else on all, until it is lifted.
     """
 
@@ -63,7 +63,7 @@ class FakeGitHub(Actions):
         self._port = 0
 
     async def __aenter__(self):
-        await asyncio.to_thread(description.load)  # The first time, it is a download.
+        await asyncio.to_thread(description.load)  # The first call downloads it.
         await self.start()
         return self
 
@@ -95,7 +95,7 @@ class FakeGitHub(Actions):
         return {"github_token": self.token, "github_webhook_secret_token": self.webhook_secret}
 
     def spec(self, secret_name="github", **more):
-        """A WorkerRegistry's."""
+        """The spec of a WorkerRegistry."""
         url = f"{self.origin}/{self.scope}"
         return {"github": {"url": url, "secretRef": {"name": secret_name}, **more}}
 
@@ -108,7 +108,7 @@ class FakeGitHub(Actions):
         return [call for call in self.calls if call.name in names.split()]
 
     def intercept(self, act, *, on="", times=None):
-        """Run `act(call)` first. If it gives a response, that is the answer."""
+        """Run `act(call)` first. If `act` returns a response, the client gets that response."""
 
         async def answer(call):
             outcome = act(call)
@@ -127,7 +127,7 @@ class FakeGitHub(Actions):
         return self.intercept(lambda _: asyncio.sleep(seconds), **which)
 
     def lose_reply(self, *, on="register", times=1):
-        """Do what is asked, and hang up."""
+        """Handle the request, and close the connection without a reply."""
         return self.intercept(lambda _: _LOST, on=on, times=times)
 
     def event(self, job):
@@ -165,7 +165,7 @@ class FakeGitHub(Actions):
         params, query = dict(request.match_info), dict(request.query)
         call = Call(ROUTES[operation].__name__, operation, params, query, body)
         self.calls.append(call)
-        self._note(call, description.request_faults(operation, params | query, body))
+        self._note(call, description.request_errors(operation, params | query, body))
 
         outcome = await self._faults.answer(call)
         response = outcome if isinstance(outcome, web.Response) else self._answer(request, call)
@@ -182,8 +182,8 @@ class FakeGitHub(Actions):
             return self._reply(call, *ROUTES[call.operation](self, call))
         if bearer != self.token and not self.app.issued(bearer):
             return self._reply(call, 401, {"message": "Bad credentials"})
-        if refusal := self.limits.refusal():
-            response = self._reply(call, *refusal)
+        if rejection := self.limits.rejection():
+            response = self._reply(call, *rejection)
         else:
             response = self._serve(request, call)
             self.limits.remaining -= response.status != 304
@@ -212,13 +212,13 @@ class FakeGitHub(Actions):
 
     def _reply(self, call, status, values, headers=None):
         body = description.reply(call.operation, status, values)
-        self._note(call, description.reply_faults(call.operation, status, body))
+        self._note(call, description.reply_errors(call.operation, status, body))
         if body is None:
             return web.Response(status=status, headers=headers)
         return web.json_response(body, status=status, headers=headers)
 
-    def _note(self, call, faults):
-        self.violations += [f"{call.operation}: {fault}" for fault in faults]
+    def _note(self, call, errors):
+        self.violations += [f"{call.operation}: {error}" for error in errors]
 
 
 _LOST = object()
