@@ -34,6 +34,6 @@ async def site(stack, tmp_path, registry_type):
 
 @pytest.fixture
 def dead_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield unused.getsockname()[1]

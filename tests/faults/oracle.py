@@ -29,10 +29,10 @@ class Oracle:
         clusters = [cluster] if cluster else [LOCAL, REMOTE]
         return [obj for name in clusters for obj in self._objects[name, kind].values()]
 
-    def see(self, cluster, kind, obj, gone):
+    def see(self, cluster, kind, obj, removed):
         name, known = obj["metadata"]["name"], self._objects[cluster, kind]
         if name == FOREIGN:
-            self._see_foreign(cluster, kind, obj, gone)
+            self._see_foreign(cluster, kind, obj, removed)
             return
         if kind in (*RENDERED, POD) and keys.POOL not in obj["metadata"].get("labels", ()):
             return
@@ -42,11 +42,11 @@ class Oracle:
             self._experiment.namespace, "NS"
         )
         self.counts[f"created {what}"] += new
-        if gone:
+        if removed:
             del known[uid(obj)]
             self.counts[f"deleted {what}"] += 1
         if kind == POD:
-            self._see_pod(obj, gone)
+            self._see_pod(obj, removed)
         if kind == WORKER and new:
             self._checker.worker_registered(name)
         self._experiment.wake()
@@ -93,7 +93,7 @@ class Oracle:
             UID.sub("UID", line.replace(self._experiment.namespace, "NS")) for line in lines
         )
 
-    def _see_foreign(self, cluster, kind, obj, gone):
+    def _see_foreign(self, cluster, kind, obj, removed):
         metadata = obj["metadata"]
         content = (
             metadata.get("labels"),
@@ -101,12 +101,12 @@ class Oracle:
             obj.get("data"),
             obj.get("spec"),
         )
-        key, deleted = f"{cluster} {kind.name}", gone or is_ending(obj)
+        key, deleted = f"{cluster} {kind.name}", removed or is_ending(obj)
         self._checker.foreign_object_seen(key, content, deleted=deleted)
 
-    def _see_pod(self, pod, gone):
+    def _see_pod(self, pod, removed):
         self._checker.pod_created(uid(pod), pod["metadata"]["name"])
-        if (gone or is_ending(pod)) and uid(pod) not in self._deleted_pods:
+        if (removed or is_ending(pod)) and uid(pod) not in self._deleted_pods:
             self._deleted_pods.add(uid(pod))
             self._checker.pod_deleted(uid(pod))
             self._experiment.spawn(self._check_out_of_service(uid(pod)))

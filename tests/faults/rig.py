@@ -93,12 +93,12 @@ class WatchSink:
             self.put(obj)
 
     def put(self, obj):
-        if self._show(obj, gone=False):
+        if self._show(obj, removed=False):
             self._known[obj["metadata"]["uid"]] = {"metadata": obj["metadata"]}
 
     def remove(self, obj):
         self._known.pop(obj["metadata"]["uid"], None)
-        self._show(obj, gone=True)
+        self._show(obj, removed=True)
 
     def connected(self):
         self.open.set()
@@ -106,10 +106,10 @@ class WatchSink:
     def disconnected(self, error):
         self.open.clear()
 
-    def _show(self, obj, gone):
+    def _show(self, obj, removed):
         metadata = obj["metadata"]
         metadata.pop("managedFields", None)
         # An experiment's WorkerCluster is named after its namespace.
         if oracle := self._oracles.get(metadata.get("namespace") or metadata["name"]):
-            oracle.see(self._cluster, self._kind, obj, gone)
+            oracle.see(self._cluster, self._kind, obj, removed)
         return oracle is not None

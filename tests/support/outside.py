@@ -20,16 +20,18 @@ class GitHubSide:
     faults = HTTP_FAULTS
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
-        self.github = await held.enter_async_context(FakeGitHub(auto_connect=True))
-        self.wire = await held.enter_async_context(TcpProxy(int(self.github.origin.split(":")[-1])))
+        exit_stack = self._exit_stack = AsyncExitStack()
+        self.github = await exit_stack.enter_async_context(FakeGitHub(auto_connect=True))
+        self.wire = await exit_stack.enter_async_context(
+            TcpProxy(int(self.github.origin.split(":")[-1]))
+        )
         self.spec = {"github": {"url": f"http://127.0.0.1:{self.wire.port}/{self.github.scope}"}}
         self.secret = self.github.secret
         self._jobs = {}
         return self
 
     async def __aexit__(self, *_):
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
     async def workers(self, ref):
         uid_length = 36

@@ -1,4 +1,4 @@
-"""A second real cluster, reached with only the shipped permissions, through a proxy that can fail."""
+"""A second real cluster, reached through a proxy and with only the shipped permissions."""
 
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -40,29 +40,31 @@ class Remote:
         self.name = f"far-{site.namespace}"
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
+        exit_stack = self._exit_stack = AsyncExitStack()
         client = await KubeClient.connect(self.cluster.kubeconfig, agent="test")
-        self.kube = await held.enter_async_context(client)
-        self.proxy = await held.enter_async_context(KubernetesProxy(self.cluster, tls=True))
+        self.kube = await exit_stack.enter_async_context(client)
+        self.proxy = await exit_stack.enter_async_context(KubernetesProxy(self.cluster, tls=True))
         await self.make_namespace()
-        self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
+        self.pod_history = await exit_stack.enter_async_context(
+            observe(client, POD, self.namespace)
+        )
         path = SERVICE_ACCOUNT.path(HOME, "poolkeeper", "token")
         self.token = (await client.request("POST", path, {"spec": {}}))["status"]["token"]
         self.kubeconfig = kubeconfig_for(self.proxy.url, self.cluster, {"token": self.token})
         await self.site.create(SECRET, "far", stringData={"kubeconfig": self.kubeconfig})
         spec = {"kubeconfigSecretRef": {"name": "far"}, "allowedNamespaces": [self.namespace]}
         body = {"metadata": {"name": self.name}, "spec": spec}
-        made = await self.site.kube.create(WORKER_CLUSTER, None, body)
-        held.push_async_callback(self._remove, made)
+        created = await self.site.kube.create(WORKER_CLUSTER, None, body)
+        exit_stack.push_async_callback(self._remove, created)
         return self
 
     async def __aexit__(self, *_):
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
-    async def _remove(self, made):
+    async def _remove(self, created):
         await self.kube.request("DELETE", DEPLOYMENT.path(self.namespace))
         with suppress(KubeError):
-            await self.site.kube.delete(WORKER_CLUSTER, None, self.name, uid=uid(made))
+            await self.site.kube.delete(WORKER_CLUSTER, None, self.name, uid=uid(created))
             await self.edit({"metadata": {"finalizers": []}})
 
     async def make_namespace(self, name=None):

@@ -44,14 +44,16 @@ class Site:
         self._operators = []
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
+        exit_stack = self._exit_stack = AsyncExitStack()
         client = await KubeClient.connect(self.cluster.kubeconfig, agent="test")
-        self.kube = await held.enter_async_context(client)
+        self.kube = await exit_stack.enter_async_context(client)
         self.temporal = await Client.connect(self.stack.temporal_address)
-        self.proxy = await held.enter_async_context(KubernetesProxy(self.cluster))
+        self.proxy = await exit_stack.enter_async_context(KubernetesProxy(self.cluster))
         self.namespace = self.installation = await self.new_namespace()
-        self.pod_history = await held.enter_async_context(observe(client, POD, self.namespace))
-        self.worker_history = await held.enter_async_context(
+        self.pod_history = await exit_stack.enter_async_context(
+            observe(client, POD, self.namespace)
+        )
+        self.worker_history = await exit_stack.enter_async_context(
             observe(client, WORKER, self.namespace)
         )
         self.release = await asyncio.to_thread(installed, self.stack)
@@ -63,7 +65,7 @@ class Site:
             if operator.service:
                 await operator.kill()
                 print(operator.log)
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
     def check_promises(self):
         """Report what the test has observed to the promise checker, and expect no violation."""
@@ -100,16 +102,16 @@ class Site:
 
     async def use_registry(self, registry_type):
         """Put the pools that follow on a redis, http or github registry."""
-        side = await self._held.enter_async_context(side_of(registry_type, self.stack))
+        side = await self._exit_stack.enter_async_context(side_of(registry_type, self.stack))
         spec = side.spec[registry_type] | {"secretRef": {"name": REGISTRY}}
         await self.create(SECRET, REGISTRY, stringData=side.secret)
         await self.create(WORKER_REGISTRY, REGISTRY, spec={registry_type: spec})
         self.outside = side
 
     async def new_namespace(self):
-        made = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
-        name = made["metadata"]["name"]
-        self._held.push_async_callback(self._stop_leftovers, name)
+        created = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
+        name = created["metadata"]["name"]
+        self._exit_stack.push_async_callback(self._stop_leftovers, name)
         await eventually(lambda: self.kube.get(SERVICE_ACCOUNT, name, "default"))
         return name
 
@@ -171,7 +173,7 @@ class Site:
         await asyncio.to_thread(self.release.allow, kind)
         await asyncio.to_thread(self.cluster.apply, [crd])
         found = await self.kube.get(CRD, None, crd["metadata"]["name"])
-        self._held.push_async_callback(
+        self._exit_stack.push_async_callback(
             self.kube.delete, CRD, None, crd["metadata"]["name"], uid=uid(found)
         )
 

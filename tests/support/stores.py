@@ -29,20 +29,20 @@ class RedisSide:
         self.url, self.secret = url, {"password": password}
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
+        exit_stack = self._exit_stack = AsyncExitStack()
         password = self.secret["password"]
         # With a timeout, a task may miss its cancellation on Python 3.11.
         client = Redis.from_url(
             self.url, password=password, decode_responses=True, protocol=2, socket_timeout=None
         )
-        self.redis = await held.enter_async_context(client)
+        self.redis = await exit_stack.enter_async_context(client)
         self.script = client.register_script((EXAMPLES / "redis/workers.lua").read_text())
-        self.wire = await held.enter_async_context(TcpProxy(urlsplit(self.url).port))
+        self.wire = await exit_stack.enter_async_context(TcpProxy(urlsplit(self.url).port))
         self.spec = {"redis": {"url": f"redis://127.0.0.1:{self.wire.port}/0"}}
         return self
 
     async def __aexit__(self, *_):
-        await self._held.aclose()
+        await self._exit_stack.aclose()
 
     def key(self, ref):
         return f"poolkeeper:{{{ref.installation}/{ref.namespace}}}:pool:{ref.name}"
@@ -80,20 +80,20 @@ class HttpSide:
         self._tls, self._violations = tls, []
 
     async def __aenter__(self):
-        held = self._held = AsyncExitStack()
+        exit_stack = self._exit_stack = AsyncExitStack()
         app = self.scheduler.application()
         app.middlewares.append(conformance(self._violations))
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
-        held.push_async_callback(runner.cleanup)
+        exit_stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=self._tls).start()
-        self.wire = await held.enter_async_context(TcpProxy(runner.addresses[0][1]))
+        self.wire = await exit_stack.enter_async_context(TcpProxy(runner.addresses[0][1]))
         scheme = "https" if self._tls else "http"
         self.spec = {"http": {"url": f"{scheme}://127.0.0.1:{self.wire.port}/workers"}}
         return self
 
     async def __aexit__(self, *_):
-        await self._held.aclose()
+        await self._exit_stack.aclose()
         assert self._violations == []
 
     async def workers(self, ref):

@@ -46,10 +46,10 @@ async def admin(site):
 async def cluster(site):
     spec = {"kubeconfigSecretRef": {"name": "absent"}, "allowedNamespaces": [site.namespace]}
     body = {"metadata": {"name": site.namespace}, "spec": spec}
-    made = await site.kube.create(WORKER_CLUSTER, None, body)
-    yield made
+    created = await site.kube.create(WORKER_CLUSTER, None, body)
+    yield created
     await site.kube.patch(WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": []}})
-    await site.kube.delete(WORKER_CLUSTER, None, site.namespace, uid=uid(made))
+    await site.kube.delete(WORKER_CLUSTER, None, site.namespace, uid=uid(created))
 
 
 def failures(output):

@@ -81,8 +81,8 @@ async def test_the_charts_deployment_manages_a_pool_that_outlives_upgrade_and_un
     await site.kube.create(SECRET, home, secret)
     tls = {"clientSecretName": "temporal", "ca": {"secretName": "temporal"}}
     gateway = GrpcProxy(site.stack.temporal_address, ca, mutual=True, api_keys={"right"})
-    with ExitStack() as held:
-        http, webhook = reserve_port(held), reserve_port(held)
+    with ExitStack() as exit_stack:
+        http, webhook = reserve_port(exit_stack), reserve_port(exit_stack)
 
     async def replicas():
         pods = await site.kube.items(POD, home)

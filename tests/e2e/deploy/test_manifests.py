@@ -97,7 +97,7 @@ class Checker:
         """The CRD accepts any JSON as a template, so check what the operator would render."""
         ref, version = PoolRef("test", self.site.namespace, name), version_of(spec)
         pod = render_pod(ref, version, spec.template)
-        # This checks a PodTemplate, because a pod would need its ServiceAccount and PriorityClass to exist.
+        # Unlike a pod, a PodTemplate needs no ServiceAccount or PriorityClass to exist.
         head = {"apiVersion": POD.api_version, "kind": "PodTemplate", "metadata": {"name": name}}
         await self.check(head | {"template": pod})
         assert pod["spec"].get("restartPolicy") in (None, "Never" if spec.is_one_shot else "Always")

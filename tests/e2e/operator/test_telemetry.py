@@ -44,7 +44,7 @@ async def reads(site, name, value, **labels):
 
 @pytest.mark.parametrize("registry_type", ["redis"])
 async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
-    env = collector.env | {"OTEL_SERVICE_NAME": "keeper"}
+    env = collector.env | {"OTEL_SERVICE_NAME": "custom"}
     await site.operator.start("--log-format=json", env=env)
     pool = await site.settled_pool(replicas=2)
 
@@ -64,7 +64,7 @@ async def test_a_pass_is_one_trace_from_the_event_to_the_calls(site, collector):
     assert any(path[:2] + path[3:] == ("signal", "observe", "redis EVALSHA") for path in paths)
     assert {lineage[0].name for lineage in lineages} == {"signal", "observe"}
     assert {lineage[0].attributes["poolkeeper.pool"] for lineage in lineages} == {"crew"}
-    assert collector.resource["service.name"] == "keeper"
+    assert collector.resource["service.name"] == "custom"
 
     passes = [span for span in collector.spans if span.name == "observe"]
     assert len({span.trace for span in passes}) == len(passes)

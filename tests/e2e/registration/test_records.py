@@ -13,7 +13,7 @@ from support.pools import SLEEPER, also_on_valkey, names, process_of, template, 
 from support.proxy.tcp import REDIS_FAULTS
 from support.waiting import eventually
 
-ADD_FINALIZER = {"metadata": {"finalizers": ["example.com/hold"]}}
+ADD_FINALIZER = {"metadata": {"finalizers": ["example.com/test"]}}
 REMOVE_FINALIZER = {"metadata": {"finalizers": []}}
 REDIS_ERROR, _ = REDIS_FAULTS["500"]
 

@@ -39,7 +39,7 @@ class Call:
 class FakeGitHub(Actions):
     """An Enterprise Server on loopback, for one scope: `acme`, `acme/app` or `enterprises/acme`.
 
-    Exiting the context fails the test if a request or a reply has departed from GitHub's description.
+    Exiting the context fails the test if a request or a reply violated GitHub's description.
     A fault is `on` the handlers named in routes.py, or else on all, until it is lifted.
     """
 
