@@ -2,18 +2,31 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+RUNNABLE := $(VENV)/runnable
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+PIP_INSTALL := $(BIN)/pip install --quiet
 
 .PHONY: install demo test faults quick lint format manifests docs bench test-install
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml requirements-dev.txt
+# uv installs in a tenth of pip's time. It does not read pip's settings, so pip is the fallback.
+$(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	$(BIN)/pip install --quiet uv==0.13.15
+
+# Only what Poolkeeper needs to run, at the pinned versions.
+$(RUNNABLE): pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(UV_INSTALL) -c requirements-dev.txt -e . || $(PIP_INSTALL) -c requirements-dev.txt -e .
 	touch $@
 
-demo: $(INSTALLED)
-	@$(BIN)/poolkeeper demo $(ARGS)
+$(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(UV_INSTALL) --compile-bytecode -r requirements-dev.txt -e . || $(PIP_INSTALL) -r requirements-dev.txt -e .
+	touch $@ $(RUNNABLE)
+
+# Nothing is byte-compiled beforehand, so the demo's first process compiles for the others.
+demo: $(RUNNABLE)
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/poolkeeper demo $(ARGS)
 
 # Each test process starts a sandbox of its own, of about 2 GB.
 test: $(INSTALLED)

@@ -12,7 +12,7 @@ from-git/bin/poolkeeper demo </dev/null
 from-git/bin/pip wheel --quiet --no-deps --wheel-dir dist "$url"
 "$PYTHON" -m venv from-wheel
 from-wheel/bin/pip install --quiet dist/*.whl
-from-wheel/bin/poolkeeper demo </dev/null
+from-wheel/bin/poolkeeper demo --full </dev/null
 
 # The image's steps, without an engine: its build context, its build step, and its entry point.
 git -c advice.detachedHead=false clone --quiet "${url#git+}" clone

@@ -16,28 +16,27 @@ class Access:
     kubectl_cache: str
     temporal_address: str
     temporal_ui: str
-    valkey_url: str
+    valkey_url: str  # Empty if Valkey is not started.
     valkey_password: str = field(repr=False)
     bin: str
 
     def env(self) -> dict[str, str]:
-        """The variables to lay over this process's environment."""
+        """The variables to add to this process's environment."""
         path = os.environ.get("PATH", os.defpath).split(os.pathsep)
+        passwords = dict.fromkeys(("VALKEY_PASSWORD", "VALKEYCLI_AUTH"), self.valkey_password)
         return {
             "KUBECONFIG": next(iter(self.kubeconfigs.values())),
             "KUBECACHEDIR": self.kubectl_cache,
             "TEMPORAL_ADDRESS": self.temporal_address,
             "TEMPORAL_NAMESPACE": NAMESPACE,
             "POOLKEEPER_TEMPORAL_UI_URL": self.temporal_ui,
-            "VALKEY_URL": self.valkey_url,
-            "VALKEY_PASSWORD": self.valkey_password,
-            "VALKEYCLI_AUTH": self.valkey_password,
+            **({"VALKEY_URL": self.valkey_url, **passwords} if self.valkey_url else {}),
             "PATH": os.pathsep.join(dict.fromkeys([self.bin, *path])),
             **_proxy_exemptions(),
         }
 
     def exports(self) -> str:
-        """The same, for a shell."""
+        """The variables of `env`, as shell commands."""
         return "\n".join(f"export {k}={shlex.quote(value)}" for k, value in self.env().items())
 
 

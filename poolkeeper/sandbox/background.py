@@ -35,7 +35,7 @@ class Record:
 
     @classmethod
     def find(cls, directory: Path) -> Self | None:
-        """The record of the sandbox that is up there, if one is."""
+        """The record of the sandbox that is running in the directory, if there is one."""
         try:
             fields = json.loads((directory / _RECORD).read_text())
             record = cls(Identity(**fields["daemon"]), Access(**fields["access"]))
@@ -45,11 +45,11 @@ class Record:
 
 
 def up(directory: Path, clusters: int) -> tuple[Access, bool]:
-    """How to reach the sandbox there, and whether it had to be started."""
-    with _one_at_a_time(directory):
+    """How to reach the directory's sandbox, and whether this call started it."""
+    with _locked(directory):
         if record := Record.find(directory):
             return record.access, False
-        find_programs()  # Here, where there is a terminal to show the progress.
+        find_programs()  # Before the daemon starts, so that the terminal shows the download.
         _start_daemon(directory, clusters)
         return access(directory), True
 
@@ -61,18 +61,18 @@ def access(directory: Path) -> Access:
 
 
 def down(directory: Path) -> bool:
-    """Stop the sandbox there and delete its folder. True if one was up."""
+    """Stop the directory's sandbox and delete the directory. True if a sandbox was running."""
     if not directory.exists():
         return False
-    with _one_at_a_time(directory):
+    with _locked(directory):
         if record := Record.find(directory):
-            _end(record.daemon)
+            _stop(record.daemon)
         folder.remove(directory)
         return record is not None
 
 
 @contextmanager
-def _one_at_a_time(directory: Path) -> Iterator[None]:
+def _locked(directory: Path) -> Iterator[None]:
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         handle = os.open(directory, os.O_RDONLY)
@@ -97,16 +97,18 @@ def _start_daemon(directory: Path, clusters: int) -> None:
     assert daemon.stdout
     try:
         with daemon.stdout as pipe:
-            said = pipe.read().strip().splitlines()
+            output = pipe.read().strip().splitlines()
     except KeyboardInterrupt:
         daemon.terminate()
         raise
     if not Record.find(directory):
         code = daemon.wait()
-        raise SandboxError(said[-1] if said else f"the sandbox's process exited with code {code}")
+        raise SandboxError(
+            output[-1] if output else f"the sandbox's process exited with code {code}"
+        )
 
 
-def _end(daemon: Identity) -> None:
+def _stop(daemon: Identity) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         daemon.signal(number)
         deadline = time.monotonic() + STOP_SECONDS

@@ -1,6 +1,6 @@
 """The process behind `sandbox up`: `python -m poolkeeper.sandbox.daemon DIRECTORY CLUSTERS`.
 
-It lets go of its output once the sandbox is ready, or exits with the cause as its last line.
+The daemon closes its output once the sandbox is ready, or exits with the cause as its last line.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""How the sandbox fails."""
+"""The error that the sandbox raises."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ class SandboxError(Exception):
         super().__init__(f"{cause} (see {log})" if log else cause)
 
 
-def last_words(log: Path) -> str:
-    """The last line of a log, which is where a program that gives up says why."""
+def last_line(log: Path) -> str:
+    """The last line of a log, where a failing program usually gives the cause."""
     lines = log.read_text(errors="replace").strip().splitlines()
     return lines[-1][-_LONGEST_QUOTE:] if lines else "no output"

@@ -1,4 +1,4 @@
-"""A sandbox's folder: private, used by one sandbox at a time, and never anybody else's."""
+"""A sandbox's private folder. A marker file keeps the sandbox from emptying any other folder."""
 
 import fcntl
 import shutil
@@ -12,8 +12,8 @@ _MARKER = ".poolkeeper-sandbox"
 
 
 @contextmanager
-def claim(directory: Path) -> Iterator[None]:
-    """Hold the folder, emptied of what an earlier sandbox left in it."""
+def acquire(directory: Path) -> Iterator[None]:
+    """Lock the folder, and delete what an earlier sandbox left in it."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker = directory / _MARKER
     if any(directory.iterdir()) and not marker.exists():
@@ -35,5 +35,5 @@ def claim(directory: Path) -> Iterator[None]:
 def remove(directory: Path) -> None:
     """Delete the folder, if it is a sandbox's."""
     if (directory / _MARKER).exists():
-        with claim(directory):
+        with acquire(directory):
             shutil.rmtree(directory)

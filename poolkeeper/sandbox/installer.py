@@ -1,6 +1,6 @@
 """Installs conda-forge packages: `python -m poolkeeper.sandbox.installer PREFIX PACKAGE...`.
 
-It has a process to itself because rattler's threads can abort the interpreter as it exits.
+The installer is a separate process because rattler's threads can abort the interpreter as it exits.
 Progress goes to stderr, and a failure to stdout with its cause on the last line.
 """
 

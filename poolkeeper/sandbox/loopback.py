@@ -1,4 +1,4 @@
-"""Ports on the loopback interface, and asking the servers behind them whether they are ready."""
+"""Reserves ports on the loopback interface, and sends readiness probes to them."""
 
 import http.client
 import json
@@ -12,13 +12,13 @@ from poolkeeper.api.kinds import Json
 from poolkeeper.sandbox.errors import SandboxError
 
 HOST = "127.0.0.1"
-# Below the ephemeral ports, or any outgoing connection could take that of a stopped service.
+# Below the ephemeral range, so that no outgoing connection takes the port of a stopped service.
 _PORTS = range(20000, 32768)
 _TIMEOUT = 2
 
 
-def reserve_port(held: ExitStack) -> int:
-    """A free TCP port that no other sandbox will pick until `held` closes.
+def reserve_port(cleanup: ExitStack) -> int:
+    """A free TCP port that no other sandbox will pick until `cleanup` closes.
 
     The server must bind the port itself, so the reservation is on the UDP port of that number.
     """
@@ -30,7 +30,7 @@ def reserve_port(held: ExitStack) -> int:
                 trial.bind((HOST, port))
             except OSError:
                 continue
-            held.enter_context(attempt.pop_all())
+            cleanup.enter_context(attempt.pop_all())
             return port
     raise SandboxError(f"no free port on {HOST} between {_PORTS[0]} and {_PORTS[-1]}")
 
@@ -40,7 +40,7 @@ def ask(port: int, path: str) -> int:
     return _status(http.client.HTTPConnection(HOST, port, _TIMEOUT), path, {}, None)
 
 
-def ask_securely(port: int, path: str, ca_file: Path, token: str, body: Json | None = None) -> int:
+def https_status(port: int, path: str, ca_file: Path, token: str, body: Json | None = None) -> int:
     """The status of a GET, or with a body of a POST, or 0 for no answer."""
     try:
         trust = ssl.create_default_context(cafile=ca_file)

@@ -1,4 +1,4 @@
-"""Watching a namespace from outside the operator, to judge whether it kept its promises."""
+"""Watches a namespace from outside the operator, to check that the operator keeps its promises."""
 
 import asyncio
 import time
@@ -20,7 +20,7 @@ class History:
 
     def __init__(self) -> None:
         self.states: dict[str, list[Json]] = defaultdict(list)
-        """By name. Each has the key `seen`, the monotonic time at which it arrived."""
+        """By object name. Each state has the key `seen`, the monotonic time of its arrival."""
         self.current: dict[str, Json] = {}
         """By UID."""
         self._changed = asyncio.Event()
@@ -30,7 +30,7 @@ class History:
         return sorted((state for states in self.states.values() for state in states), key=_version)
 
     async def until(self, check: Callable[[], T | None], timeout: float = 60) -> T:
-        """Wait for `check` to give something true. Raises `TimeoutError`."""
+        """Wait for `check` to return a true value. Raises `TimeoutError`."""
         async with asyncio.timeout(timeout):
             while not (result := check()):
                 self._changed.clear()
@@ -45,11 +45,11 @@ class History:
 
     def put(self, obj: Json) -> None:
         self.current[obj["metadata"]["uid"]] = obj
-        self._note(obj)
+        self._record(obj)
 
     def remove(self, obj: Json) -> None:
         self.current.pop(obj["metadata"]["uid"], None)
-        self._note(obj | {"gone": True})
+        self._record(obj | {"gone": True})
 
     def connected(self) -> None:
         self._open = True
@@ -58,7 +58,7 @@ class History:
     def disconnected(self, error: KubeError) -> None:
         self._open = False
 
-    def _note(self, obj: Json) -> None:
+    def _record(self, obj: Json) -> None:
         self.states[obj["metadata"]["name"]].append(obj | {"seen": time.monotonic()})
         self._changed.set()
 

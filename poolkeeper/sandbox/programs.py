@@ -10,7 +10,7 @@ from typing import IO
 
 import platformdirs
 
-from poolkeeper.sandbox.errors import SandboxError, last_words
+from poolkeeper.sandbox.errors import SandboxError, last_line
 from poolkeeper.sandbox.processes.launcher import python_module
 
 OWN_PROGRAMS = "POOLKEEPER_SANDBOX_BIN"
@@ -31,7 +31,7 @@ PROGRAMS = {
 
 
 def find_programs() -> Path:
-    """The folder that holds every program: the user's own, or ours, installed now if need be."""
+    """The folder with every program: the user's own, or a cached one, installed if missing."""
     if own := os.environ.get(OWN_PROGRAMS):
         folder = Path(own).expanduser().resolve()
         if missing := _missing_from(folder):
@@ -52,8 +52,8 @@ def _missing_from(folder: Path) -> list[str]:
 
 
 def _installed(prefix: Path) -> bool:
-    # Packages may record their prefix, so it cannot be filled elsewhere and renamed into place.
-    # The file that is written last makes the installation atomic instead.
+    # Packages may record their prefix, so the prefix cannot be filled elsewhere and renamed into
+    # place. The file `complete` is written last, which makes the installation atomic.
     return (prefix / "complete").exists() and not _missing_from(prefix / "bin")
 
 
@@ -66,7 +66,7 @@ def _install_once(prefix: Path) -> None:
         if prefix.exists():
             shutil.rmtree(prefix)
         _run_installer(prefix, lock)
-        # This folder goes on the user's PATH, where it should shadow as little as it can.
+        # The folder joins the user's PATH, where it should shadow as few programs as possible.
         for file in (prefix / "bin").iterdir():
             if file.name not in PROGRAMS:
                 file.unlink()
@@ -78,11 +78,11 @@ def _run_installer(prefix: Path, lock: IO[str]) -> None:
     packages = sorted(set(PROGRAMS.values()))
     argv = python_module("poolkeeper.sandbox.installer", prefix, *packages)
     with log.open("w") as output:
-        # The installer shares the lock, so that nobody joins it in the prefix if it outlives us.
+        # The installer inherits the lock, so the prefix stays locked if it outlives this process.
         installer = subprocess.run(argv, stdout=output, pass_fds=[lock.fileno()])
     if installer.returncode != 0:
         raise SandboxError(
-            f"cannot install the sandbox's programs from conda-forge: {last_words(log)};"
+            f"cannot install the sandbox's programs from conda-forge: {last_line(log)};"
             f" try again, or set {OWN_PROGRAMS} to a folder of your own",
             log,
         )

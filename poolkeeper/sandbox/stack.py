@@ -24,26 +24,30 @@ __all__ = ["Cluster", "Sandbox", "Service"]
 
 
 class Sandbox:
-    """Made by `Sandbox.start`. Its methods block and use no event loop, so any thread will do."""
+    """Create one with `Sandbox.start`. The methods block, and any thread may call them."""
 
     def __init__(
-        self, directory: Path, clusters: int, temporal_config: Mapping[str, object], held: ExitStack
+        self,
+        directory: Path,
+        clusters: int,
+        temporal_config: Mapping[str, object],
+        cleanup: ExitStack,
     ) -> None:
         self.directory = directory
-        self._held = held
-        held.enter_context(folder.claim(directory))
+        self._cleanup = cleanup
+        cleanup.enter_context(folder.acquire(directory))
         self.bin = find_programs()
         self._launcher = Launcher()
-        held.callback(self._launcher.close)
+        cleanup.callback(self._launcher.close)
 
-        ports = TemporalPorts.reserve(held)
+        ports = TemporalPorts.reserve(cleanup)
         self.temporal_address = f"{HOST}:{ports.grpc}"
         self.temporal_ui = f"http://{HOST}:{ports.ui}"
         self.temporal_metrics = f"http://{HOST}:{ports.metrics}/metrics"
         self.temporal = temporal_service(
             directory, self.bin, ports, temporal_config, self._launcher
         )
-        valkey_port = reserve_port(held)
+        valkey_port = reserve_port(cleanup)
         self.valkey_url = f"redis://{HOST}:{valkey_port}/0"
         self.valkey_password = secrets.token_hex(16)
         self.valkey = valkey_service(
@@ -51,7 +55,7 @@ class Sandbox:
         )
         names = ["local", *(f"remote-{number}" for number in range(1, clusters))]
         self.clusters = [
-            Cluster(name, directory / name, self.bin, reserve_port(held), self._launcher)
+            Cluster(name, directory / name, self.bin, reserve_port(cleanup), self._launcher)
             for name in names
         ]
 
@@ -63,6 +67,7 @@ class Sandbox:
         clusters: int = 1,
         temporal_config: Mapping[str, object] = {},
         manifests: Sequence[Json] = (),
+        valkey: bool = True,
     ) -> Self:
         """Start afresh in `directory`, which is new, empty or an earlier sandbox's.
 
@@ -71,13 +76,13 @@ class Sandbox:
         """
         if clusters < 1:
             raise SandboxError("a sandbox needs at least one cluster")
-        with ExitStack() as held:
+        with ExitStack() as cleanup:
             try:
-                sandbox = cls(directory.resolve(), clusters, temporal_config, held)
+                sandbox = cls(directory.resolve(), clusters, temporal_config, cleanup)
             except OSError as error:
                 raise SandboxError(f"cannot prepare {directory}: {error}") from None
-            sandbox._start_services(manifests)
-            sandbox._held = held.pop_all()
+            sandbox._start_services(manifests, valkey)
+            sandbox._cleanup = cleanup.pop_all()
         return sandbox
 
     def __enter__(self) -> Self:
@@ -93,7 +98,7 @@ class Sandbox:
             kubectl_cache=str(self.directory / "kubectl-cache"),
             temporal_address=self.temporal_address,
             temporal_ui=self.temporal_ui,
-            valkey_url=self.valkey_url,
+            valkey_url=self.valkey_url if self.valkey.started else "",
             valkey_password=self.valkey_password,
             bin=str(self.bin),
         )
@@ -103,24 +108,24 @@ class Sandbox:
         return self.access.env()
 
     def add_cluster(self, manifests: Sequence[Json] = ()) -> Cluster:
-        """Start one more, and return when it is ready."""
-        name, port = f"remote-{len(self.clusters)}", reserve_port(self._held)
+        """Start one more cluster, and return when it is ready."""
+        name, port = f"remote-{len(self.clusters)}", reserve_port(self._cleanup)
         cluster = Cluster(name, self.directory / name, self.bin, port, self._launcher)
         cluster.start(manifests)
-        self._held.callback(cluster.node.stop)
+        self._cleanup.callback(cluster.node.stop)
         self.clusters.append(cluster)
         return cluster
 
     def spawn(self, name: str, argv: Argv, env: Mapping[str, str] = {}) -> Service:
         """Run a process until the sandbox stops, with `env` over `self.env()` over our own."""
         # The user's own settings and credentials are meant for some other installation.
-        theirs = ("TEMPORAL_", "POOLKEEPER_")
-        own = {key: value for key, value in os.environ.items() if not key.startswith(theirs)}
+        excluded = ("TEMPORAL_", "POOLKEEPER_")
+        own = {key: value for key, value in os.environ.items() if not key.startswith(excluded)}
         own["TEMPORAL_CONFIG_FILE"] = str(self.directory / "temporal.toml")
         log = self.directory / f"{name}.log"
         service = Service(name, self._launcher, argv, log, {**own, **self.env(), **env})
         service.start()
-        self._held.callback(service.stop)
+        self._cleanup.callback(service.stop)
         return service
 
     def spawn_operator(self, *flags: str) -> Service:
@@ -128,17 +133,18 @@ class Sandbox:
 
     def stop(self) -> None:
         """Stop what was spawned, latest first, and then kill the rest. The logs stay."""
-        self._held.close()
+        self._cleanup.close()
 
-    def _start_services(self, manifests: Sequence[Json]) -> None:
+    def _start_services(self, manifests: Sequence[Json], valkey: bool) -> None:
+        servers = [self.temporal, self.valkey] if valkey else [self.temporal]
         with ThreadPoolExecutor(len(self.clusters) + 2) as threads:
             try:
                 starts = [threads.submit(cluster.start, manifests) for cluster in self.clusters]
-                starts += [threads.submit(s.start) for s in (self.temporal, self.valkey)]
+                starts += [threads.submit(server.start) for server in servers]
                 for start in as_completed(starts):
                     start.result()
             except BaseException:
                 self._launcher.close()  # So that the other threads give up too.
                 raise
         for cluster in self.clusters:
-            self._held.callback(cluster.node.stop)
+            self._cleanup.callback(cluster.node.stop)

@@ -8,7 +8,7 @@ import pytest
 from rich.console import Console
 
 from poolkeeper.sandbox.demo.driver import BrokenPromise
-from poolkeeper.sandbox.demo.run import perform
+from poolkeeper.sandbox.demo.run import run_steps
 
 ROOT = Path(__file__).parents[2]
 
@@ -36,5 +36,5 @@ def test_the_wheel_has_one_top_level_name_and_all_that_runs(tmp_path):
 
 
 async def test_the_demo_fails_when_nothing_keeps_the_promises(stack):
-    with pytest.raises(BrokenPromise, match="in vain for 4 Active workers"):
-        await perform(stack, Console(file=io.StringIO()), stay=False, patience=0.5)
+    with pytest.raises(BrokenPromise, match="waiting for 4 Active workers"):
+        await run_steps(stack, Console(file=io.StringIO()), full=False, stay=False, timeout=0.5)

@@ -31,7 +31,7 @@ WIDGETS = {
 }
 
 # Prints the IDs of a child, of one in a session of its own, and of one with no environment.
-FAMILY = """
+WITH_CHILDREN = """
 import subprocess, time
 ways = ({}, {"start_new_session": True}, {"env": {}})
 print(*(subprocess.Popen(["/bin/sleep", "600"], **way).pid for way in ways), flush=True)
@@ -56,16 +56,16 @@ def alive(process):
     return False
 
 
-def hollow(name="main", **fields):
+def commandless(name="main", **fields):
     return {"name": name, "image": "none", **fields}
 
 
 def shell(script, name="main", **fields):
-    return hollow(name, command=["sh", "-c"], args=[script], **fields)
+    return commandless(name, command=["sh", "-c"], args=[script], **fields)
 
 
 def python(script, name="main", **fields):
-    return hollow(name, command=["python", "-u", "-c", script], **fields)
+    return commandless(name, command=["python", "-u", "-c", script], **fields)
 
 
 def ready(pod):
@@ -114,7 +114,7 @@ class Pods:
 
         return await eventually(check)
 
-    async def gone(self, name="pod"):
+    async def deleted(self, name="pod"):
         async def check():
             return await self.get(name) is None
 
@@ -135,7 +135,7 @@ class Pods:
         await self.kube.delete(POD, self.namespace, "pod", uid=uid, **options)
 
     async def node_caught_up(self):
-        """The node has seen all that happened before this: it has run a pod made after."""
+        """Wait until the node has seen all earlier events, by running a pod created after them."""
         name = f"later-{time.monotonic_ns()}"
-        await self.create(hollow(), name=name)
+        await self.create(commandless(), name=name)
         await self.until(ready, name)

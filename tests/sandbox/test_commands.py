@@ -8,7 +8,7 @@ import pytest
 
 from poolkeeper.sandbox.background import Record
 
-from .helpers import FAMILY, alive, eventually
+from .helpers import WITH_CHILDREN, alive, eventually
 
 POOLKEEPER = Path(sys.executable).with_name("poolkeeper")
 
@@ -36,7 +36,7 @@ def processes(directory):
     return [daemon, *daemon.children(recursive=True)]
 
 
-def test_a_sandbox_goes_up_is_used_and_goes_down(directory):
+def test_a_sandbox_is_started_used_and_stopped(directory):
     first = run("up", directory, "--clusters", "2")
     assert first.stdout.startswith("The sandbox is up."), first.stderr
     assert run("up", directory).stdout.startswith("The sandbox is already up.")
@@ -56,7 +56,9 @@ def test_a_sandbox_goes_up_is_used_and_goes_down(directory):
 
 async def test_nothing_outlives_an_owner_that_is_killed(directory):
     assert run("up", directory).stderr == ""
-    in_shell(directory, 'kubectl run family --image=none --command -- python -c "$1"', FAMILY)
+    in_shell(
+        directory, 'kubectl run family --image=none --command -- python -c "$1"', WITH_CHILDREN
+    )
     log = directory / "local/pods/default/family/family.log"
     await eventually(lambda: log.exists() and log.read_text())
     started = processes(directory)

@@ -7,10 +7,10 @@ from poolkeeper.api.kinds import DEPLOYMENT, POD
 from poolkeeper.sandbox.node.names import IGNORE, READY
 
 from .helpers import (
-    FAMILY,
+    WITH_CHILDREN,
     alive,
+    commandless,
     eventually,
-    hollow,
     main_status,
     phase,
     process_of,
@@ -20,8 +20,8 @@ from .helpers import (
     waiting,
 )
 
-HELD = {"finalizers": ["example.test/hold"]}
-STUBBORN = "trap 'echo term' TERM; echo up; while :; do sleep 0.1; done"
+WITH_FINALIZER = {"finalizers": ["example.test/hold"]}
+IGNORES_SIGTERM = "trap 'echo term' TERM; echo up; while :; do sleep 0.1; done"
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ async def test_a_killed_container_is_unready_until_it_restarts(pods):
 
 
 async def test_a_command_that_is_not_found_is_a_start_error(pods):
-    await pods.create(hollow(command=["no-such-program"]), restartPolicy="Never")
+    await pods.create(commandless(command=["no-such-program"]), restartPolicy="Never")
     ending = main_status(await pods.until(phase("Failed")))["state"]["terminated"]
     assert ending["reason"] == "StartError"
     assert "no-such-program" in ending["message"]
@@ -70,7 +70,9 @@ async def test_a_sidecar_is_stopped_once_the_work_is_done(pods):
 
 
 async def test_a_deleted_pod_gets_sigterm_and_then_sigkill(pods):
-    await pods.create(shell(STUBBORN), metadata=HELD, terminationGracePeriodSeconds=2)
+    await pods.create(
+        shell(IGNORES_SIGTERM), metadata=WITH_FINALIZER, terminationGracePeriodSeconds=2
+    )
     await pods.output("up\n")
     deleted = time.monotonic()
     await pods.delete()
@@ -82,25 +84,25 @@ async def test_a_deleted_pod_gets_sigterm_and_then_sigkill(pods):
 
 @pytest.mark.parametrize("grace", [None, 0], ids=["gracefully", "by force"])
 async def test_a_deleted_pod_leaves_no_process(pods, grace):
-    await pods.create(python(FAMILY))
+    await pods.create(python(WITH_CHILDREN))
     children = [psutil.Process(int(pid)) for pid in (await pods.output()).split()]
     await pods.delete(grace_seconds=grace)
-    await pods.gone()
+    await pods.deleted()
     await eventually(lambda: not any(map(alive, children)))
 
 
-async def test_a_pod_held_by_a_finalizer_stays_in_its_terminal_phase(pods):
-    await pods.create(hollow(), metadata=HELD)
+async def test_a_pod_with_a_finalizer_stays_in_its_terminal_phase(pods):
+    await pods.create(commandless(), metadata=WITH_FINALIZER)
     await pods.until(ready)
     await pods.delete()
     pod = await pods.until(lambda pod: pod["metadata"]["deletionGracePeriodSeconds"] == 0)
     assert pod["status"]["phase"] == "Succeeded"
     await pods.kube.patch(POD, pods.namespace, "pod", {"metadata": {"finalizers": None}})
-    await pods.gone()
+    await pods.deleted()
 
 
 async def test_an_annotation_makes_a_running_pod_unready(pods):
-    await pods.create(hollow(), metadata={"annotations": {READY: "false"}})
+    await pods.create(commandless(), metadata={"annotations": {READY: "false"}})
     pod = await pods.until(phase("Running"))
     assert pod["status"]["podIP"].startswith("127.")
     assert not ready(pod)
@@ -109,7 +111,7 @@ async def test_an_annotation_makes_a_running_pod_unready(pods):
 
 
 async def test_an_ignored_pod_is_neither_reported_nor_removed(pods):
-    await pods.create(hollow())
+    await pods.create(commandless())
     await pods.until(ready)
     await pods.annotate(IGNORE, "true")
     await pods.annotate(READY, "false")
@@ -117,27 +119,27 @@ async def test_an_ignored_pod_is_neither_reported_nor_removed(pods):
     await pods.node_caught_up()
     assert ready(await pods.get())
     await pods.annotate(IGNORE, None)
-    await pods.gone()
+    await pods.deleted()
 
 
-async def test_a_restarted_node_restarts_processes_and_leaves_hollow_pods_alone(pods, cluster):
-    await pods.create(python(FAMILY))
-    await pods.create(hollow(), name="hollow")
-    before = await pods.until(ready, "hollow")
+async def test_a_restarted_node_restarts_processes_and_leaves_commandless_pods_alone(pods, cluster):
+    await pods.create(python(WITH_CHILDREN))
+    await pods.create(commandless(), name="commandless")
+    before = await pods.until(ready, "commandless")
     await pods.until(ready)
     children = [psutil.Process(int(pid)) for pid in (await pods.output()).split()]
     cluster.node.kill()
     await eventually(lambda: not any(map(alive, children)))
     cluster.node.start()
     await pods.until(lambda pod: ready(pod) and main_status(pod)["restartCount"] == 1)
-    assert await pods.get("hollow") == before
+    assert await pods.get("commandless") == before
 
 
-async def test_a_deployment_of_hollow_pods_comes_and_goes(kube, namespace):
+async def test_a_deployment_of_commandless_pods_is_created_and_deleted(kube, namespace):
     labels = {"app": "many"}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [hollow()]}}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [commandless()]}}
     spec = {"replicas": 50, "selector": {"matchLabels": labels}, "template": template}
-    made = await kube.create(DEPLOYMENT, namespace, {"metadata": {"name": "many"}, "spec": spec})
+    created = await kube.create(DEPLOYMENT, namespace, {"metadata": {"name": "many"}, "spec": spec})
 
     async def all_ready():
         return sum(map(ready, await kube.items(POD, namespace))) == 50
@@ -146,5 +148,5 @@ async def test_a_deployment_of_hollow_pods_comes_and_goes(kube, namespace):
         return not await kube.items(POD, namespace)
 
     await eventually(all_ready)
-    await kube.delete(DEPLOYMENT, namespace, "many", uid=made["metadata"]["uid"])
+    await kube.delete(DEPLOYMENT, namespace, "many", uid=created["metadata"]["uid"])
     await eventually(none_left)

@@ -11,7 +11,7 @@ SUCCEEDS = f'mkdir "$1" "$1/bin" && cd "$1/bin" && touch kubelet {" ".join(PROGR
 
 @pytest.fixture
 def installer(tmp_path, monkeypatch):
-    """Sets the script that stands in for the download. It is given the prefix."""
+    """Replaces the download with a shell script, whose argument is the prefix."""
     monkeypatch.delenv(OWN_PROGRAMS, raising=False)
     monkeypatch.setattr(programs.platformdirs, "user_cache_path", lambda _: tmp_path)
 

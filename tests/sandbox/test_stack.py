@@ -18,7 +18,7 @@ from poolkeeper.sandbox import loopback
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.stack import Sandbox
 
-from .helpers import WIDGET, eventually, hollow, ready
+from .helpers import WIDGET, commandless, eventually, ready
 
 
 def test_everything_listens_on_loopback_alone(stack, cluster):
@@ -59,7 +59,7 @@ def test_kubectl_and_temporal_work_and_leave_home_alone(stack, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_valkey_wants_its_password_and_keeps_its_data_when_killed(stack):
+def test_valkey_requires_its_password_and_keeps_its_data_when_killed(stack):
     def valkey(*command, env=None):
         argv = [stack.bin / "valkey-cli", "-u", stack.valkey_url, *command]
         return subprocess.check_output(argv, env=stack.env() if env is None else env, text=True)
@@ -93,7 +93,7 @@ async def test_the_garbage_collector_knows_the_given_crds_from_the_start(kube, n
 
 
 async def test_a_restart_of_the_control_plane_disturbs_no_pod(cluster, kube, pods):
-    await pods.create(hollow())
+    await pods.create(commandless())
     before = await pods.until(ready)
     cluster.controller_manager.stop()
     # In a thread, so that the client hears its connections close.

@@ -4,17 +4,23 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Annotated
 
+import typer
 from rich.console import Console
 
 from poolkeeper.cli.errors import fail
 from poolkeeper.sandbox.errors import SandboxError
 
 
-def demo() -> None:
-    """Watch a pool of real workers go through its life, on this machine.
+def demo(
+    full: Annotated[
+        bool, typer.Option("--full", help="Add deletions, a second cluster and a Temporal rollout.")
+    ] = False,
+) -> None:
+    """Watch busy workers outlive a scale-down and a rollout, in a sandbox on this machine.
 
-    Exits non-zero if a promise is broken. In a terminal it then stays up for you to explore.
+    Exits with 1 if a promise is broken. In a terminal, the sandbox stays up for you to explore.
     """
     from poolkeeper.activities.clusters.errors import KubeError
     from poolkeeper.sandbox.demo.driver import BrokenPromise
@@ -23,7 +29,7 @@ def demo() -> None:
     directory = Path(tempfile.mkdtemp(prefix="poolkeeper-demo-"))
     stay = sys.stdin.isatty() and sys.stdout.isatty()
     try:
-        run_demo(directory, Console(highlight=False, soft_wrap=True), stay=stay)
+        run_demo(directory, Console(highlight=False, soft_wrap=True), full=full, stay=stay)
     except SandboxError as error:
         fail(error)
     except (BrokenPromise, KubeError) as error:

@@ -1,1 +1,1 @@
-"""`poolkeeper demo`: a pool of real worker processes, put through its life."""
+"""`poolkeeper demo`: runs a pool of real worker processes, and checks the operator's promises."""

@@ -1,4 +1,4 @@
-"""What the demo's scenes act through: a scheduler's hands, a witness's eyes, and a voice."""
+"""What the demo's steps use to claim workers, wait for changes and print progress."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.api.kinds import WORKER, Json
+from poolkeeper.api.kinds import API_VERSION, WORKER, Json
 from poolkeeper.sandbox.observer import History, killed_while_busy
 from poolkeeper.sandbox.stack import Sandbox
 
@@ -23,7 +23,7 @@ class BrokenPromise(Exception):
 
 
 @dataclass
-class Stage:
+class Driver:
     sandbox: Sandbox
     client: KubeClient
     console: Console
@@ -31,26 +31,27 @@ class Stage:
     pods: History
     workers: History
     config_maps: History
-    patience: float = 60
+    timeout: float = 60
     jobs: int = 0
     deleted_by_hand: set[str] = field(default_factory=set)
 
-    def scene(self, title: str) -> None:
+    def heading(self, title: str) -> None:
         self.console.print(Text(f"\n{title}", "bold"))
 
-    def do(self, action: str) -> None:
+    def announce(self, action: str) -> None:
         self.console.print(Text.assemble(("  → ", "cyan"), action))
 
-    def saw(self, observation: str) -> None:
+    def confirm(self, observation: str) -> None:
+        """Print a ✓, unless the operator has deleted a busy pod at any time so far."""
         if killed := killed_while_busy(self.pods, self.workers) - self.deleted_by_hand:
             raise BrokenPromise(f"deleted in the middle of a job: {', '.join(sorted(killed))}")
         self.console.print(Text.assemble(("  ✓ ", "green"), observation))
 
     async def expect(self, what: str, history: History, check: Callable[[], T | None]) -> T:
         try:
-            return await history.until(check, self.patience)
+            return await history.until(check, self.timeout)
         except TimeoutError:
-            raise BrokenPromise(f"waited {self.patience:g} s in vain for {what}") from None
+            raise BrokenPromise(f"timed out after {self.timeout:g} s waiting for {what}") from None
 
     def in_state(self, state: str) -> list[Json]:
         found = (w for w in self.workers.current.values() if w["spec"]["state"] == state)
@@ -68,11 +69,11 @@ class Stage:
         patch = [{"op": "add", "path": "/spec/claims/-", "value": job}]
         await self.client.patch(WORKER, NAMESPACE, worker["metadata"]["name"], patch)
         self.jobs += 1
-        await self.reaches(worker, f"{job} to show", lambda state: job in state["spec"]["claims"])
+        await self.reaches(worker, f"the claim {job}", lambda state: job in state["spec"]["claims"])
         return job
 
     async def finishes(self, worker: Json, job: str) -> None:
-        """Only the worker's own process releases a claim, so that proves the job was done."""
+        """Only the worker's process releases a claim, so a release proves that the job finished."""
 
         def released() -> bool:
             states = self.workers.states[worker["metadata"]["name"]]
@@ -80,10 +81,12 @@ class Stage:
 
         await self.expect(f"{job} to finish", self.workers, released)
 
-    async def leaves(self, worker: Json) -> None:
-        """Wait until both its pod and its record have gone."""
+    async def removed(self, worker: Json) -> None:
+        """Wait until both the worker's pod and its record are deleted."""
         name = pod_name(worker)
-        await self.expect(f"{name} to go", self.pods, lambda: "gone" in self.pods.states[name][-1])
+        await self.expect(
+            f"{name} to stop", self.pods, lambda: "gone" in self.pods.states[name][-1]
+        )
         await self.reaches(worker, f"{name} to be deregistered", lambda state: "gone" in state)
 
     async def reaches(self, worker: Json, what: str, check: Callable[[Json], bool]) -> Json:
@@ -92,6 +95,10 @@ class Stage:
 
     async def apply(self, manifests: list[Json]) -> None:
         await asyncio.to_thread(self.sandbox.clusters[0].apply, manifests)
+
+
+def manifest(kind: str, name: str, spec: Json) -> Json:
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def pod_name(worker: Json) -> str:

@@ -1,4 +1,4 @@
-"""The demo's story. Each ✓ is printed only after it has been observed."""
+"""The demo's steps for one pool. A step's docstring is its heading in the output."""
 
 import time
 from importlib.resources import files
@@ -7,113 +7,119 @@ import yaml
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL
-from poolkeeper.sandbox.demo.clusters import span_clusters
-from poolkeeper.sandbox.demo.driver import NAMESPACE, BrokenPromise, Stage, pod_name
-from poolkeeper.sandbox.demo.versions import roll_out
+from poolkeeper.sandbox.demo.driver import NAMESPACE, BrokenPromise, Driver, pod_name
 
 POOL = "demo"
 
 
-async def play(stage: Stage) -> None:
-    stage.scene("A pool comes up")
-    await bring_up(stage)
-    one_pool = run_jobs, delete_a_pod, delete_an_object, scale_down, delete_the_pool
-    for scene in (*one_pool, span_clusters, roll_out):
-        stage.scene(scene.__doc__ or "")
-        await scene(stage)
+async def create_the_pool(demo: Driver) -> None:
+    """A pool of workers starts"""
+    demo.announce(f"apply WorkerPool {POOL} with 4 replicas")
+    await demo.apply(list(yaml.safe_load_all((files(__package__) / "pool.yaml").read_text())))
+    for worker in await demo.active(4):
+        demo.confirm(f"{pod_name(worker)} is Active at {worker['spec']['address']}")
 
 
-async def bring_up(stage: Stage) -> None:
-    stage.do(f"apply WorkerPool {POOL} with 4 replicas")
-    await stage.apply(list(yaml.safe_load_all((files(__package__) / "pool.yaml").read_text())))
-    for worker in await stage.active(4):
-        stage.saw(f"{pod_name(worker)} is Active at {worker['spec']['address']}")
-
-
-async def run_jobs(stage: Stage) -> None:
-    """Its workers take jobs"""
-    stage.do("claim each worker for a 1 s job")
-    jobs = [(worker, await stage.claim(worker, 1)) for worker in await stage.active(4)]
+async def run_jobs(demo: Driver) -> None:
+    """The workers take jobs"""
+    demo.announce("claim each worker for a 1 s job")
+    jobs = [(worker, await demo.claim(worker, 1)) for worker in await demo.active(4)]
     for worker, job in jobs:
-        await stage.finishes(worker, job)
-    stage.saw("all 4 finished, and released their claims")
+        await demo.finishes(worker, job)
+    demo.confirm("all 4 finished, and released their claims")
 
 
-async def delete_a_pod(stage: Stage) -> None:
+async def delete_a_pod(demo: Driver) -> None:
     """No ghosts: a pod is deleted"""
-    worker = (await stage.active(4))[0]
+    worker = (await demo.active(4))[0]
     name = pod_name(worker)
-    job = await stage.claim(worker, 3)
-    stage.do(f"delete pod {name} in the middle of a job")
-    stage.deleted_by_hand.add(name)
+    job = await demo.claim(worker, 3)
+    demo.announce(f"delete pod {name} in the middle of a job")
+    demo.deleted_by_hand.add(name)
     started = time.monotonic()
-    await stage.client.delete(POD, NAMESPACE, name, uid=worker["metadata"]["name"])
+    await demo.client.delete(POD, NAMESPACE, name, uid=worker["metadata"]["name"])
 
-    draining = await stage.reaches(
-        worker, "it to drain", lambda w: w["spec"]["state"] == "Draining"
+    draining = await demo.reaches(
+        worker, f"{name} to drain", lambda w: w["spec"]["state"] == "Draining"
     )
-    stage.saw(f"its worker was Draining after {(draining['seen'] - started) * 1000:.0f} ms")
+    demo.confirm(f"the worker was Draining after {(draining['seen'] - started) * 1000:.0f} ms")
     try:
-        await stage.claim(worker, 1)
+        await demo.claim(worker, 1)
     except KubeError:
-        stage.saw("a new claim on it was refused")
+        demo.confirm("a new claim on the worker was refused")
     else:
         raise BrokenPromise("a Draining worker took a claim")
-    await stage.finishes(worker, job)
-    await stage.leaves(worker)
-    await stage.active(4)
-    stage.saw("it finished within its grace period, was deregistered, and has been replaced")
+    await demo.finishes(worker, job)
+    await demo.removed(worker)
+    await demo.active(4)
+    demo.confirm("the job finished within the grace period, and the worker was replaced")
 
 
-async def delete_an_object(stage: Stage) -> None:
+async def delete_an_object(demo: Driver) -> None:
     """No missing pieces: a rendered object is deleted"""
     name = f"{POOL}-settings"
-    states = stage.config_maps.states[name]
-    await stage.expect(f"ConfigMap {name}", stage.config_maps, lambda: states)
+    states = demo.config_maps.states[name]
+    await demo.expect(f"ConfigMap {name}", demo.config_maps, lambda: states)
     uid = states[-1]["metadata"]["uid"]
-    stage.do(f"delete ConfigMap {name}")
+    demo.announce(f"delete ConfigMap {name}")
     started = time.monotonic()
-    await stage.client.delete(CONFIG_MAP, NAMESPACE, name, uid=uid)
-    await stage.expect(
-        "its repair", stage.config_maps, lambda: states[-1]["metadata"]["uid"] != uid
+    await demo.client.delete(CONFIG_MAP, NAMESPACE, name, uid=uid)
+    await demo.expect(
+        f"{name} to return", demo.config_maps, lambda: states[-1]["metadata"]["uid"] != uid
     )
-    stage.saw(f"it was back after {(states[-1]['seen'] - started) * 1000:.0f} ms")
+    demo.confirm(f"the ConfigMap was back after {(states[-1]['seen'] - started) * 1000:.0f} ms")
 
 
-async def scale_down(stage: Stage) -> None:
+async def scale_down(demo: Driver) -> None:
     """No killed work: the pool shrinks under load"""
-    idle, *busy = await stage.active(4)
-    jobs = {pod_name(worker): await stage.claim(worker, 6) for worker in busy}
-    stage.do("give 3 of the 4 workers a 6 s job, and scale to 2")
-    await stage.client.patch(WORKER_POOL, NAMESPACE, POOL, {"spec": {"replicas": 2}}, "scale")
+    idle, *busy = await demo.active(4)
+    jobs = {pod_name(worker): await demo.claim(worker, 6) for worker in busy}
+    demo.announce("give 3 of the 4 workers a 6 s job, and scale to 2")
+    await demo.client.patch(WORKER_POOL, NAMESPACE, POOL, {"spec": {"replicas": 2}}, "scale")
 
-    await stage.leaves(idle)
-    stage.saw(f"the idle {pod_name(idle)} went first")
-    staying = {pod_name(worker) for worker in await stage.active(2)}
+    await demo.removed(idle)
+    demo.confirm(f"the idle {pod_name(idle)} was removed first")
+    staying = {pod_name(worker) for worker in await demo.active(2)}
     for worker in busy:
-        await stage.finishes(worker, jobs[pod_name(worker)])
+        await demo.finishes(worker, jobs[pod_name(worker)])
         if pod_name(worker) not in staying:
-            await stage.leaves(worker)
-            stage.saw(f"the busy {pod_name(worker)} drained, and went once its job was done")
+            await demo.removed(worker)
+            demo.confirm(f"the busy {pod_name(worker)} finished its job, and was then removed")
 
 
-async def delete_the_pool(stage: Stage) -> None:
+async def roll_out(demo: Driver) -> None:
+    """No killed work: a new version rolls out during a job"""
+    busy, idle = await demo.active(2)
+    job = await demo.claim(busy, 8)
+    demo.announce("give one worker an 8 s job, and change the pool's image")
+    image = {"op": "replace", "path": "/spec/template/spec/containers/0/image"}
+    await demo.client.patch(WORKER_POOL, NAMESPACE, POOL, [image | {"value": "demo-worker:v2"}])
+
+    await demo.removed(idle)
+    demo.confirm(f"the idle {pod_name(idle)} was replaced")
+    await demo.finishes(busy, job)
+    await demo.removed(busy)
+    await demo.active(2)
+    demo.confirm(f"the busy {pod_name(busy)} finished its job, and was then replaced")
+
+
+async def delete_the_pool(demo: Driver) -> None:
     """No leaks: the pool is deleted"""
-    busy, idle = await stage.active(2)
-    job = await stage.claim(busy, 4)
-    stage.do("give one worker a 4 s job, and delete the pool")
-    uid = stage.pools.states[POOL][-1]["metadata"]["uid"]
-    await stage.client.delete(WORKER_POOL, NAMESPACE, POOL, uid=uid, propagation="Foreground")
+    busy, idle = await demo.active(2)
+    job = await demo.claim(busy, 4)
+    demo.announce("give one worker a 4 s job, and delete the pool")
+    uid = demo.pools.states[POOL][-1]["metadata"]["uid"]
+    await demo.client.delete(WORKER_POOL, NAMESPACE, POOL, uid=uid, propagation="Foreground")
 
-    await stage.leaves(idle)
-    await stage.finishes(busy, job)
-    await stage.leaves(busy)
-    stage.saw(f"the deletion waited for {pod_name(busy)} to finish")
-    await stage.expect("the pool to go", stage.pools, lambda: uid not in stage.pools.current)
+    await demo.removed(idle)
+    await demo.finishes(busy, job)
+    await demo.removed(busy)
+    demo.confirm(f"the deletion waited for {pod_name(busy)} to finish")
+    await demo.expect("the pool's deletion", demo.pools, lambda: uid not in demo.pools.current)
 
     def no_config_map() -> bool:
-        left = stage.config_maps.current.values()
+        left = demo.config_maps.current.values()
         return not any(obj["metadata"]["name"].startswith(POOL) for obj in left)
 
-    await stage.expect("its ConfigMaps to go", stage.config_maps, no_config_map)
-    stage.saw("the pool is gone, and with it every pod, Worker and ConfigMap")
+    await demo.expect("the deletion of its ConfigMaps", demo.config_maps, no_config_map)
+    demo.confirm("the pool is deleted, with every pod, Worker and ConfigMap")

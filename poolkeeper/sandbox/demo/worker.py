@@ -1,6 +1,6 @@
 """The demo's worker process. A claim `NAME:SECONDS` is a job: it works that long, then releases it.
 
-It uses the standard library alone, so that it starts at once.
+The module uses only the standard library, so that the process starts at once.
 """
 
 import json
@@ -31,7 +31,7 @@ class OwnRecord:
     def claims(self) -> list[str]:
         try:
             return list(self._call("GET", None)["spec"]["claims"])
-        except OSError:  # It is not registered yet, or no longer.
+        except OSError:  # The worker is not registered yet, or has been deregistered.
             return []
 
     def release(self, claim: str) -> None:

@@ -1,1 +1,1 @@
-"""The stand-in for a kubelet: it runs the commands of pods as local processes."""
+"""The simulated kubelet, which runs the commands of pods as local processes."""

@@ -1,4 +1,4 @@
-"""One container's life: waiting, running, terminated, and round again if its policy says so."""
+"""One container's states: waiting, running, terminated, and restarted if its policy says so."""
 
 import asyncio
 import time
@@ -29,12 +29,12 @@ class Role(Enum):
 
 
 class Container:
-    """Without a command it is hollow: it goes through the same states, with no process."""
+    """A container without a command passes through the same states, but starts no process."""
 
     def __init__(self, spec: Json, role: Role, policy: str, changed: Callable[[], None]) -> None:
         self.spec = spec
         self.role = role
-        self.hollow = not spec.get("command")
+        self.commandless = not spec.get("command")
         self.state: Json = {"waiting": {"reason": "ContainerCreating"}}
         self.last_state: Json = {}
         self.restarts = 0
@@ -53,7 +53,7 @@ class Container:
 
     @property
     def finished(self) -> bool:
-        """For good: one that will be restarted is waiting."""
+        """Terminated, with no restart to come. A container that will restart is waiting instead."""
         return "terminated" in self.state
 
     @property
@@ -65,17 +65,17 @@ class Container:
         return "waiting" in self.state and self._delay is None
 
     def resume(self, status: Json) -> None:
-        """Carry on from what an earlier node reported. Its processes ended with it."""
+        """Continue from the status that an earlier node process wrote. Its children have ended."""
         self.state = status["state"]
         self.last_state = status.get("lastState", {})
         self.restarts = status["restartCount"]
         self.id = status.get("containerID", "")
-        if self.running and not self.hollow:
+        if self.running and not self.commandless:
             self._ended(*_LOST)
 
     async def start(self, launch: Callable[[Json], Awaitable[Process]]) -> None:
         try:
-            process = None if self.hollow else await launch(self.spec)
+            process = None if self.commandless else await launch(self.spec)
         except ConfigError as error:
             self._wait(_CONFIG_RETRY, "CreateContainerConfigError", str(error))
         except StartError as error:
@@ -83,11 +83,11 @@ class Container:
             self._ended(128, "StartError", str(error))
         else:
             self._began(process)
-            if self.hollow and self.role is Role.INIT:
+            if self.commandless and self.role is Role.INIT:
                 self._ended(0, "Completed")
 
     def stop(self) -> None:
-        """End for good, with SIGTERM if there is a process."""
+        """Stop without a restart, by SIGTERM if there is a process."""
         if self._stopping or self.finished:
             return
         self._stopping = True

@@ -54,7 +54,7 @@ class Environment:
         return variables
 
     async def mount(self, container: Json, root: Path) -> dict[str, Path]:
-        """Write its Secret and ConfigMap volumes under `root`. Returns each mount's real folder."""
+        """Write Secret and ConfigMap volumes under `root`. Returns each mount's real folder."""
         volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", ())}
         folders = {}
         for mount in container.get("volumeMounts", ()):

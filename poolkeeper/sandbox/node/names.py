@@ -1,10 +1,10 @@
-"""Names that the node shares with those who use it."""
+"""Annotations and paths that the node shares with the sandbox and the tests."""
 
 from pathlib import Path
 
 from poolkeeper.api.kinds import GROUP, Kind
 
-# Annotations on pods, by which a test steers the node.
+# Pod annotations with which a test controls the node.
 READY = f"sandbox.{GROUP}/ready"
 IGNORE = f"sandbox.{GROUP}/ignore"
 
@@ -15,7 +15,7 @@ def node_name(cluster: str) -> str:
     return f"{cluster}-node"
 
 
-def serving_mark(pid: int) -> str:
+def ready_file(pid: int) -> str:
     """The file by which a node's process says that it is registered and watching."""
     return f".node-{pid}"
 

@@ -13,7 +13,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.sandbox.loopback import HOST
 from poolkeeper.sandbox.node.container import timestamp
-from poolkeeper.sandbox.node.names import node_name, serving_mark
+from poolkeeper.sandbox.node.names import node_name, ready_file
 from poolkeeper.sandbox.node.pod import Pod
 from poolkeeper.sandbox.node.runtime import Runtime
 from poolkeeper.sandbox.programs import KUBERNETES_VERSION
@@ -24,7 +24,7 @@ _CONCURRENT_WRITES = 16
 
 
 class Node:
-    """The sink of a watch on its own pods."""
+    """Receives the events of a watch on the pods that are bound to this node."""
 
     def __init__(self, cluster: str, client: KubeClient, runtime: Runtime) -> None:
         self._name = node_name(cluster)
@@ -43,7 +43,7 @@ class Node:
     async def replace(self, pages: AsyncIterator[Json]) -> None:
         listed = {obj["metadata"]["uid"]: obj async for page in pages for obj in page["items"]}
         for uid in self._pods.keys() - listed.keys():
-            self._pods.pop(uid).forget()
+            self._pods.pop(uid).mark_deleted()
         for obj in listed.values():
             self._last_ip = max(self._last_ip, IPv4Address(obj["status"].get("podIP", HOST)))
         for obj in listed.values():
@@ -60,10 +60,10 @@ class Node:
 
     def remove(self, obj: Json) -> None:
         if pod := self._pods.pop(obj["metadata"]["uid"], None):
-            pod.forget()
+            pod.mark_deleted()
 
     def connected(self) -> None:
-        Path(serving_mark(os.getpid())).touch()
+        Path(ready_file(os.getpid())).touch()
 
     def disconnected(self, error: KubeError) -> None:
         pass

@@ -1,4 +1,4 @@
-"""One pod's task. Whatever wakes it, it starts or stops containers, and then reports."""
+"""One pod's task: on each change, start or stop containers, and then write the pod's status."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ class Pod:
         self._namespace: str = obj["metadata"]["namespace"]
         self._name: str = obj["metadata"]["name"]
         self._changed = asyncio.Event()
-        self._gone = False
+        self._deleted = False
         self._kill_at = math.inf
         self._containers = list(self._make_containers())
         self._resume()
@@ -45,9 +45,9 @@ class Pod:
             self._obj = obj
             self._changed.set()
 
-    def forget(self) -> None:
-        """The object is gone, perhaps before its processes."""
-        self._gone = True
+    def mark_deleted(self) -> None:
+        """The Pod object is deleted, though its processes may still run."""
+        self._deleted = True
         self._changed.set()
 
     async def run(self) -> None:
@@ -59,13 +59,13 @@ class Pod:
                 if not (isinstance(error, KubeError) and error.overtaken):
                     log.warning("Pod %s/%s: %s", self._namespace, self._name, error)
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._changed.set)
-            if self._gone and self._finished:
+            if self._deleted and self._finished:
                 return
             await self._changed.wait()
 
     async def _sync(self) -> None:
         metadata = self._obj["metadata"]
-        if self._gone:
+        if self._deleted:
             self._stop(0)
         elif metadata.get("annotations", {}).get(IGNORE) == "true":
             return
@@ -73,9 +73,9 @@ class Pod:
             self._stop(metadata.get("deletionGracePeriodSeconds", 0))
             await self._finish_deletion()
         else:
-            if not self._over:
+            if not self._completed:
                 await self._start_due()
-            if self._over:
+            if self._completed:
                 self._stop(self._obj["spec"]["terminationGracePeriodSeconds"])
             await self._report()
 
@@ -84,7 +84,7 @@ class Pod:
         return all(container.finished for container in self._containers)
 
     @property
-    def _over(self) -> bool:
+    def _completed(self) -> bool:
         """Nothing more will be started, though sidecars may still run."""
         return (
             self._obj["status"]["phase"] in TERMINAL_PHASES
@@ -125,10 +125,10 @@ class Pod:
 
     async def _finish_deletion(self) -> None:
         metadata = self._obj["metadata"]
-        # Read before the report, which may be waiting its turn while the last process ends.
+        # Read before the status write, during which the last process may end.
         finished = self._finished
-        # A hollow pod has no exit codes to show, which saves a write unless it is going to stay.
-        if metadata.get("finalizers") or not all(c.hollow for c in self._containers):
+        # A commandless pod has no exit codes, so its status matters only if a finalizer keeps it.
+        if metadata.get("finalizers") or not all(c.commandless for c in self._containers):
             await self._report()
         if finished and metadata.get("deletionGracePeriodSeconds"):
             async with self._writing:
@@ -141,7 +141,7 @@ class Pod:
         if obj["status"]["phase"] in TERMINAL_PHASES:
             return
         if changes := status_changes(obj, self._ip, self._containers):
-            # The version keeps us from overwriting a condition, or missing an annotation.
+            # The resourceVersion prevents overwriting a condition or missing an annotation.
             version = {"resourceVersion": obj["metadata"]["resourceVersion"]}
             patch = {"metadata": version, "status": changes}
             async with self._writing:

@@ -1,4 +1,4 @@
-"""What stands in for a container runtime: it turns a container's spec into a process."""
+"""The simulated container runtime, which turns a container's spec into a process."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from poolkeeper.sandbox.servers.kubeconfig import Endpoint
 
 # Admission mounts this unless the pod, or else its account, says not to.
 _TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-# Tokens are not rotated. They are bound to their pod, and so end with it.
+# Tokens are not rotated. Each is bound to its pod, and expires with the pod.
 _TOKEN_SECONDS = 365 * 24 * 3600
 
 

@@ -65,8 +65,8 @@ def _conditions(
     pod: Json, phase: str, containers: Sequence[Container], healthy: bool
 ) -> list[Json]:
     conditions = {condition["type"]: condition for condition in pod["status"].get("conditions", ())}
-    for name, waiting_reason in _obstacles(pod, phase, containers, healthy).items():
-        status = "False" if waiting_reason else "True"
+    for name, reason in _false_reasons(pod, phase, containers, healthy).items():
+        status = "False" if reason else "True"
         before = conditions.get(name, {})
         since = before.get("lastTransitionTime") if before.get("status") == status else None
         conditions[name] = {
@@ -74,12 +74,12 @@ def _conditions(
             "status": status,
             "lastProbeTime": None,
             "lastTransitionTime": since or timestamp(),
-            **({"reason": waiting_reason} if waiting_reason else {}),
+            **({"reason": reason} if waiting_reason else {}),
         }
     return list(conditions.values())
 
 
-def _obstacles(
+def _false_reasons(
     pod: Json, phase: str, containers: Sequence[Container], healthy: bool
 ) -> dict[str, str | None]:
     """For each of the node's conditions, the reason why it is false, if it is."""

@@ -1,4 +1,4 @@
-"""Starting processes that leave nothing behind, and cannot outlive the one that started them."""
+"""Starts processes that leave no descendants behind, and cannot outlive this process."""
 
 import os
 import secrets
@@ -38,10 +38,10 @@ def server_environment() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Process:
-    """Like a container's first process, it takes its descendants with it when it ends."""
+    """A process whose descendants are killed when it ends, as in a container."""
 
     identity: Identity
-    # Set once the descendants are gone too. Negative for a signal, as in `subprocess`.
+    # Set once the descendants have ended too. Negative for a signal, as in `subprocess`.
     exit_code: Future[int]
 
     def terminate(self) -> None:
@@ -52,7 +52,7 @@ class Process:
 
 
 class Launcher:
-    """Starts processes under the eye of a reaper. Safe to use from any thread."""
+    """Starts processes, and registers each with the reaper. Safe to use from any thread."""
 
     def __init__(self) -> None:
         env = dict(os.environ)
@@ -88,11 +88,11 @@ class Launcher:
             self._running.add(process)
             self._tell_reaper("+", process.identity)
         process.exit_code.set_running_or_notify_cancel()
-        threading.Thread(target=self._bury, args=(child, process, lineage), daemon=True).start()
+        threading.Thread(target=self._collect, args=(child, process, lineage), daemon=True).start()
         return process
 
     def close(self) -> None:
-        """Kill whatever still runs, and wait until it is gone."""
+        """Kill every process that still runs, and wait for each to end."""
         with self._lock:
             if self._closed:
                 return
@@ -104,7 +104,7 @@ class Launcher:
         # Closing the pipe is not enough: a fork of this process may hold it too.
         self._reaper.communicate(b"end\n")
 
-    def _bury(self, child: subprocess.Popen[bytes], process: Process, lineage: str) -> None:
+    def _collect(self, child: subprocess.Popen[bytes], process: Process, lineage: str) -> None:
         code = child.wait()
         try:
             process.identity.signal_group(signal.SIGKILL)

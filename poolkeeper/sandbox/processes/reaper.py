@@ -1,7 +1,7 @@
 """Kills the processes that a launcher started, once the launcher's own process has ended.
 
-Run as `python -m poolkeeper.sandbox.processes.reaper LINEAGE`. The reaper reads `+ PID BORN` and
-`- PID BORN` from a pipe, which the kernel closes even if the launcher is killed. (PR_SET_PDEATHSIG
+Run as `python -m poolkeeper.sandbox.processes.reaper LINEAGE`. The reaper reads `+ PID TIME` and
+`- PID TIME` from a pipe, which the kernel closes even if the launcher is killed. (PR_SET_PDEATHSIG
 exists only on Linux, misses grandchildren, and fires when the starting thread ends.)
 
 The reaper finds a descendant by its process group or by its lineage, a path that the descendant
@@ -19,12 +19,12 @@ from typing import Self
 import psutil
 
 LINEAGE = "POOLKEEPER_SANDBOX_LINEAGE"
-_SWEEP_SECONDS = 5
+_KILL_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Identity:
-    """One process, and not a later one that is given the same ID."""
+    """A process ID with its creation time, which tells it from a later process with that ID."""
 
     pid: int
     born: int
@@ -59,7 +59,7 @@ class Identity:
 
 def kill_lineage(lineage: str) -> None:
     """Kill every process of that lineage, and again for any that forked meanwhile."""
-    deadline = time.monotonic() + _SWEEP_SECONDS
+    deadline = time.monotonic() + _KILL_SECONDS
     while (members := _members(lineage)) and time.monotonic() < deadline:
         for member in members:
             with suppress(psutil.Error):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poolkeeper.sandbox.errors import SandboxError, last_words
+from poolkeeper.sandbox.errors import SandboxError, last_line
 from poolkeeper.sandbox.processes.launcher import Argv, Launcher, Process, server_environment
 
 START_SECONDS = 90
@@ -31,8 +31,12 @@ class Service:
         return self._latest.identity.pid
 
     @property
+    def started(self) -> bool:
+        return self._process is not None
+
+    @property
     def running(self) -> bool:
-        return self._process is not None and not self._process.exit_code.done()
+        return self.started and not self._latest.exit_code.done()
 
     def start(self) -> None:
         """Start, on the same ports and data as before, and return when ready."""
@@ -53,7 +57,7 @@ class Service:
         for passes in checks:
             while not passes():
                 if not self.running:
-                    cause = f"exited with code {self.wait()}: {last_words(self.log)}"
+                    cause = f"exited with code {self.wait()}: {last_line(self.log)}"
                     raise SandboxError(f"{self.name} {cause}", self.log)
                 if time.monotonic() > deadline:
                     raise SandboxError(f"{self.name} was not ready in {START_SECONDS} s", self.log)

@@ -1,4 +1,4 @@
-"""One cluster: a real control plane, and the stand-in for its node."""
+"""One cluster: a real control plane, and a simulated node."""
 
 import json
 import platform
@@ -10,18 +10,18 @@ from pathlib import Path
 
 from poolkeeper.api.kinds import CONFIG_MAP, CRD, Json, Kind
 from poolkeeper.sandbox.errors import SandboxError
-from poolkeeper.sandbox.loopback import HOST, ask_securely
-from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, serving_mark
+from poolkeeper.sandbox.loopback import HOST, https_status
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, ready_file
 from poolkeeper.sandbox.processes.launcher import Launcher, bare_environment, python_module
 from poolkeeper.sandbox.processes.service import START_SECONDS, Service
 from poolkeeper.sandbox.servers import flags
 from poolkeeper.sandbox.servers.kubeconfig import Endpoint
 
-# An object whose owner never existed. The garbage collector is the last controller to get going,
-# so when this has gone they all have.
-_LITTER: Json = {
+# An object whose owner never existed. The garbage collector is the last controller to start, so the
+# deletion of this object shows that all controllers are running.
+_ORPHAN: Json = {
     "metadata": {
-        "name": "sandbox-litter",
+        "name": "sandbox-orphan",
         "ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "0"}],
     }
 }
@@ -43,7 +43,9 @@ class Cluster:
         self.etcd = self._etcd()
         self.api_server = self._api_server()
         self.controller_manager = self._controller_manager()
-        self.scheduler = self._program("kube-scheduler", flags.scheduler(self._login("scheduler")))
+        self.scheduler = self._program(
+            "kube-scheduler", flags.scheduler(self._component_kubeconfig("scheduler"))
+        )
         self.node = self._node()
 
     def start(self, manifests: Sequence[Json]) -> None:
@@ -75,16 +77,16 @@ class Cluster:
 
     def _api_server(self) -> Service:
         arguments = flags.api_server(self._port)
-        return self._program("kube-apiserver", arguments, lambda: self._ask("/readyz") == 200)
+        return self._program("kube-apiserver", arguments, lambda: self._status("/readyz") == 200)
 
     def _controller_manager(self) -> Service:
-        litter = CONFIG_MAP.path("kube-system", _LITTER["metadata"]["name"])
+        orphan = CONFIG_MAP.path("kube-system", _ORPHAN["metadata"]["name"])
         return self._program(
             "kube-controller-manager",
-            flags.controller_manager(self._login("controller-manager")),
-            lambda: self._ask(CONFIG_MAP.path("kube-system"), _LITTER) in (201, 409),
-            lambda: self._ask(litter) == 404,
-            lambda: self._ask(SERVICE_ACCOUNT.path("default", "default")) == 200,
+            flags.controller_manager(self._component_kubeconfig("controller-manager")),
+            lambda: self._status(CONFIG_MAP.path("kube-system"), _ORPHAN) in (201, 409),
+            lambda: self._status(orphan) == 404,
+            lambda: self._status(SERVICE_ACCOUNT.path("default", "default")) == 200,
         )
 
     def _node(self) -> Service:
@@ -95,7 +97,7 @@ class Cluster:
             self.directory / "node.log",
             bare_environment("PYTHONPATH", "PYTHONUSERBASE", "HOME"),
             self.directory,
-            [lambda: (self.directory / serving_mark(self.node.pid)).exists()],
+            [lambda: (self.directory / ready_file(self.node.pid)).exists()],
         )
 
     def _program(self, name: str, arguments: list[str], *checks: Callable[[], bool]) -> Service:
@@ -103,7 +105,7 @@ class Cluster:
         log = self.directory / f"{name}.log"
         return Service(name, self._launcher, argv, log, cwd=self.directory, checks=checks)
 
-    def _login(self, component: str) -> Path:
+    def _component_kubeconfig(self, component: str) -> Path:
         """A kubeconfig for the user to whom Kubernetes gives that component's rights."""
         token = self._add_user(f"system:kube-{component}")
         return self._write_kubeconfig(f"kube-{component}.kubeconfig", token)
@@ -118,8 +120,8 @@ class Cluster:
         endpoint = Endpoint(self.name, self.server, self.ca_file)
         return endpoint.write_kubeconfig(self.directory / file, token)
 
-    def _ask(self, path: str, body: Json | None = None) -> int:
-        return ask_securely(self._port, path, self.ca_file, self.token, body)
+    def _status(self, path: str, body: Json | None = None) -> int:
+        return https_status(self._port, path, self.ca_file, self.token, body)
 
     def _serves(self, crd: Json) -> bool:
         spec = crd["spec"]
@@ -127,7 +129,7 @@ class Cluster:
         kinds = (
             Kind(version, spec["names"]["kind"], spec["names"]["plural"]) for version in served
         )
-        return all(self._ask(kind.path(None)) == 200 for kind in kinds)
+        return all(self._status(kind.path(None)) == 200 for kind in kinds)
 
     def _apply(self, objects: list[Json]) -> None:
         if not objects:

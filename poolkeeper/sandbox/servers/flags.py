@@ -1,16 +1,16 @@
-"""How each program of a control plane is run, from its cluster's folder."""
+"""The flags of each control plane program. Paths are relative to the cluster's folder."""
 
 from pathlib import Path
 
 from poolkeeper.sandbox.loopback import HOST
 
-# The API server makes these as it starts.
+# The API server creates the certificate and its key as it starts.
 CERTIFICATE = "certs/apiserver.crt"
 _KEY = "certs/apiserver.key"
 TOKENS = "tokens.csv"
 
-# etcd has no credentials, so it listens on sockets in the private folder. It insists that their
-# names look like host:port.
+# etcd has no credentials, so it listens on sockets in the private folder. etcd requires socket
+# names that look like host:port.
 ETCD_SOCKET = "etcd.sock:0"
 _ETCD_CLIENTS = f"unix://{ETCD_SOCKET}"
 _ETCD_PEERS = "unix://etcd-peers.sock:0"
@@ -66,16 +66,16 @@ def api_server(port: int) -> list[str]:
         "--authorization-mode=RBAC",
         "--allow-privileged=true",  # As most clusters do. The node ignores it.
         "--service-account-issuer=https://kubernetes.default.svc",
-        # Signing with the serving key spares us a library to make another.
+        # The serving key also signs tokens, so the sandbox generates no key of its own.
         f"--service-account-key-file={_KEY}",
         f"--service-account-signing-key-file={_KEY}",
-        # It taints a new node, and only node-lifecycle would lift that.
+        # This plugin taints a new node, and only node-lifecycle would remove the taint.
         "--disable-admission-plugins=TaintNodesByCondition",
         # As on OpenShift, so that the operator's rights are tested against it.
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         # This etcd cannot report a watch's progress.
         "--feature-gates=WatchList=false",
-        # Or open watches hold up a shutdown for a minute.
+        # Otherwise open watches delay a shutdown for a minute.
         "--shutdown-watch-termination-grace-period=1s",
         "--shutdown-send-retry-after",
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where a cluster is, and how to recognise it."""
+    """A cluster's address and certificate authority."""
 
     name: str
     server: str

@@ -15,8 +15,8 @@ from poolkeeper.sandbox.processes.service import Service
 NAMESPACE = "default"
 _NAMESPACE_PATH = f"/api/v1/namespaces/{NAMESPACE}"
 
-# A server takes minutes to call a version drained, and to forget its pollers.
-_IMPATIENT = {
+# By default, the server takes minutes to report a version as drained and to expire its pollers.
+_SHORT_INTERVALS = {
     "matching.wv.VersionDrainageStatusVisibilityGracePeriod": "2s",
     "matching.wv.VersionDrainageStatusRefreshInterval": "2s",
     "matching.PollerHistoryTTL": "3s",
@@ -31,8 +31,8 @@ class TemporalPorts:
     ui: int
 
     @classmethod
-    def reserve(cls, held: ExitStack) -> Self:
-        return cls(*(reserve_port(held) for _ in range(4)))
+    def reserve(cls, cleanup: ExitStack) -> Self:
+        return cls(*(reserve_port(cleanup) for _ in range(4)))
 
 
 def temporal_service(
@@ -58,13 +58,13 @@ def temporal_service(
         "--sqlite-pragma=synchronous=OFF",
         *(
             f"--dynamic-config-value={key}={json.dumps(value)}"
-            for key, value in (_IMPATIENT | {**config}).items()
+            for key, value in (_SHORT_INTERVALS | {**config}).items()
         ),
     ]
     env = {**server_environment(), "HOME": str(directory), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
     checks = [
         lambda: ask(ports.http, _NAMESPACE_PATH) == 200,
-        # It takes the history service to say that a workflow does not exist.
+        # Only a running history service can answer that a workflow does not exist.
         lambda: ask(ports.http, f"{_NAMESPACE_PATH}/workflows/sandbox-probe") == 404,
         lambda: ask(ports.ui, "/") == 200,
     ]

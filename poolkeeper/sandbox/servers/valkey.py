@@ -22,11 +22,13 @@ def valkey_service(
         *("--appendonly", "yes", "--appendfsync", "no", "--save", ""),
     ]
     log = directory / "valkey.log"
-    return Service("valkey", launcher, argv, log, cwd=data, checks=[lambda: _pongs(port, password)])
+    return Service(
+        "valkey", launcher, argv, log, cwd=data, checks=[lambda: _answers_ping(port, password)]
+    )
 
 
-def _pongs(port: int, password: str) -> bool:
-    """It does not until its data is loaded."""
+def _answers_ping(port: int, password: str) -> bool:
+    """Valkey answers PING only once its data is loaded."""
     try:
         with socket.create_connection((HOST, port), timeout=2) as connection:
             connection.sendall(f"AUTH {password}\r\nPING\r\n".encode())
