@@ -1,12 +1,16 @@
-"""How a command fails."""
+"""How a command reports an error."""
 
-from typing import NoReturn
+import asyncio
+from collections.abc import Coroutine
+from typing import NoReturn, TypeVar
 
 import typer
 
+T = TypeVar("T")
+
 
 def printable(text: str) -> str:
-    """Without anything that would control a terminal."""
+    """The text without control characters, which a terminal would act on."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
@@ -14,3 +18,13 @@ def fail(message: object) -> NoReturn:
     """End with one line on standard error, and no traceback."""
     typer.echo(f"error: {printable(' '.join(str(message).split()))}", err=True)
     raise typer.Exit(1)
+
+
+def run_or_fail(command: Coroutine[None, None, T], advice: str = "") -> T:
+    """Run a command's coroutine, and `fail` if a Kubernetes call fails."""
+    from poolkeeper.activities.clusters.errors import KubeError
+
+    try:
+        return asyncio.run(command)
+    except KubeError as error:
+        fail(f"{error}{advice}")

@@ -1,4 +1,4 @@
-"""Finding the pools that wait for a cluster or registry, and telling them to stop."""
+"""Finds the pools that wait for a lost cluster or registry, and asks them to abandon it."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,60 +9,68 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Json, Kind
+from poolkeeper.cli.kube import (
+    connect,
+    remove_finalizer,
+)
 from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
 from poolkeeper.plan.view import Pool, SharedObject
 
 
 @dataclass(frozen=True)
-class Loss:
+class AffectedPool:
     namespace: str
     name: str
     left: list[str]
     pool: Pool | None = None
     finalizer: str = ""
-    """All that there is of a pool that has gone."""
+    """For a deleted pool, the finalizer that it left on the cluster or registry."""
 
 
-async def survey(
+async def find_affected(
     target: str, namespace: str | None, only: str | None
-) -> tuple[list[Loss], list[str]]:
-    """The pools that can give up on it, and why the others that use it cannot."""
-    losses, obstacles = [], []
-    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+) -> tuple[list[AffectedPool], list[str]]:
+    """The pools that can abandon the target, and why its other users cannot."""
+    affected, reasons = [], []
+    async with await connect() as client:
         listed = await client.items(WORKER_POOL, namespace)
         pools = {(o["metadata"]["namespace"], o["metadata"]["name"]): read_pool(o) for o in listed}
-        owner = await _owner(client, target, namespace)
-    for (home, name), pool in pools.items():
+        target_object = await _read_target(client, target, namespace)
+    for (pool_namespace, name), pool in pools.items():
         if only in (None, name) and _uses(pool, target):
-            if obstacle := _why_not(pool, target):
-                obstacles.append(f"Pool {home}/{name} {obstacle}.")
+            if reason := _why_not(pool, target):
+                reasons.append(f"Pool {pool_namespace}/{name} {reason}.")
             else:
-                losses.append(Loss(home, name, abandoned_objects(pool, target), pool))
-    for finalizer in owner.finalizers if owner else ():
+                affected.append(
+                    AffectedPool(pool_namespace, name, abandoned_objects(pool, target), pool)
+                )
+    for finalizer in target_object.finalizers if target_object else ():
         prefix, _, name = finalizer.partition(f".{GROUP}/")
-        home = prefix.partition(".")[0] if target.startswith("cluster/") else namespace or ""
+        pool_namespace = (
+            prefix.partition(".")[0] if target.startswith("cluster/") else namespace or ""
+        )
         if (
             name
-            and (home, name) not in pools
-            and namespace in (None, home)
+            and (pool_namespace, name) not in pools
+            and namespace in (None, pool_namespace)
             and only in (None, name)
         ):
-            left = ["whatever it had there; the pool has gone, and its status with it"]
-            losses.append(Loss(home, name, left, finalizer=finalizer))
-    return losses, obstacles
+            left = ["whatever it had there; the pool is deleted, and its status with it"]
+            affected.append(AffectedPool(pool_namespace, name, left, finalizer=finalizer))
+    return affected, reasons
 
 
-async def give_up(target: str, losses: list[Loss]) -> None:
-    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
-        for loss in losses:
-            if loss.pool is None:
-                await _release(client, target, loss)
+async def abandon_target(target: str, affected: list[AffectedPool]) -> None:
+    async with await connect() as client:
+        for entry in affected:
+            if entry.pool is None:
+                await _abandon_for_deleted_pool(client, target, entry)
                 continue
-            earlier = loss.pool.requests.get(keys.ABANDON, "").split(",")
-            others = [entry for entry in earlier if entry and not entry.startswith(f"{target}@")]
-            value = ",".join([*others, request_for(loss.pool, target) or ""])
-            patch = {"metadata": {"uid": loss.pool.uid, "annotations": {keys.ABANDON: value}}}
-            await client.patch(WORKER_POOL, loss.namespace, loss.name, patch)
+            earlier = entry.pool.requests.get(keys.ABANDON, "").split(",")
+            others = [item for item in earlier if item and not item.startswith(f"{target}@")]
+            value = ",".join([*others, request_for(entry.pool, target) or ""])
+            patch = {"metadata": {"uid": entry.pool.uid, "annotations": {keys.ABANDON: value}}}
+            await client.patch(WORKER_POOL, entry.namespace, entry.name, patch)
 
 
 def _uses(pool: Pool, target: str) -> bool:
@@ -85,30 +93,31 @@ def _why_not(pool: Pool, target: str) -> str | None:
     return None
 
 
-def _place(target: str, namespace: str | None) -> tuple[Kind, str | None, str]:
+def _target_path(target: str, namespace: str | None) -> tuple[Kind, str | None, str]:
     kind, _, name = target.partition("/")
     return (WORKER_CLUSTER, None, name) if kind == "cluster" else (WORKER_REGISTRY, namespace, name)
 
 
-async def _owner(client: KubeClient, target: str, namespace: str | None) -> SharedObject | None:
-    place = _place(target, namespace)
+async def _read_target(
+    client: KubeClient, target: str, namespace: str | None
+) -> SharedObject | None:
+    path = _target_path(target, namespace)
     try:
-        found = await client.get(*place)
+        found = await client.get(*path)
     except KubeError as error:
         if error.status != 403:  # A pool's author may abandon for that pool, without this right.
             raise
         return None
-    return (
-        found and (read_cluster(found) if place[0] == WORKER_CLUSTER else read_registry(found))
-    ) or None
+    read = read_cluster if path[0] == WORKER_CLUSTER else read_registry
+    return read(found) if found else None
 
 
-async def _release(client: KubeClient, target: str, loss: Loss) -> None:
-    """No pool is left to annotate, so its finalizer is taken off from here."""
-    place = _place(target, loss.namespace)
-    entry = Abandoned(target=target, request="", at=datetime.now(UTC), left=loss.left)
-    record: Json = {"status": {"abandoned": {f"{loss.namespace}/{loss.name}": entry.to_json()}}}
-    found = await client.patch(*place, record, "status")
-    others = [name for name in found["metadata"].get("finalizers", ()) if name != loss.finalizer]
-    guard = {"resourceVersion": found["metadata"]["resourceVersion"]}
-    await client.patch(*place, {"metadata": guard | {"finalizers": others}})
+async def _abandon_for_deleted_pool(client: KubeClient, target: str, entry: AffectedPool) -> None:
+    """A deleted pool cannot be annotated, so the command removes the pool's finalizer itself."""
+    path = _target_path(target, entry.namespace)
+    abandoned = Abandoned(target=target, request="", at=datetime.now(UTC), left=entry.left)
+    record: Json = {
+        "status": {"abandoned": {f"{entry.namespace}/{entry.name}": abandoned.to_json()}}
+    }
+    found = await client.patch(*path, record, "status")
+    await remove_finalizer(client, path[0], found, entry.finalizer)

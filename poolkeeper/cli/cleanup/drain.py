@@ -1,4 +1,4 @@
-"""Asking for workers to be drained, and following them until they have gone."""
+"""Annotates pods for a drain, and shows their progress until they are deleted."""
 
 import re
 from contextlib import aclosing
@@ -12,6 +12,11 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.cli.errors import fail
+from poolkeeper.cli.kube import (
+    connect,
+    full_name,
+    merge_patch,
+)
 from poolkeeper.cli.status.follow import changes
 
 _NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
@@ -20,7 +25,7 @@ _NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 async def drain_workers(
     pod: str | None, node: str | None, namespace: str | None, *, wait: bool
 ) -> None:
-    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+    async with await connect() as client:
         if node is None:
             namespace, fields = namespace or context_namespace(), f"metadata.name={pod}"
             targets = [await _named(client, namespace, pod or "")]
@@ -38,8 +43,8 @@ async def drain_workers(
 async def _named(client: KubeClient, namespace: str, name: str) -> Json:
     if not name or (found := await client.get(POD, namespace, name)) is None:
         fail(f"there is no pod {name} in namespace {namespace}")
-    if obstacle := _why_not(found):
-        fail(f"pod {name} {obstacle}")
+    if reason := _why_not(found):
+        fail(f"pod {name} {reason}")
     return found
 
 
@@ -48,8 +53,8 @@ async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list
         fail(f"there is no node {name}")
     targets = []
     for pod in await client.items(POD, namespace, keys.POOL, f"spec.nodeName={name}"):
-        if obstacle := _why_not(pod):
-            typer.echo(f"{_name(pod)}: skipped, since it {obstacle}")
+        if reason := _why_not(pod):
+            typer.echo(f"{full_name(pod)}: skipped, since it {reason}")
         else:
             targets.append(pod)
     if not targets:
@@ -63,17 +68,16 @@ def _why_not(obj: Json) -> str | None:
     if not label(obj, keys.POOL) or (pod := read_pod(obj)) is None:
         return "is not a pool's worker"
     if not (pod.guarded or pod.drain_started):
-        return "is a Temporal worker, which drains only with its whole version"
+        return "belongs to a versioned pool, and so drains only with its whole version"
     return None
 
 
 async def _request(client: KubeClient, pod: Json) -> None:
-    meta = pod["metadata"]
-    patch = {"metadata": {"uid": meta["uid"], "annotations": {keys.DRAIN: meta["uid"]}}}
+    patch = {"metadata": {"annotations": {keys.DRAIN: pod["metadata"]["uid"]}}}
     try:
-        await client.patch(POD, meta["namespace"], meta["name"], patch)
+        await merge_patch(client, POD, pod, patch)
     except KubeError as error:
-        if not error.overtaken:  # Otherwise it has gone already.
+        if not error.overtaken:  # Otherwise the pod is already deleted.
             raise
 
 
@@ -89,7 +93,7 @@ async def _follow(
                 uid = target["metadata"]["uid"]
                 if (progress := _progress(present.get(uid))) != shown[uid]:
                     shown[uid] = progress
-                    typer.echo(f"{_name(target)}: {progress}")
+                    typer.echo(f"{full_name(target)}: {progress}")
             if not present.keys() & shown.keys():
                 return
 
@@ -102,7 +106,3 @@ def _progress(obj: Json | None) -> str:
     if pod.drain_started is None:
         return "waiting for the operator"
     return "drained" if pod.released else "takes no new work; waiting until it is idle"
-
-
-def _name(pod: Json) -> str:
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"

@@ -1,4 +1,4 @@
-"""Finding what a pool still has, and holds, in this cluster."""
+"""Finds a deleted pool's objects in this cluster, and the objects that have its finalizer."""
 
 from dataclasses import dataclass, field
 
@@ -26,13 +26,17 @@ from poolkeeper.api.kinds import (
 )
 from poolkeeper.api.names import PoolRef
 from poolkeeper.cli.errors import fail
+from poolkeeper.cli.kube import (
+    installation_of,
+    list_objects,
+)
 from poolkeeper.plan.view import Pool
 
 _LABELLED = (CONFIG_MAP, CONTROLLER_REVISION, POD, WORKER)
 
 
 @dataclass
-class Remains:
+class Leftovers:
     ref: PoolRef
     pool: Pool | None
     parent: Json | None
@@ -40,11 +44,11 @@ class Remains:
     pods: list[Json]
     workers: list[Json]
     registries: list[Json]
-    """These and the next two have the pool's finalizer."""
+    """The registries, Secrets and clusters are those that have the pool's finalizer."""
     secrets: list[Json] = field(default_factory=list)
     clusters: list[Json] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
-    """What may have it too, but could not be read."""
+    """The kinds that may have the finalizer too, but that the user may not list."""
 
     @property
     def is_empty(self) -> bool:
@@ -53,82 +57,78 @@ class Remains:
 
     @property
     def is_orphaning(self) -> bool:
-        """Whether it was deleted with --cascade=orphan."""
-        unlabelled = any(not found["metadata"].get("ownerReferences") for found in self.revisions)
-        return self.pool is not None and (unlabelled or "orphan" in self.pool.finalizers)
+        """Whether the pool was deleted with --cascade=orphan."""
+        orphaned = any(not found["metadata"].get("ownerReferences") for found in self.revisions)
+        return self.pool is not None and (orphaned or "orphan" in self.pool.finalizers)
 
 
-async def find(client: KubeClient, namespace: str, name: str, installation: str | None) -> Remains:
+async def find(
+    client: KubeClient, namespace: str, name: str, installation: str | None
+) -> Leftovers:
     obj = await client.get(WORKER_POOL, namespace, name)
     pool = read_pool(obj) if obj else None
-    labelled = {k: await _listed(client, k, namespace, f"{keys.POOL}={name}") for k in _LABELLED}
-    registries = await _listed(client, WORKER_REGISTRY, namespace)
+    labelled = {
+        k: await list_objects(client, k, namespace, f"{keys.POOL}={name}") for k in _LABELLED
+    }
+    registries = await list_objects(client, WORKER_REGISTRY, namespace)
 
-    keeper = (pool.status.workflow_id or "").partition("/")[0] if pool else ""
-    if keeper and installation not in (None, keeper):
-        fail(f"pool {name} belongs to installation {keeper}, not {installation}")
+    manager = installation_of(obj) if obj else ""
+    if manager and installation not in (None, manager):
+        fail(f"pool {name} belongs to installation {manager}, not {installation}")
     marked = [found for objects in labelled.values() for found in objects]
-    installation = keeper or installation or _whose(name, marked, registries)
+    installation = manager or installation or _infer_installation(name, marked, registries)
     ref = PoolRef(installation, namespace, name)
 
     def ours(kind: Kind) -> list[Json]:
         return [o for o in labelled[kind] if label(o, keys.INSTALLATION) == ref.installation]
 
-    remains = Remains(
+    leftovers = Leftovers(
         ref,
         pool,
-        anchor=next((o for o in ours(CONFIG_MAP) if o["metadata"]["name"] == ref.parent), None),
+        parent=next((o for o in ours(CONFIG_MAP) if o["metadata"]["name"] == ref.parent), None),
         revisions=[o for o in ours(CONTROLLER_REVISION) if is_rendered(CONTROLLER_REVISION, o)],
         pods=[pod for pod in ours(POD) if read_pod(pod)],
         workers=ours(WORKER),
-        registries=_holding(registries, ref.finalizer),
+        registries=_with_finalizer(registries, ref.finalizer),
     )
-    await _find_secrets(client, remains)
-    await _find_clusters(client, remains)
-    return remains
+    await _find_secrets(client, leftovers)
+    await _find_clusters(client, leftovers)
+    return leftovers
 
 
-def _whose(name: str, marked: list[Json], registries: list[Json]) -> str:
-    """For a pool that is gone, or that no operator has described."""
+def _infer_installation(name: str, marked: list[Json], registries: list[Json]) -> str:
+    """Infer the installation of a pool that is deleted, or whose status names none."""
     found = {label(obj, keys.INSTALLATION) for obj in marked} - {""}
-    for hold in (hold for obj in registries for hold in obj["metadata"].get("finalizers", ())):
-        if hold == PoolRef(candidate := hold.partition(".")[0], "", name).finalizer:
+    for finalizer in (
+        finalizer for obj in registries for finalizer in obj["metadata"].get("finalizers", ())
+    ):
+        if finalizer == PoolRef(candidate := finalizer.partition(".")[0], "", name).finalizer:
             found.add(candidate)
     if len(found) > 1:
         fail(f"{' and '.join(sorted(found))} each had a pool {name}; choose with --installation")
     return next(iter(found), "")
 
 
-async def _find_secrets(client: KubeClient, remains: Remains) -> None:
-    names = set(remains.pool.status.held_secrets if remains.pool else ())
-    names |= {name for obj in remains.registries if (name := read_registry(obj).spec.secret_name)}
+async def _find_secrets(client: KubeClient, leftovers: Leftovers) -> None:
+    names = set(leftovers.pool.status.held_secrets if leftovers.pool else ())
+    names |= {name for obj in leftovers.registries if (name := read_registry(obj).spec.secret_name)}
     for name in sorted(names):
-        if secret := await client.get(SECRET, remains.ref.namespace, name):
-            remains.secrets += _holding([{"metadata": secret["metadata"]}], remains.ref.finalizer)
+        if secret := await client.get(SECRET, leftovers.ref.namespace, name):
+            leftovers.secrets += _with_finalizer(
+                [{"metadata": secret["metadata"]}], leftovers.ref.finalizer
+            )
 
 
-async def _find_clusters(client: KubeClient, remains: Remains) -> None:
+async def _find_clusters(client: KubeClient, leftovers: Leftovers) -> None:
     try:
-        remains.clusters = _holding(
-            await _listed(client, WORKER_CLUSTER), remains.ref.cluster_finalizer
-        )
+        clusters = await list_objects(client, WORKER_CLUSTER)
+        leftovers.clusters = _with_finalizer(clusters, leftovers.ref.cluster_finalizer)
     except KubeError as error:
         if error.status != 403:
             raise
-        if remains.pool is None or remains.pool.status.clusters:
-            remains.unread.append("WorkerClusters")
+        if leftovers.pool is None or leftovers.pool.status.clusters:
+            leftovers.unread.append("WorkerClusters")
 
 
-async def _listed(
-    client: KubeClient, kind: Kind, namespace: str | None = None, labels: str = ""
-) -> list[Json]:
-    try:
-        return await client.items(kind, namespace, labels)
-    except KubeError as error:
-        if error.status != 404:
-            raise
-        return []  # Its CRD has been deleted.
-
-
-def _holding(objects: list[Json], finalizer: str) -> list[Json]:
+def _with_finalizer(objects: list[Json], finalizer: str) -> list[Json]:
     return [obj for obj in objects if finalizer in obj["metadata"].get("finalizers", ())]

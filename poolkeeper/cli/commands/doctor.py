@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from collections import Counter
-from dataclasses import asdict
 from typing import Annotated
 
 import durationpy
@@ -26,7 +25,7 @@ def doctor(
             "--namespace",
             "-n",
             envvar="POOLKEEPER_NAMESPACE",
-            help="A namespace to look at. Repeatable. By default, the operator's.",
+            help="A namespace to check. Repeatable. By default, the operator's.",
         ),
     ] = None,
     installation: Annotated[
@@ -42,11 +41,11 @@ def doctor(
     ] = None,
     service_account: Annotated[
         str | None,
-        typer.Option(metavar="NAMESPACE/NAME", help="The operator's, if no chart installed it."),
+        typer.Option(metavar="NAMESPACE/NAME", help="The operator's, if the chart was not used."),
     ] = None,
     allow_kind: Annotated[
         list[str] | None,
-        typer.Option(envvar="POOLKEEPER_ALLOW_KIND", help="As given to such an operator."),
+        typer.Option(envvar="POOLKEEPER_ALLOW_KIND", help="That operator's --allow-kind."),
     ] = None,
     connect: Annotated[
         bool, typer.Option(help="Read each registry from here, with the Secret that it names.")
@@ -58,15 +57,15 @@ def doctor(
 ) -> None:
     """Check the CRDs, the operator, its rights, Temporal, registries, clusters and pools.
 
-    It changes nothing, says how to mend each failure, and exits with 1 if there is one.
+    The command changes nothing, says how to fix each failure, and exits with 1 if there is one.
     """
-    from poolkeeper.cli.doctor.checks import examine
+    from poolkeeper.cli.doctor.checks import run_checks
     from poolkeeper.cli.doctor.scope import Request
 
     if service_account and not _ACCOUNT.fullmatch(service_account):
         fail(f"--service-account takes NAMESPACE/NAME, not {service_account!r}")
     try:
-        patience = durationpy.from_str(stuck_after)
+        threshold = durationpy.from_str(stuck_after)
     except ValueError:
         fail(f"--stuck-after takes a duration such as 10m, not {stuck_after!r}")
     request = Request(
@@ -76,12 +75,12 @@ def doctor(
         account=service_account,
         kinds=allowed_kinds(allow_kind),
         connect=connect,
-        patience=patience,
+        stuck_after=threshold,
     )
-    findings = asyncio.run(examine(request))
+    findings = asyncio.run(run_checks(request))
     healthy = all(finding.result != "failed" for _, finding in findings)
     if output is Output.JSON:
-        rows = [{"check": check, **asdict(finding)} for check, finding in findings]
+        rows = [{"check": check, **finding.to_json()} for check, finding in findings]
         typer.echo(json.dumps({"healthy": healthy, "findings": rows}, indent=2))
     else:
         _show([finding for _, finding in findings])
@@ -92,7 +91,7 @@ def _show(findings: list[Finding]) -> None:
     for finding in findings:
         result = typer.style(f"{finding.result:<8}", fg=_COLOURS.get(finding.result))
         typer.echo(f"{result} {printable(f'{finding.subject}: {finding.message}')}")
-        if finding.mend:
-            typer.echo(f"{'':<8} -> {printable(finding.mend)}")
+        if finding.fix:
+            typer.echo(f"{'':<8} -> {printable(finding.fix)}")
     totals = Counter(finding.result for finding in findings)
     typer.echo("\n" + ", ".join(f"{result}: {n}" for result, n in sorted(totals.items())))

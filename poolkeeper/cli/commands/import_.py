@@ -1,5 +1,6 @@
 """`poolkeeper import`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -30,8 +31,6 @@ def import_(
     Manifests go to standard output, and all that is not carried over is named on standard error.
     Exits with 1 if anything could not be read or converted.
     """
-    import sys
-
     from poolkeeper.cli.importers.convert import convert
     from poolkeeper.cli.importers.inputs import Options
     from poolkeeper.cli.importers.notes import Level, report
@@ -47,7 +46,7 @@ def import_(
         except DocumentError as error:
             unreadable.append(f"error: {error}")
     if unreadable:
-        # Such a file may hold a pool's scaler or connection, so no pool can be trusted.
+        # An unreadable file may hold a pool's scaler or connection, so no output would be reliable.
         typer.echo("\n".join(map(_safe, unreadable)), err=True)
         raise typer.Exit(1)
 

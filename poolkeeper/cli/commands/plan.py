@@ -1,6 +1,5 @@
 """`poolkeeper plan`."""
 
-import asyncio
 import json
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.commands.run import allowed_kinds
-from poolkeeper.cli.errors import fail, printable
+from poolkeeper.cli.errors import fail, printable, run_or_fail
 from poolkeeper.cli.options import Namespace, Output, OutputOption
 
 
@@ -27,13 +26,12 @@ def plan(
 
     Exits with 1 if a pool would be refused or Degraded.
     """
-    from poolkeeper.activities.clusters.errors import KubeError
     from poolkeeper.cli.manifests.documents import DocumentError, read_manifests
     from poolkeeper.cli.manifests.dry_run import dry_run
 
     try:
-        reports = asyncio.run(dry_run(read_manifests(file), namespace, allowed_kinds(allow_kind)))
-    except (DocumentError, KubeError) as error:
+        reports = run_or_fail(dry_run(read_manifests(file), namespace, allowed_kinds(allow_kind)))
+    except DocumentError as error:
         fail(error)
     if not reports:
         fail(f"{file} has no WorkerPool")

@@ -1,12 +1,11 @@
 """`poolkeeper remove-finalizers`."""
 
-import asyncio
 import re
 from typing import Annotated
 
 import typer
 
-from poolkeeper.cli.errors import fail
+from poolkeeper.cli.errors import fail, run_or_fail
 from poolkeeper.cli.options import Namespace
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
@@ -19,28 +18,25 @@ def remove_finalizers(
         bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
     ] = False,
     keep_pods: Annotated[
-        bool, typer.Option("--keep-pods", help="Leave the pods running, and all that was rendered.")
+        bool, typer.Option("--keep-pods", help="Leave the pods and the rendered objects in place.")
     ] = False,
     kill_busy: Annotated[
-        bool, typer.Option("--kill-busy", help="Remove even pods that are, or may be, at work.")
+        bool, typer.Option("--kill-busy", help="Remove even pods that are, or may be, busy.")
     ] = False,
     installation: Annotated[
-        str | None, typer.Option(help="Needed only if several have left something of that name.")
+        str | None, typer.Option(help="Needed only if several installations had such a pool.")
     ] = None,
 ) -> None:
     """Finish a pool's deletion without the operator or Temporal, and say what is left behind.
 
-    Delete the pool first. It can be run again, even when the pool has gone.
+    Delete the pool first. The command can be run again, even after the pool object is deleted.
     """
-    from poolkeeper.activities.clusters.errors import KubeError
-    from poolkeeper.cli.cleanup.finalizers import Wishes, remove
+    from poolkeeper.cli.cleanup.finalizers import Options, remove
 
     if keep_pods and kill_busy:
         fail("give only one of --keep-pods and --kill-busy")
     for name in (pool, installation):
         if name is not None and not _NAME.fullmatch(name):
             fail(f"{name!r} is not a valid name")
-    try:
-        asyncio.run(remove(namespace, pool, installation, Wishes(dry_run, keep_pods, kill_busy)))
-    except KubeError as error:
-        fail(f"{error}; mend that, and run this again")
+    options = Options(dry_run, keep_pods, kill_busy)
+    run_or_fail(remove(namespace, pool, installation, options), "; fix that, and run this again")

@@ -1,10 +1,9 @@
 """`poolkeeper promote`, `abort` and `retry`.
 
-Each writes an annotation that names a version, and never the spec. So RBAC applies, GitOps tools
-see no drift, and a request cannot hit a version that was deployed in the meantime.
+Each command writes an annotation that names a version, and never the spec. So RBAC applies,
+GitOps tools see no drift, and a request cannot hit a version that was deployed meanwhile.
 """
 
-import asyncio
 import secrets
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from poolkeeper.api import keys
-from poolkeeper.cli.errors import fail
+from poolkeeper.cli.errors import fail, run_or_fail
 from poolkeeper.cli.options import Namespace
 
 if TYPE_CHECKING:
@@ -27,17 +26,17 @@ Request = Callable[["Pool", str], dict[str, str | None]]
 
 
 def promote(pool: PoolName, namespace: Namespace = None, version: Version = None) -> None:
-    """Give the new version everything, skipping its steps. `rollout.gate` must still pass."""
+    """Make the new version current, skipping its steps. `rollout.gate` must still pass."""
 
     def request(found: "Pool", target: str) -> dict[str, str | None]:
-        again = _again(target) if _has_stopped(found, target) else {}
-        return again | {keys.PROMOTE: target}
+        retry = _retry_annotations(target) if _has_stopped(found, target) else {}
+        return retry | {keys.PROMOTE: target}
 
     _send(pool, namespace, version, request, "will be promoted as soon as it is ready")
 
 
 def abort(pool: PoolName, namespace: Namespace = None, version: Version = None) -> None:
-    """Stop a rollout, and give everything back to the current version."""
+    """Stop a rollout, and roll back to the current version."""
 
     def request(found: "Pool", target: str) -> dict[str, str | None]:
         if found.status.current_version is None and not found.profile.is_routed:
@@ -48,17 +47,17 @@ def abort(pool: PoolName, namespace: Namespace = None, version: Version = None) 
 
 
 def retry(pool: PoolName, namespace: Namespace = None, version: Version = None) -> None:
-    """Take up a rollout that failed or was aborted, running its gate again."""
+    """Resume a rollout that failed or was aborted, running its gate again."""
 
     def request(found: "Pool", target: str) -> dict[str, str | None]:
         if not _has_stopped(found, target):
             fail(f"the rollout of {target} has neither failed nor been aborted")
-        return _again(target)
+        return _retry_annotations(target)
 
     _send(pool, namespace, version, request, "will be tried again")
 
 
-def _again(version: str) -> dict[str, str | None]:
+def _retry_annotations(version: str) -> dict[str, str | None]:
     return {keys.RETRY: f"{version}/{secrets.token_hex(4)}", keys.ABORT: None}
 
 
@@ -72,14 +71,13 @@ def _send(
     name: str, namespace: str | None, expected: str | None, request: Request, outcome: str
 ) -> None:
     from poolkeeper.activities.cache.readers import read_pool
-    from poolkeeper.activities.clusters.client import KubeClient
     from poolkeeper.activities.clusters.credentials import context_namespace
-    from poolkeeper.activities.clusters.errors import KubeError
     from poolkeeper.api.kinds import WORKER_POOL
+    from poolkeeper.cli.kube import connect
     from poolkeeper.plan.resources.pod_template import SpecError, version_of
 
     async def annotate(namespace: str) -> str:
-        async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+        async with await connect() as client:
             if (found := await client.get(WORKER_POOL, namespace, name)) is None:
                 fail(f"there is no pool {name} in namespace {namespace}")
             pool = read_pool(found)
@@ -95,7 +93,7 @@ def _send(
             return target
 
     try:
-        target = asyncio.run(annotate(namespace or context_namespace()))
-    except (KubeError, SpecError) as error:
+        target = run_or_fail(annotate(namespace or context_namespace()))
+    except SpecError as error:
         fail(error)
     typer.echo(f"{target} {outcome}. Follow it with `poolkeeper status {name} --watch`.")

@@ -22,7 +22,7 @@ def run(
         str | None,
         typer.Option(
             envvar="POOLKEEPER_INSTALLATION",
-            help="Marks all that this operator owns. Give one in production; by default it is"
+            help="Labels all that this operator owns. Give one in production; by default it is"
             " generated once and kept in a ConfigMap.",
         ),
     ] = None,
@@ -38,7 +38,7 @@ def run(
         list[str] | None,
         typer.Option(
             envvar="POOLKEEPER_NAMESPACE",
-            help="A namespace whose pools to keep. Repeatable. By default, all.",
+            help="A namespace whose pools to manage. Repeatable. By default, all.",
         ),
     ] = None,
     allow_kind: Annotated[
@@ -80,7 +80,7 @@ def run(
     ] = None,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
-        typer.Option(envvar="POOLKEEPER_LOG_LEVEL", help="The least that is logged."),
+        typer.Option(envvar="POOLKEEPER_LOG_LEVEL", help="The lowest level that is logged."),
     ] = "info",
     log_format: Annotated[
         Literal["text", "json"],
@@ -97,8 +97,8 @@ def run(
 ) -> None:
     """Run the operator.
 
-    It finds the cluster by KUBECONFIG or its pod's service account, and Temporal by the SDK's
-    TEMPORAL_* variables. Traces and metrics are exported by the standard OTEL_* variables.
+    The operator finds the cluster by KUBECONFIG or its pod's service account, and Temporal by the
+    SDK's TEMPORAL_* variables. The standard OTEL_* variables configure traces and metrics.
     """
     name = "a name of at most 63 lower-case letters, digits and dashes"
     settings = Settings(
@@ -155,7 +155,7 @@ def _interval(text: str) -> timedelta:
 
 
 def _ui_url(text: str | None) -> str | None:
-    # It is not quoted back, and has no user part, because it ends up in every pool's status.
+    # The URL ends up in every pool's status, so it may have no credentials. The error omits it.
     if text and not re.fullmatch(_URL, text, re.ASCII):
         fail(
             "--temporal-ui-url takes an address such as https://cloud.temporal.io, without"

@@ -41,8 +41,8 @@ def up(
     with _errors_as_one_line():
         access, started = background.up(directory, clusters)
         if len(access.kubeconfigs) < clusters:
-            mend = f"run `{_command('down', directory)}` first"
-            raise SandboxError(f"the sandbox is already up with fewer clusters: {mend}")
+            fix = f"run `{_command('down', directory)}` first"
+            raise SandboxError(f"the sandbox is already up with fewer clusters: {fix}")
     typer.echo("The sandbox is up." if started else "The sandbox is already up.")
     rows = {
         "Clusters": ", ".join(access.kubeconfigs),

@@ -1,12 +1,11 @@
 """`poolkeeper status`."""
 
-import asyncio
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from poolkeeper.cli.errors import fail
+from poolkeeper.cli.errors import fail, run_or_fail
 from poolkeeper.cli.options import Namespace, Output, OutputOption
 
 
@@ -21,14 +20,10 @@ def status(
 ) -> None:
     """List pools, or show one pool's versions and workers and what it is waiting for."""
     from poolkeeper.activities.clusters.credentials import context_namespace
-    from poolkeeper.activities.clusters.errors import KubeError
-    from poolkeeper.cli.status.display import Subject, display
+    from poolkeeper.cli.status.display import Selection, display
 
     if all_namespaces and (pool or namespace):
         fail("--all-namespaces lists every pool, so it takes no pool and no --namespace")
-    subject = Subject(None if all_namespaces else namespace or context_namespace(), pool)
-    try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(display(subject, as_json=output is Output.JSON, watch=watch))
-    except KubeError as error:
-        fail(error)
+    selection = Selection(None if all_namespaces else namespace or context_namespace(), pool)
+    with suppress(KeyboardInterrupt):
+        run_or_fail(display(selection, as_json=output is Output.JSON, watch=watch))

@@ -1,9 +1,8 @@
-"""Running every check, whichever of them cannot be done."""
+"""Runs every check. A check that cannot run does not stop the others."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.cli.doctor.clusters import check_clusters
 from poolkeeper.cli.doctor.findings import Finding
@@ -11,8 +10,11 @@ from poolkeeper.cli.doctor.installed import check_crds, check_guard, check_opera
 from poolkeeper.cli.doctor.pools import check_pools
 from poolkeeper.cli.doctor.registries import check_registries
 from poolkeeper.cli.doctor.rights import check_rights
-from poolkeeper.cli.doctor.scope import Request, Scope, survey
+from poolkeeper.cli.doctor.scope import Request, Scope, find_scope
 from poolkeeper.cli.doctor.temporal import check_temporal
+from poolkeeper.cli.kube import (
+    connect,
+)
 
 _CHECKS: dict[str, Callable[[Scope], Awaitable[list[Finding]]]] = {
     "crds": check_crds,
@@ -26,17 +28,17 @@ _CHECKS: dict[str, Callable[[Scope], Awaitable[list[Finding]]]] = {
 }
 
 
-async def examine(request: Request) -> list[tuple[str, Finding]]:
+async def run_checks(request: Request) -> list[tuple[str, Finding]]:
     """Each finding, with the name of its check."""
     try:
-        async with await KubeClient.connect(agent="poolkeeper-cli") as client:
-            scope = await survey(client, request)
+        async with await connect() as client:
+            scope = await find_scope(client, request)
             results = await asyncio.gather(*(_run(check, scope) for check in _CHECKS))
     except KubeError as error:
-        mend = "check KUBECONFIG, and that kubectl reaches the cluster"
+        fix = "check KUBECONFIG, and that kubectl reaches the cluster"
         if error.status == 403:
-            mend = "name the namespaces that you may read with --namespace"
-        return [("kubernetes", Finding("failed", "Kubernetes", str(error), mend))]
+            fix = "name the namespaces that you may read with --namespace"
+        return [("kubernetes", Finding("failed", "Kubernetes", str(error), fix))]
     by_check = zip(_CHECKS, results, strict=True)
     return [(check, finding) for check, findings in by_check for finding in findings]
 

@@ -1,27 +1,26 @@
-"""What the operator says of each WorkerCluster."""
+"""Checks the Ready condition of each WorkerCluster."""
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
 from poolkeeper.api.kinds import WORKER_CLUSTER, Json
 from poolkeeper.api.names import LOCAL
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.fixes import mend_for
+from poolkeeper.cli.doctor.fixes import fix_for
 from poolkeeper.cli.doctor.scope import Scope
 
 
 async def check_clusters(scope: Scope) -> list[Finding]:
     used = placed_in(scope.pools)
     try:
-        clusters = {
-            c["metadata"]["name"]: c for c in await scope.client.items(WORKER_CLUSTER, None)
-        }
+        listed = await scope.client.items(WORKER_CLUSTER, None)
     except KubeError as error:
         if used or error.status not in (403, 404):
             raise
         return []
-    mend = "create it, or take it out of the pool's placement"
+    clusters = {cluster["metadata"]["name"]: cluster for cluster in listed}
+    fix = "create it, or take it out of the pool's placement"
     findings = [
-        Finding("failed", f"Cluster {name}", "a pool is placed there, but it does not exist", mend)
+        Finding("failed", f"Cluster {name}", "a pool is placed there, but it does not exist", fix)
         for name in sorted(used - clusters.keys())
     ]
     for name, cluster in clusters.items():
@@ -42,8 +41,8 @@ def placed_in(pools: list[Json]) -> set[str]:
 def _readiness(subject: str, status: ClusterStatus) -> Finding:
     ready = next((c for c in status.conditions if c.type == "Ready"), None)
     if ready is None:
-        mend = "start the operator, with the chart's `rbac.remoteClusters`"
-        return Finding("failed", subject, "no operator has looked at it", mend)
+        fix = "start the operator, with the chart's `rbac.remoteClusters`"
+        return Finding("failed", subject, "no operator has checked it", fix)
     if ready.status == "True":
         return Finding("ok", subject, "Ready")
-    return Finding("failed", subject, f"{ready.reason}: {ready.message}", mend_for(ready.reason))
+    return Finding("failed", subject, f"{ready.reason}: {ready.message}", fix_for(ready.reason))

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of one check on one subject."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,4 +11,8 @@ class Finding:
     result: Result
     subject: str
     message: str
-    mend: str = ""
+    fix: str = ""
+
+    def to_json(self) -> dict[str, str]:
+        fields = {"result": self.result, "subject": self.subject, "message": self.message}
+        return fields | {"mend": self.fix}  # The key's name is public.

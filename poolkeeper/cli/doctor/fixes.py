@@ -1,8 +1,8 @@
 """What to do about each reason that a pool, registry or cluster gives."""
 
-_RETRY = "apply a mended template, or `poolkeeper retry` or `poolkeeper abort` the rollout"
+_RETRY = "apply a fixed template, or `poolkeeper retry` or `poolkeeper abort` the rollout"
 _PODS = "`kubectl describe` the pods that `poolkeeper status POOL` shows, and read their logs"
-_MENDS = {
+_FIXES = {
     "InvalidSpec": "correct the field that is named",
     "VersionReused": "give the changed template a new spec.version",
     "KindNotAllowed": "remove the entry, or add its kind to the chart's `allowedKinds`",
@@ -10,7 +10,7 @@ _MENDS = {
     "Conflict": "delete the object that is in the way, or use another name",
     "QuotaExceeded": "raise the namespace's ResourceQuota",
     "Forbidden": "give the operator that right, or satisfy the admission policy",
-    "NamespaceTerminating": "none is needed: the pool goes with its namespace",
+    "NamespaceTerminating": "none is needed: the pool is deleted with its namespace",
     "PodsRefused": "satisfy the quota or admission policy that is named",
     "PodsCrashing": _PODS,
     "PodsEvicted": "look for pressure on the nodes, and check the pods' resource requests",
@@ -24,7 +24,7 @@ _MENDS = {
     "DeadlineExceeded": _RETRY,
     "RolloutAborted": "apply the earlier template, or `poolkeeper retry` the rollout",
     "RegistryNotFound": "create the WorkerRegistry in the pool's namespace",
-    "RegistryMoved": "restore the registry's settings, or make a new pool",
+    "RegistryMoved": "restore the registry's settings, or create a new pool",
     "RegistryUnreachable": "check its address, its certificate, and the network on the way",
     "RegistryFailing": "read the registry's own log",
     "SecretNotFound": "create that Secret",
@@ -35,16 +35,16 @@ _MENDS = {
     "LimitReached": "wait, or raise the limit that is named",
     "DemandUnknown": "check the registry's webhook and poll settings, and its token's permissions",
     "ClusterNotFound": "create the WorkerCluster, and check the chart's `rbac.remoteClusters`",
-    "ClusterUnreachable": "bring the cluster back; if it is gone for good, `poolkeeper abandon`",
+    "ClusterUnreachable": "bring the cluster back; if it is permanently lost, `poolkeeper abandon`",
     "ClusterChanged": "restore its kubeconfig, or `poolkeeper abandon` it and use a new name",
     "KubeconfigInvalid": "put a whole kubeconfig in the cluster's Secret",
     "KubeconfigRefused": "use inline credentials, or add to the chart's `allowedExecPlugins`",
     "ExecPluginFailed": "check that the command is in the operator's image, and has its identity",
     "NamespaceNotAllowed": "add the namespace to the WorkerCluster's allowedNamespaces",
     "NoNamespaces": "add a namespace to the WorkerCluster's allowedNamespaces",
-    "TemporalUnreachable": "bring back the operator's Temporal; the pool then carries on by itself",
+    "TemporalUnreachable": "bring back the operator's Temporal; the pool then resumes by itself",
 }
 
 
-def mend_for(reason: str, otherwise: str = "mend the cause that is named") -> str:
-    return _MENDS.get(reason, otherwise)
+def fix_for(reason: str, otherwise: str = "fix the cause that is named") -> str:
+    return _FIXES.get(reason, otherwise)

@@ -13,8 +13,8 @@ async def check_crds(scope: Scope) -> list[Finding]:
     findings = []
     for wanted in manifests.crds():
         name = wanted["metadata"]["name"]
-        if fault := _crd_fault(await scope.client.get(CRD, None, name), wanted):
-            findings.append(Finding("failed", f"CRD {name}", *fault))
+        if problem := _crd_problem(await scope.client.get(CRD, None, name), wanted):
+            findings.append(Finding("failed", f"CRD {name}", *problem))
     return findings or [Finding("ok", "CRDs", "installed and up to date")]
 
 
@@ -24,22 +24,22 @@ async def check_guard(scope: Scope) -> list[Finding]:
         kind = Kind(wanted["apiVersion"], wanted["kind"], plural)
         live = await scope.client.get(kind, None, wanted["metadata"]["name"])
         if live is None or not _includes(live["spec"], wanted["spec"]):
-            fault = "is missing" if live is None else "has been changed"
-            message = f"its {kind.name} {fault}, so a ReplicaSet can delete a busy pod"
+            problem = "is missing" if live is None else "has been changed"
+            message = f"its {kind.name} {problem}, so a ReplicaSet can delete a busy pod"
             return [Finding("failed", subject, message, _INSTALL)]
     return [Finding("ok", subject, "installed and up to date")]
 
 
 async def check_operators(scope: Scope) -> list[Finding]:
-    unseen = Finding("skipped", "Operator", "no Deployment of the chart is to be seen")
-    return [_replicas(operator) for operator in scope.operators] or [unseen]
+    not_found = Finding("skipped", "Operator", "no Deployment of the chart was found")
+    return [_replicas(operator) for operator in scope.operators] or [not_found]
 
 
-def _crd_fault(live: Json | None, wanted: Json) -> tuple[str, str] | None:
+def _crd_problem(live: Json | None, wanted: Json) -> tuple[str, str] | None:
     if live is None:
         return "it is not installed", _INSTALL
     if "deletionTimestamp" in live["metadata"]:
-        return "it is being deleted, with all its objects", f"when it has gone, {_INSTALL}"
+        return "it is being deleted, with all its objects", f"after the deletion, {_INSTALL}"
     if live["spec"]["versions"] != wanted["spec"]["versions"]:
         message = "it differs from this release's, so fields may be refused or dropped"
         return message, f"use the operator's own release of this command; then {_INSTALL}"
@@ -61,6 +61,6 @@ def _replicas(operator: Operator) -> Finding:
     if not operator.replicas:
         return Finding("failed", subject, message, "set the chart's `replicas`")
     if operator.ready < operator.replicas:
-        mend = f"read `kubectl logs -n {operator.namespace} deploy/{operator.name}`"
-        return Finding("warning" if operator.ready else "failed", subject, message, mend)
+        fix = f"read `kubectl logs -n {operator.namespace} deploy/{operator.name}`"
+        return Finding("warning" if operator.ready else "failed", subject, message, fix)
     return Finding("ok", subject, f"{message}, for installation {operator.installation}")

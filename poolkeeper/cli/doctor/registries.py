@@ -18,8 +18,11 @@ from poolkeeper.api.registry import RegistryStatus
 from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
 from poolkeeper.api.systems.temporal import TemporalRegistry
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.fixes import mend_for
-from poolkeeper.cli.doctor.scope import Scope, full_name
+from poolkeeper.cli.doctor.fixes import fix_for
+from poolkeeper.cli.doctor.scope import Scope
+from poolkeeper.cli.kube import (
+    full_name,
+)
 from poolkeeper.plan.view import RegistryObject
 
 _AT_ONCE = 8
@@ -57,13 +60,13 @@ async def _check(scope: Scope, obj: Json) -> Finding:
         if error.reason == "RegistryUnreachable" and _has_a_ready_pool(scope, obj):
             message = f"its pools are Ready, but from here: {error}"
             return Finding("warning", subject, message, "run this in the operator's pod")
-        return Finding("failed", subject, str(error), mend_for(error.reason))
+        return Finding("failed", subject, str(error), fix_for(error.reason))
     if cause := registry.status.demand_error:
-        return Finding("failed", subject, cause, mend_for("DemandUnknown"))
+        return Finding("failed", subject, cause, fix_for("DemandUnknown"))
     if registry.terminating:
         message = f"it is being deleted, and held by {', '.join(registry.finalizers)}"
-        mend = "delete the pools named there; for one that is gone, `poolkeeper remove-finalizers`"
-        return Finding("warning", subject, message, mend)
+        fix = "delete the pools named there; for one that is gone, `poolkeeper remove-finalizers`"
+        return Finding("warning", subject, message, fix)
     if not scope.request.connect:
         return Finding("skipped", subject, "no Secret is missing, but it was not contacted")
     return Finding("ok", subject, f"{registry.spec.type} answers")

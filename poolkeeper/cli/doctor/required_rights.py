@@ -1,4 +1,4 @@
-"""The rights that the operator needs. A test holds the chart to exactly these."""
+"""The RBAC rights that the operator needs. A test checks that the chart grants exactly these."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from poolkeeper.api import kinds
 from poolkeeper.api.kinds import Kind
 
-_KEEP = "get list watch create patch delete"
-_HOLD = "get list watch patch"
+_MANAGE = "get list watch create patch delete"
+_READ_AND_PATCH = "get list watch patch"
 
 
 @dataclass(frozen=True, order=True)
 class Right:
     namespace: str
-    """Empty for all of them, or for a kind that has none."""
+    """Empty for all namespaces, or for a cluster-scoped kind."""
     group: str
     resource: str
     subresource: str
@@ -28,37 +28,39 @@ class Right:
 
 
 def for_pools(namespace: str, allowed: Iterable[Kind]) -> set[Right]:
-    kept = {kinds.WORKER, kinds.POD, kinds.DEPLOYMENT, kinds.CONTROLLER_REVISION}
-    kept |= {kinds.CONFIG_MAP, kinds.DISRUPTION_BUDGET, *allowed}
-    rights = {right for kind in kept for right in _to(_KEEP, kind, namespace)}
+    managed = {kinds.WORKER, kinds.POD, kinds.DEPLOYMENT, kinds.CONTROLLER_REVISION}
+    managed |= {kinds.CONFIG_MAP, kinds.DISRUPTION_BUDGET, *allowed}
+    rights = {right for kind in managed for right in _rights(_MANAGE, kind, namespace)}
     for kind in (kinds.WORKER_POOL, kinds.WORKER_REGISTRY):
-        rights |= _to(_HOLD, kind, namespace) | _to("patch", kind, namespace, "status")
-    rights |= _to("list watch", kinds.REPLICA_SET, namespace)
-    return rights | _to("create", kinds.EVENT, namespace)
+        rights |= _rights(_READ_AND_PATCH, kind, namespace) | _rights(
+            "patch", kind, namespace, "status"
+        )
+    rights |= _rights("list watch", kinds.REPLICA_SET, namespace)
+    return rights | _rights("create", kinds.EVENT, namespace)
 
 
 def for_secret(namespace: str, name: str) -> set[Right]:
-    return _to(_HOLD, kinds.SECRET, namespace, name=name)
+    return _rights(_READ_AND_PATCH, kinds.SECRET, namespace, name=name)
 
 
 def for_runners(namespace: str) -> set[Right]:
-    return _to("create", kinds.SECRET, namespace)
+    return _rights("create", kinds.SECRET, namespace)
 
 
 def for_cordons() -> set[Right]:
-    return _to("list watch", kinds.NODE)
+    return _rights("list watch", kinds.NODE)
 
 
 def for_clusters(operator_namespace: str) -> set[Right]:
     return (
-        _to(_HOLD, kinds.WORKER_CLUSTER)
-        | _to("patch", kinds.WORKER_CLUSTER, subresource="status")
-        | _to("get", kinds.NAMESPACE, name="kube-system")
+        _rights(_READ_AND_PATCH, kinds.WORKER_CLUSTER)
+        | _rights("patch", kinds.WORKER_CLUSTER, subresource="status")
+        | _rights("get", kinds.NAMESPACE, name="kube-system")
         | for_secret(operator_namespace, "")
     )
 
 
-def _to(
+def _rights(
     verbs: str, kind: Kind, namespace: str = "", subresource: str = "", name: str = ""
 ) -> set[Right]:
     group = kind.api_version.rpartition("/")[0]

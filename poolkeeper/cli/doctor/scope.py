@@ -1,4 +1,4 @@
-"""What there is to examine: the operators, and the pools and registries in their namespaces."""
+"""What doctor checks: the operators, and the pools and registries in their namespaces."""
 
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -15,25 +15,29 @@ from poolkeeper.api.kinds import (
     Json,
     Kind,
 )
+from poolkeeper.cli.kube import (
+    installation_of,
+    list_objects,
+)
 
-_BY_THE_CHART = "app.kubernetes.io/name=poolkeeper"
+_CHART_LABEL = "app.kubernetes.io/name=poolkeeper"
 
 
 @dataclass(frozen=True)
 class Request:
     namespaces: str
-    """With commas between them."""
+    """Comma-separated."""
     installation: str | None
     operator_namespace: str | None
     account: str | None
     kinds: tuple[str, ...]
     connect: bool
-    patience: timedelta
+    stuck_after: timedelta
 
 
 @dataclass(frozen=True)
 class Operator:
-    """A Deployment that the chart has made."""
+    """An operator's Deployment, as the chart creates it."""
 
     namespace: str
     name: str
@@ -51,7 +55,7 @@ class Scope:
     client: KubeClient
     operators: list[Operator]
     namespaces: tuple[str, ...]
-    """None means all."""
+    """Empty for all namespaces."""
     pools: list[Json] = field(default_factory=list)
     registries: list[Json] = field(default_factory=list)
 
@@ -63,7 +67,7 @@ class Scope:
         return sorted((found | {installation_of(pool) for pool in self.pools}) - {""})
 
 
-async def survey(client: KubeClient, request: Request) -> Scope:
+async def find_scope(client: KubeClient, request: Request) -> Scope:
     asked = _split(request.namespaces)
     operators = [
         operator
@@ -71,8 +75,12 @@ async def survey(client: KubeClient, request: Request) -> Scope:
         if request.installation in (None, operator.installation)
         and not (asked and operator.namespaces and set(asked).isdisjoint(operator.namespaces))
     ]
-    theirs = [operator.namespaces for operator in operators]
-    watched = tuple(sorted({name for names in theirs for name in names})) if all(theirs) else ()
+    each_watches = [operator.namespaces for operator in operators]
+    watched = (
+        tuple(sorted({name for names in each_watches for name in names}))
+        if all(each_watches)
+        else ()
+    )
     scope = Scope(request, client, operators, asked or watched)
     scope.registries = await _listed(scope, WORKER_REGISTRY)
     scope.pools = [
@@ -83,29 +91,14 @@ async def survey(client: KubeClient, request: Request) -> Scope:
     return scope
 
 
-def installation_of(pool: Json) -> str:
-    """Empty until an operator has seen it."""
-    return str((pool.get("status") or {}).get("workflowId", "")).partition("/")[0]
-
-
-def full_name(obj: Json) -> str:
-    return "{namespace}/{name}".format_map(obj["metadata"])
-
-
 async def _listed(scope: Scope, kind: Kind) -> list[Json]:
-    found: list[Json] = []
-    try:
-        for namespace in scope.namespaces or [None]:
-            found += await scope.client.items(kind, namespace)
-    except KubeError as error:
-        if error.status != 404:  # The check of the CRDs tells of that.
-            raise
-    return found
+    namespaces = scope.namespaces or [None]
+    return [obj for name in namespaces for obj in await list_objects(scope.client, kind, name)]
 
 
 async def _operators(client: KubeClient, namespace: str | None) -> list[Operator]:
     try:
-        deployments = await client.items(DEPLOYMENT, namespace, _BY_THE_CHART)
+        deployments = await client.items(DEPLOYMENT, namespace, _CHART_LABEL)
     except KubeError as error:
         if error.status != 403:
             raise

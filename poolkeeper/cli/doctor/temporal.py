@@ -1,4 +1,4 @@
-"""Whether the operator's own Temporal answers, and the operator polls it."""
+"""Checks that the operator's own Temporal server answers, and that the operator polls it."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,10 @@ from temporalio.service import RPCError
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import task_queue
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.scope import Scope, installation_of
+from poolkeeper.cli.doctor.scope import Scope
+from poolkeeper.cli.kube import (
+    installation_of,
+)
 from poolkeeper.worker.settings import StartupError
 from poolkeeper.worker.startup import connect_temporal
 
@@ -56,11 +59,11 @@ async def _pollers(client: Client, installation: str, pools: list[Json]) -> Find
     name, since = task_queue(installation), datetime.now(UTC) - _STILL_POLLING
     fewest = min([await _polls(client, name, type_, since) for type_ in _TASKS])
     its_pools = [pool for pool in pools if installation_of(pool) == installation]
-    # A server that is set to forget pollers quickly does so in the middle of their polls.
-    if fewest or await _heartbeats(client, name, since) or await _answers(client, its_pools):
+    # A server with a short poller history drops a poller in the middle of its long poll.
+    if fewest or await _heartbeats(client, name, since) or await _answers_query(client, its_pools):
         return Finding("ok", f"Task queue {name}", "the operator polls it")
-    mend = f"start the operator with --installation {installation} and this Temporal namespace"
-    return Finding("failed", f"Task queue {name}", "nothing polls it, so no pool changes", mend)
+    fix = f"start the operator with --installation {installation} and this Temporal namespace"
+    return Finding("failed", f"Task queue {name}", "nothing polls it, so no pool changes", fix)
 
 
 async def _polls(client: Client, name: str, type_: TaskQueueType.ValueType, since: datetime) -> int:
@@ -76,13 +79,13 @@ async def _heartbeats(client: Client, name: str, since: datetime) -> int:
     try:
         reply = await client.workflow_service.list_workers(request, timeout=_TIMEOUT)
     except RPCError:
-        return 0  # Not every server keeps them.
+        return 0  # Not every server keeps worker heartbeats.
     beats = (worker.worker_heartbeat for worker in reply.workers_info)
     running = WorkerStatus.WORKER_STATUS_RUNNING
     return sum(b.status == running and b.heartbeat_time.ToDatetime(UTC) > since for b in beats)
 
 
-async def _answers(client: Client, pools: list[Json]) -> bool:
+async def _answers_query(client: Client, pools: list[Json]) -> bool:
     """Only a poller can answer a query, and that adds nothing to a history."""
     if not pools:
         return False

@@ -1,4 +1,4 @@
-"""From the documents that were given to manifests and notes."""
+"""Converts the input documents into manifests, and into notes for the user."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,8 +14,8 @@ from poolkeeper.cli.importers.arc import (
     runner_deployment,
     scale_set,
 )
-from poolkeeper.cli.importers.credentials import Sieve
-from poolkeeper.cli.importers.fields import Field, Unconvertible, is_variable, spell
+from poolkeeper.cli.importers.credentials import Redactor
+from poolkeeper.cli.importers.fields import Field, Unconvertible, field_path, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Options, Source
 from poolkeeper.cli.importers.notes import Level, Note
 from poolkeeper.cli.importers.temporal import connection, resource_template, worker_deployment
@@ -31,41 +31,43 @@ _CONVERTERS: dict[str, Converter] = {
     runner_deployment.KIND: runner_deployment.convert,
     deployment.KIND: deployment.convert,
 }
-_PARTS = (resource_template.KIND, runner_autoscaler.KIND, *deployment.SCALERS)
+_DEPENDENT_KINDS = (resource_template.KIND, runner_autoscaler.KIND, *deployment.SCALERS)
 _RENAMED = {old: new for new, old in (worker_deployment.KINDS, connection.KINDS)}
 
 
 def convert(documents: list[Document], options: Options) -> tuple[list[Json], list[Note]]:
     given = [Source(document, options) for document in documents]
-    inputs = Inputs(list(_distinct(given)), options, Sieve(document.body for document in documents))
+    inputs = Inputs(
+        list(_distinct(given)), options, Redactor(document.body for document in documents)
+    )
     output: dict[tuple[str, ...], Json] = {}
     for source in inputs.sources:
         if converter := _converter(source):
             _attempt(converter, source, inputs, output)
     for source in inputs.sources:
-        if source.kind in connection.KINDS and not (source.used or source.held_up_by):
+        if source.kind in connection.KINDS and not (source.used or source.blocked_by):
             _attempt(connection.convert_alone, source, inputs, output)
     for source in inputs.sources:
-        _account_for(source)
-    return list(output.values()), [note for source in given for note in source.ledger.notes]
+        _report_unused(source)
+    return list(output.values()), [note for source in given for note in source.usage.notes]
 
 
 def _distinct(sources: list[Source]) -> Iterator[Source]:
-    """One of each object that we read. Under two spellings of its kind, the newer."""
-    kinds = {*_CONVERTERS, *_PARTS, *connection.KINDS, connection.CLUSTER_KIND}
+    """One source for each object. If both the old and the new kind name are given, the new wins."""
+    kinds = {*_CONVERTERS, *_DEPENDENT_KINDS, *connection.KINDS, connection.CLUSTER_KIND}
     first: dict[object, Source] = {}
     for source in sorted(sources, key=lambda source: source.kind in _RENAMED):
         identity = _RENAMED.get(source.kind, source.kind), source.namespace, source.name
         other = first.setdefault(identity, source) if source.kind in kinds else source
-        position = other.ledger.document.position()
+        position = other.usage.document.position()
         if other is source:
             yield source
         elif other.kind != source.kind or other.peek("spec") == source.peek("spec"):
-            source.root.say(Level.SKIPPED, f"it is also at {position}, which is used")
+            source.root.note(Level.SKIPPED, f"it is also at {position}, which is used")
         else:
-            source.root.say(
+            source.root.note(
                 Level.ERROR,
-                f"it differs from its namesake at {position}, which is used; import one"
+                f"it differs from its duplicate at {position}, which is used; import one"
                 " environment at a time, or the output of kustomize build",
             )
 
@@ -83,24 +85,24 @@ def _attempt(
     unused = [other for other in inputs.sources if not other.used]
     try:
         _refuse_templates(source)
-        made = converter(source, inputs)
+        converted = converter(source, inputs)
         involved = [other for other in unused if other.used]
         for other in involved:
             _refuse_templates(other)
-        for manifest in made:
-            _finish(manifest, source, inputs.sieve)
+        for manifest in converted:
+            _finish(manifest, source, inputs.redactor)
             if output.get(_identity(manifest), manifest) != manifest:
                 kind, _, name = _identity(manifest)
                 source.root.refuse(f"another object has already become the {kind} {name}")
     except Unconvertible as error:
         for other in (source, *(other for other in unused if other.used)):
-            other.put_back(source)
-        source.ledger.notes.append(error.note)
+            other.roll_back(source)
+        source.usage.notes.append(error.note)
         return
-    output.update({_identity(manifest): manifest for manifest in made})
-    if variables := sorted(set(yaml_text.VARIABLE.findall(str(made)))):
+    output.update({_identity(manifest): manifest for manifest in converted})
+    if variables := sorted(set(yaml_text.VARIABLE.findall(str(converted)))):
         names = ", ".join(dict.fromkeys(v if v[2:-1].isidentifier() else "${…}" for v in variables))
-        source.root.say(Level.WARNING, f"kept {names}; expand the output as you did the input")
+        source.root.note(Level.WARNING, f"kept {names}; expand the output as you did the input")
 
 
 def _identity(manifest: Json) -> tuple[str, ...]:
@@ -114,14 +116,14 @@ def _refuse_templates(source: Source) -> None:
             field.refuse(HELM_ADVICE)
 
 
-def _finish(manifest: Json, source: Source, sieve: Sieve) -> None:
+def _finish(manifest: Json, source: Source, redactor: Redactor) -> None:
     advice: list[str] = []
     if manifest["kind"] == WORKER_POOL.name:
         secret = f"{manifest['metadata']['name']}-env"
-        advice += sieve.move_to_secret(manifest["spec"]["template"]["spec"], secret)
-    advice += sieve.blot_out(manifest)
+        advice += redactor.move_to_secret(manifest["spec"]["template"]["spec"], secret)
+    advice += redactor.redact_in_place(manifest)
     for text in advice:
-        source.root.say(Level.TODO, text)
+        source.root.note(Level.TODO, text)
     if problem := _problem(manifest):
         source.root.refuse(f"its {manifest['kind']} would be refused: {problem}")
 
@@ -135,16 +137,16 @@ def _problem(manifest: Json) -> str | None:
     except ValidationError as errors:
         for error in errors.errors():
             if not is_variable(error["input"]):
-                return f"{spell(('spec', *error['loc']))}: {error['msg']}"
+                return f"{field_path(('spec', *error['loc']))}: {error['msg']}"
     except SpecError as error:
         return None if yaml_text.VARIABLE.search(str(manifest["spec"])) else str(error)
     return None
 
 
 def _misspelt(kind: str) -> str | None:
-    """One of ours, but for its case or a missing or retired group."""
+    """The known kind that differs from this one only by case, or by a missing or retired group."""
     name, _, group = kind.lower().partition(".")
-    for known in (*_CONVERTERS, *_PARTS, *connection.KINDS):
+    for known in (*_CONVERTERS, *_DEPENDENT_KINDS, *connection.KINDS):
         its_name, _, its_group = known.lower().partition(".")
         if kind != known and name == its_name and group in ("", "extensions", its_group):
             return known
@@ -154,27 +156,27 @@ def _misspelt(kind: str) -> str | None:
 def _advice_on(field: Field, source: Source) -> str:
     if helm_values.is_about_the_release(field, source):
         return "it is about the Helm release, and a pool needs none"
-    return "unknown here, or without effect; if it matters, set its like in the pool by hand"
+    return "unknown here, or without effect; if it matters, set its equivalent in the pool by hand"
 
 
-def _account_for(source: Source) -> None:
+def _report_unused(source: Source) -> None:
     if source.used:
         for field in source.root.leftovers():
-            field.say(Level.DROPPED, _advice_on(field, source))
-    elif source.held_up_by:
-        if source.held_up_by is not source:
-            source.root.say(Level.SKIPPED, f"{source.held_up_by.ledger.subject} has an error")
+            field.note(Level.DROPPED, _advice_on(field, source))
+    elif source.blocked_by:
+        if source.blocked_by is not source:
+            source.root.note(Level.SKIPPED, f"{source.blocked_by.usage.subject} has an error")
     elif source.kind == deployment.KIND or (source.owners and source.kind in deployment.SCALERS):
-        source.root.say(Level.SKIPPED, "another controller made it")
-    elif source.kind in _PARTS:
-        source.root.say(Level.SKIPPED, "its target is in no file; import the two together")
+        source.root.note(Level.SKIPPED, "another controller created it")
+    elif source.kind in _DEPENDENT_KINDS:
+        source.root.note(Level.SKIPPED, "its target is in no file; import the two together")
     elif source.kind == "RunnerSet.actions.summerwind.dev":
-        source.root.say(Level.SKIPPED, "a pool has no StatefulSet's volumes; write it by hand")
+        source.root.note(Level.SKIPPED, "a pool has no StatefulSet's volumes; write it by hand")
     elif meant := _misspelt(source.kind):
-        source.root.say(
-            Level.WARNING, f"is skipped; if it is a {meant}, mend its kind or apiVersion"
+        source.root.note(
+            Level.WARNING, f"is skipped; if it is a {meant}, fix its kind or apiVersion"
         )
     elif source.kind:
-        source.root.say(Level.SKIPPED, "not a kind that becomes a pool; keep it as it is")
+        source.root.note(Level.SKIPPED, "not a kind that becomes a pool; keep it as it is")
     else:
-        source.root.say(Level.SKIPPED, "neither a Kubernetes object nor a scale set's Helm values")
+        source.root.note(Level.SKIPPED, "neither a Kubernetes object nor a scale set's Helm values")

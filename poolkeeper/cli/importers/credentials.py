@@ -1,7 +1,7 @@
-"""Keeping credentials that were written into a manifest out of the output.
+"""Keeps credentials that were written into a manifest out of the output.
 
-Secrets and inline Helm credentials are never copied. What is left is literal text in fields that
-are, which is told by its name, by its shape, or by being in one of those too.
+The importer never copies Secrets or inline Helm credentials. In the fields that it does copy, it
+recognises a credential by its name, by its format, or because a Secret has the same value.
 """
 
 import base64
@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.cli.importers.fields import spell
+from poolkeeper.cli.importers.fields import field_path
 from poolkeeper.cli.importers.pods import from_secret
 from poolkeeper.cli.manifests.yaml_text import Location
 
@@ -24,12 +24,12 @@ _WORDS = (
     r"|(?:api|access|private|secret|license|encryption|signing|master|auth|client|account)"
     r"[-_.]?key)"
 )
-_NAME = re.compile(
+_CREDENTIAL_NAME = re.compile(
     rf"(?:{_WORDS}|(?:^|[-_.])(?:pass|pwd|pat|auth|dsn))(?:(?:base|base64|b64|data|value|\d+)?$|[-_.])",
     re.IGNORECASE,
 )
-# What makes a name speak of a credential, or of something else, without holding one.
-_ABOUT = re.compile(
+# A name with one of these suffixes refers to a credential, but does not hold one.
+_HARMLESS_SUFFIX = re.compile(
     r"[-_.](?:file|path|dir|name|ref|url|uri|endpoint|host|port|id|arn|type|mode|method|provider"
     r"|header|scopes?|audience|issuer|domain|region|namespace|version|ttl|timeout|seconds|expiry"
     r"|lifetime|interval|limit|count|length|size|enabled|required|policy|user|username)s?$",
@@ -37,7 +37,7 @@ _ABOUT = re.compile(
 )
 _NO_LITERAL = r"(?![$/<{`\[|>]|(?:true|false|null)\b)"
 _LITERAL = rf"""(?:(?<="){_NO_LITERAL}[^"\n]+|(?<='){_NO_LITERAL}[^'\n]+|{_NO_LITERAL}[^\s"']+)"""
-_SHAPES = re.compile(
+_CREDENTIAL_FORMATS = re.compile(
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-(?:ant|proj)-|sk_live_)[\w-]{8,}"
     r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
     r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
@@ -62,12 +62,12 @@ _REFERENCE = re.compile(r"automountServiceAccountToken|checksum/.*|.*/.*secret",
 
 
 def redact(text: str) -> str:
-    return _ASSIGNMENT.sub(rf"\1{REDACTED}", _SHAPES.sub(REDACTED, text))
+    return _ASSIGNMENT.sub(rf"\1{REDACTED}", _CREDENTIAL_FORMATS.sub(REDACTED, text))
 
 
-def _is_named_as_one(name: object, text: str) -> bool:
+def _is_named_as_credential(name: object, text: str) -> bool:
     # A bare KEY is a credential in STRIPE_KEY, but not in a selector's `key` or `topologyKey`.
-    by_name = _NAME.search(str(name)) and not _ABOUT.search(str(name))
+    by_name = _CREDENTIAL_NAME.search(str(name)) and not _HARMLESS_SUFFIX.search(str(name))
     by_name = by_name or (str(name).endswith("_KEY") and len(text) >= 16)
     return bool(by_name) and not _HARMLESS.fullmatch(text)
 
@@ -84,20 +84,20 @@ def _declared(value: Any) -> Iterator[str]:
                 yield from _declared(members)
                 continue
             for key, text in members.items():
-                if isinstance(text, str) and not _ABOUT.search(f"_{key}"):
+                if isinstance(text, str) and not _HARMLESS_SUFFIX.search(f"_{key}"):
                     yield text.strip()
                     with suppress(ValueError):
                         yield base64.b64decode(text, validate=True).decode().strip()
 
 
-class Sieve:
-    """Takes credentials out of manifests, in place, and says what to do about each."""
+class Redactor:
+    """Removes credentials from manifests, in place, and yields advice about each."""
 
     def __init__(self, given: Iterable[Json]) -> None:
         self._known = {text for text in _declared(list(given)) if len(text) >= _SHORTEST_KNOWN}
 
     def move_to_secret(self, pod: Json, secret: str) -> Iterator[str]:
-        """Make containers read theirs from a Secret."""
+        """Make the pod's containers read their credentials from a Secret."""
         keys: dict[str, object] = {}
 
         def reference(variable: str, value: object, where: str) -> tuple[Json, str]:
@@ -129,8 +129,8 @@ class Sieve:
                         words[index] = f"$({name})"
                         yield advice
 
-    def blot_out(self, value: Any, at: Location = ()) -> Iterator[str]:
-        """For the places where nothing can read a Secret."""
+    def redact_in_place(self, value: Any, at: Location = ()) -> Iterator[str]:
+        """Replace the credentials in fields that cannot refer to a Secret."""
         if not isinstance(value, dict | list):
             return
         for key, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
@@ -142,16 +142,16 @@ class Sieve:
             if cleaned is not item:
                 value[key] = cleaned
                 yield (
-                    f"{spell((*at, key))} in the output looks like a credential, and says"
+                    f"{field_path((*at, key))} in the output looks like a credential, and says"
                     f" {REDACTED}; put the value back, or read it from a Secret"
                 )
-            yield from self.blot_out(item, (*at, key))
+            yield from self.redact_in_place(item, (*at, key))
 
     def _cleaned(self, name: object, value: object) -> object:
         """The value itself, unless it holds a credential."""
         if type(value) is bool or not isinstance(value, str | int):
             return value
-        if _is_named_as_one(name, text := str(value)):
+        if _is_named_as_credential(name, text := str(value)):
             return REDACTED
         for known in self._known:
             text = text.replace(known, REDACTED)

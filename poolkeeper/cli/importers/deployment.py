@@ -7,7 +7,7 @@ from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import (
     entry_name,
-    given,
+    non_empty,
     pool,
     pool_name,
     seconds,
@@ -23,7 +23,7 @@ _DEFAULT_DEADLINE = 600
 
 
 def is_managed(source: Source) -> bool:
-    """Whether it is another controller's, as is each version of a WorkerDeployment."""
+    """Whether another controller owns the Deployment, as for each version of a WorkerDeployment."""
     return bool(source.owners or source.peek("metadata", "labels", "temporal.io/build-id"))
 
 
@@ -33,19 +33,18 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     converted = pool(
         pool_name(source.name, source.root["metadata"]["name"]),
         source.namespace,
-        source.marks(),
+        source.metadata(),
         replicas=spec["replicas"].number(),
-        rollout=given(
+        rollout=non_empty(
             **_strategy(spec["strategy"]), deadline=deadline_of(spec["progressDeadlineSeconds"])
         ),
         resources=_scalers(source, inputs),
         template=pod_template(spec["template"]),
     )
-    source.root.say(
+    source.root.note(
         Level.WARNING,
-        "until its workers are claimed while busy (docs/guides/worker-objects.md),"
-        " they count as idle, and get"
-        " only SIGTERM and their grace period",
+        "until its workers are claimed while busy (docs/guides/worker-objects.md), they count as"
+        " idle, and get only SIGTERM and their grace period",
     )
     return [converted]
 
@@ -55,10 +54,10 @@ def drop_deployment_fields(spec: Field) -> None:
     spec["revisionHistoryLimit"].drop("a pool keeps a version for as long as it is in use")
     for key, advice in (
         ("minReadySeconds", "put the delay in the readiness probe's initialDelaySeconds"),
-        ("paused", "to hold a rollout, use rollout.strategy Manual"),
+        ("paused", "to pause a rollout, use rollout.strategy Manual"),
     ):
         if spec[key].take():
-            spec[key].say(Level.DROPPED, advice)
+            spec[key].note(Level.DROPPED, advice)
 
 
 def deadline_of(field: Field) -> str | None:
@@ -68,7 +67,7 @@ def deadline_of(field: Field) -> str | None:
 
 def _strategy(strategy: Field) -> Json:
     if strategy["type"].text() == "Recreate":
-        strategy["type"].say(
+        strategy["type"].note(
             Level.WARNING,
             "became maxSurge 0 and maxUnavailable 100%, but a new pod may start while an old one"
             " is still stopping",
@@ -83,13 +82,15 @@ def _strategy(strategy: Field) -> Json:
 
 
 def _limit(field: Field) -> int | str | None:
-    is_share = re.fullmatch(r"(0|[1-9][0-9]{0,3})%", str(field.value)) or is_variable(field.value)
-    return field.text() if is_share else field.number()
+    is_percentage = re.fullmatch(r"(0|[1-9][0-9]{0,3})%", str(field.value)) or is_variable(
+        field.value
+    )
+    return field.text() if is_percentage else field.number()
 
 
 def _scalers(deployment: Source, inputs: Inputs) -> list[Json]:
     entries: list[Json] = []
-    for source in inputs.beside(deployment, *SCALERS):
+    for source in inputs.in_namespace_of(deployment, *SCALERS):
         kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
         if name == deployment.name and kind in (None, "Deployment") and not source.owners:
             entry = entry_name("scaler", deployment.name, entries)
@@ -98,7 +99,7 @@ def _scalers(deployment: Source, inputs: Inputs) -> list[Json]:
 
 
 def _scaler(source: Source) -> Json:
-    """Its target becomes the pool, so that its scale-downs drain."""
+    """The scaler, with the pool as its target, so that a scale-down drains workers."""
     spec = source.use()
     api_version = source.root["apiVersion"].required()
     if api_version == "autoscaling/v2beta1":
@@ -107,17 +108,17 @@ def _scaler(source: Source) -> Json:
         spec["scaleTargetRef"][key].take()
     rest = {key: field.take() for key, field in spec.members().items() if key != "scaleTargetRef"}
     if source.peek("metadata", "annotations", "autoscaling.alpha.kubernetes.io/metrics"):
-        source.root.say(
+        source.root.note(
             Level.TODO, "some metrics are in an annotation; export it as hpa.v2.autoscaling"
         )
-    source.root.say(
+    source.root.note(
         Level.TODO,
         "delete the original when you apply the pool: two autoscalers that select the same pods"
         " both stop",
     )
-    return given(
+    return non_empty(
         apiVersion=api_version.replace("/v2beta2", "/v2"),
         kind=source.root["kind"].take(),
-        metadata=source.marks(),
+        metadata=source.metadata(),
         spec={"scaleTargetRef": {}, **with_counts(spec, rest)},
     )

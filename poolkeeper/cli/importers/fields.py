@@ -1,7 +1,7 @@
-"""Reading an object so that nothing is lost in silence.
+"""Reads an input object field by field, so that no field is dropped silently.
 
-A converter gets values only through a `Field`, which records what was taken or explained. The rest
-is reported afterwards, so a field that no converter has heard of is named too.
+A converter gets values only through a `Field`, which records each one that is taken or explained.
+The importer reports all other fields afterwards, including those that no converter knows.
 """
 
 import copy
@@ -26,11 +26,11 @@ class Unconvertible(Exception):
 
 
 def is_variable(value: Any) -> bool:
-    """Whether it is yet to be expanded, and so cannot be judged."""
+    """Whether the value has a shell variable, and so cannot be validated."""
     return isinstance(value, str) and bool(VARIABLE.search(value) or re.match(r"\$[A-Z_]", value))
 
 
-def spell(at: Location) -> str:
+def field_path(at: Location) -> str:
     parts = (
         f".{part}" if isinstance(part, str) and re.fullmatch(r"[\w-]+", part) else f"[{part}]"
         for part in at
@@ -39,41 +39,41 @@ def spell(at: Location) -> str:
 
 
 @dataclass
-class Ledger:
-    """What has become of one document's fields."""
+class FieldUsage:
+    """Which of one document's fields have been handled, and the notes about them."""
 
     document: Document
     subject: str
-    settled: set[Location] = field(default_factory=set)
+    handled: set[Location] = field(default_factory=set)
     opened: set[Location] = field(default_factory=set)
     notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Field:
-    ledger: Ledger
+    usage: FieldUsage
     at: Location
     value: Any
-    """To decide by. What goes into the output is taken."""
+    """For decisions only. A value for the output must come from `take` or a typed reader."""
 
     def __bool__(self) -> bool:
         return self.value not in (None, "", [], {})
 
     def __getitem__(self, key: str) -> "Field":
         self._open(dict, "a mapping")
-        return Field(self.ledger, (*self.at, key), self.value.get(key) if self else None)
+        return Field(self.usage, (*self.at, key), self.value.get(key) if self else None)
 
     def __iter__(self) -> Iterator["Field"]:
         self._open(list, "a list")
         for index, item in enumerate(self.value or ()):
-            yield Field(self.ledger, (*self.at, index), item)
+            yield Field(self.usage, (*self.at, index), item)
 
     def members(self) -> dict[str, "Field"]:
         self._open(dict, "a mapping")
         return {key: self[key] for key in self.value or ()}
 
     def take(self) -> Any:
-        self.ledger.settled.add(self.at)
+        self.usage.handled.add(self.at)
         return copy.deepcopy(self.value)
 
     def text(self) -> str | None:
@@ -118,49 +118,49 @@ class Field:
         return [item.mapping() for item in self]
 
     def drop(self, advice: str) -> None:
-        if self and not self._is_settled():
-            self.say(Level.DROPPED, advice)
+        if self and not self._is_handled():
+            self.note(Level.DROPPED, advice)
         self.take()
 
-    def say(self, level: Level, text: str) -> None:
-        self.ledger.notes.append(self._note(level, text))
+    def note(self, level: Level, text: str) -> None:
+        self.usage.notes.append(self._new_note(level, text))
 
     def refuse(self, cause: str) -> NoReturn:
-        raise Unconvertible(self._note(Level.ERROR, cause))
+        raise Unconvertible(self._new_note(Level.ERROR, cause))
 
     def leftovers(self) -> Iterator["Field"]:
         """The outermost fields of which nothing was taken or explained."""
-        if self.at in self.ledger.settled or self.value is None:
+        if self.at in self.usage.handled or self.value is None:
             return
-        if self.at not in self.ledger.opened:
+        if self.at not in self.usage.opened:
             yield self
         elif self:
             for child in self if isinstance(self.value, list) else self.members().values():
                 yield from child.leftovers()
 
     def strings(self) -> Iterator["Field"]:
-        """Every string at any depth. Looking settles nothing."""
+        """Every string at any depth. None is recorded as handled."""
         if isinstance(self.value, str):
             yield self
         elif isinstance(self.value, dict | list):
             pairs = self.value.items() if isinstance(self.value, dict) else enumerate(self.value)
             for key, item in pairs:
-                yield from Field(self.ledger, (*self.at, key), item).strings()
+                yield from Field(self.usage, (*self.at, key), item).strings()
 
     def _open(self, shape: type, name: str) -> None:
         if self and not isinstance(self.value, shape):
             self.refuse(f"must be {name}")
-        self.ledger.opened.add(self.at)
+        self.usage.opened.add(self.at)
 
-    def _is_settled(self) -> bool:
-        return any(self.at[:length] in self.ledger.settled for length in range(len(self.at) + 1))
+    def _is_handled(self) -> bool:
+        return any(self.at[:length] in self.usage.handled for length in range(len(self.at) + 1))
 
-    def _note(self, level: Level, text: str) -> Note:
-        position = self.ledger.document.position(self.at)
-        text = f"{spell(self.at)}: {text}" if self.at else text
-        return Note(level, position, self.ledger.subject, text)
+    def _new_note(self, level: Level, text: str) -> Note:
+        position = self.usage.document.position(self.at)
+        text = f"{field_path(self.at)}: {text}" if self.at else text
+        return Note(level, position, self.usage.subject, text)
 
 
 def either(*spellings: Field) -> Field:
-    """The first that is given. If another is too, it is left over."""
+    """The first of the alternative fields that is set. Any other is reported as unhandled."""
     return next(filter(None, spellings), spellings[0])

@@ -1,4 +1,4 @@
-"""The objects that are printed."""
+"""Builds the manifests that the importer prints."""
 
 import re
 import unicodedata
@@ -12,12 +12,12 @@ from poolkeeper.cli.importers.notes import Level
 _LONGEST_NAME = 63
 
 
-def given(**fields: Any) -> Json:
+def non_empty(**fields: Any) -> Json:
     return {key: value for key, value in fields.items() if value not in (None, {}, [])}
 
 
 def slug(text: str) -> str:
-    """As a DNS label."""
+    """The text as a DNS label."""
     if is_variable(text):
         return text
     letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
@@ -31,25 +31,27 @@ def pool_name(name: str, origin: Field) -> str:
     if len(name) <= _LONGEST_NAME and NAME.fullmatch(name):
         return name
     if slug(name) != name:
-        origin.say(Level.WARNING, f"a pool cannot have this name, so it is called {slug(name)}")
+        origin.note(Level.WARNING, f"a pool cannot have this name, so it is called {slug(name)}")
     return slug(name)
 
 
 def manifest(api_version: str, kind: str, name: str, namespace: str | None, **body: Any) -> Json:
-    metadata = given(name=name, namespace=namespace) | body.pop("marks", {})
+    metadata = non_empty(name=name, namespace=namespace) | body.pop("metadata", {})
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
-def pool(name: str, namespace: str | None, marks: Json, **spec: Any) -> Json:
-    return manifest(API_VERSION, WORKER_POOL.name, name, namespace, marks=marks, spec=given(**spec))
+def pool(name: str, namespace: str | None, meta: Json, **spec: Any) -> Json:
+    return manifest(
+        API_VERSION, WORKER_POOL.name, name, namespace, metadata=meta, spec=non_empty(**spec)
+    )
 
 
-def registry(name: str, namespace: str | None, marks: Json, **spec: Any) -> Json:
-    return manifest(API_VERSION, WORKER_REGISTRY.name, name, namespace, marks=marks, spec=spec)
+def registry(name: str, namespace: str | None, meta: Json, **spec: Any) -> Json:
+    return manifest(API_VERSION, WORKER_REGISTRY.name, name, namespace, metadata=meta, spec=spec)
 
 
 def entry_name(name: str, pool: str, taken: list[Json]) -> str:
-    """For `spec.resources`. The rendered object's name starts with the pool's anyway."""
+    """A unique name for an entry of `spec.resources`, without the pool's name as a prefix."""
     base = slug(name.removeprefix(f"{pool}-"))
     names = {entry["name"] for entry in taken}
     candidates = (base, *(slug(f"{base}-{n}") for n in range(2, len(names) + 2)))
@@ -57,13 +59,13 @@ def entry_name(name: str, pool: str, taken: list[Json]) -> str:
 
 
 def with_counts(spec: Field, taken: Json) -> Json:
-    """A scaler's spec, with bounds that a chart has quoted as the numbers that the API wants."""
+    """A scaler's spec, with its replica bounds as numbers even where a chart has quoted them."""
     bounds = ("minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
     return taken | {key: spec[key].number() for key in bounds if spec[key]}
 
 
 def seconds(count: int | str | None) -> str | None:
-    """As a duration."""
+    """A number of seconds as a duration, such as 1h30m."""
     if not isinstance(count, int):
         return count and f"{count}s"
     parts = ((count // 3600, "h"), (count // 60 % 60, "m"), (count % 60, "s"))

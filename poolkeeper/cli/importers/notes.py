@@ -14,7 +14,7 @@ class Level(StrEnum):
     DROPPED = "dropped"
     """A field that is not carried over."""
     SKIPPED = "skipped"
-    """An object that is not ours to convert."""
+    """An object that the importer does not convert."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Note:
 
 
 def report(notes: list[Note]) -> Iterator[str]:
-    """A line each, with what matters most at the bottom, where it stays on the screen."""
+    """A line for each note, with the most severe last, where they stay on the screen."""
     for level in reversed(Level):
         for note in dict.fromkeys(notes):
             if note.level is level:

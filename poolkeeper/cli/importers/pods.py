@@ -1,11 +1,11 @@
-"""Reading and amending pod templates."""
+"""Reads and edits pod templates."""
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers.fields import Field
-from poolkeeper.cli.importers.manifests import given
+from poolkeeper.cli.importers.manifests import non_empty
 from poolkeeper.cli.importers.notes import Level
 
-_NOT_OURS_TO_COPY = ("poolkeeper.dev/", "kubectl.kubernetes.io/last-applied-configuration")
+_RESERVED_KEYS = ("poolkeeper.dev/", "kubectl.kubernetes.io/last-applied-configuration")
 
 
 def pod_template(template: Field) -> Json:
@@ -13,22 +13,22 @@ def pod_template(template: Field) -> Json:
         template["spec"]["containers"].refuse(
             "is missing; if this is a Kustomize patch, import the output of kustomize build"
         )
-    return given(metadata=pod_metadata(template["metadata"]), spec=pod_spec(template["spec"]))
+    return non_empty(metadata=pod_metadata(template["metadata"]), spec=pod_spec(template["spec"]))
 
 
 def pod_metadata(metadata: Field) -> Json:
-    marks: Json = {"labels": {}, "annotations": {}}
-    for section, kept in marks.items():
-        for key, mark in metadata[section].members().items():
-            if key.startswith(_NOT_OURS_TO_COPY):
-                mark.drop("a pool's template cannot have it")
-            elif mark.value is not None:
-                kept[key] = mark.take() if isinstance(mark.value, str) else _as_text(mark)
-    return given(**marks)
+    sections: Json = {"labels": {}, "annotations": {}}
+    for section, copied in sections.items():
+        for key, field in metadata[section].members().items():
+            if key.startswith(_RESERVED_KEYS):
+                field.drop("a pool's template cannot have it")
+            elif field.value is not None:
+                copied[key] = field.take() if isinstance(field.value, str) else _as_text(field)
+    return non_empty(**sections)
 
 
-def _as_text(mark: Field) -> str:
-    return str(mark.take()).lower() if isinstance(mark.value, bool) else mark.text() or ""
+def _as_text(field: Field) -> str:
+    return str(field.take()).lower() if isinstance(field.value, bool) else field.text() or ""
 
 
 def pod_spec(spec: Field) -> Json:
@@ -38,12 +38,12 @@ def pod_spec(spec: Field) -> Json:
     if "volumes" in pod:
         pod["volumes"] = spec["volumes"].mappings()
     if pod.pop("ephemeralContainers", None):
-        spec["ephemeralContainers"].say(Level.DROPPED, "no template can have them")
+        spec["ephemeralContainers"].note(Level.DROPPED, "no template can have them")
     return pod
 
 
 def container(field: Field) -> Json:
-    """With the parts that are amended later checked for their shape."""
+    """A container, after a type check of the parts that converters edit later."""
     for key in ("name", "image"):
         field[key].text()
     for key in ("command", "args"):
@@ -52,10 +52,10 @@ def container(field: Field) -> Json:
     for key in found.keys() & {"env", "volumeMounts"}:
         found[key] = field[key].mappings()
     if "env" in found:
-        # The last one counts, and a server-side apply refuses the others.
+        # Kubernetes uses the last value of a variable, and server-side apply refuses repeats.
         latest = {str(variable.get("name")): variable for variable in found["env"]}
         if len(latest) < len(found["env"]):
-            field["env"].say(Level.DROPPED, "all but the last value of a repeated variable")
+            field["env"].note(Level.DROPPED, "all but the last value of a repeated variable")
             found["env"] = [v for v in found["env"] if v is latest[str(v.get("name"))]]
     for variable in found.get("env", ()):
         # Helm values often leave these unquoted, and the API server takes only text.

@@ -1,4 +1,4 @@
-"""Reading manifests from users' files, as kubectl would."""
+"""Reads manifests from users' files, as kubectl would."""
 
 import codecs
 import json
@@ -25,7 +25,7 @@ _SPACE = re.compile(r"\s*")
 
 
 class DocumentError(Exception):
-    """The message names the file, and the line where there is one. It quotes nothing."""
+    """The message names the file, and the line if known. It never quotes the file's content."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,17 @@ class Document:
     file: str
     lines: Lines
     root: Location = ()
-    """Where the body is, if it is an item of a list."""
+    """The body's location in the document, if the body is an item of a list."""
 
     def position(self, at: Location = ()) -> str:
-        """`file:line` of a value, or else of the nearest that holds it."""
+        """`file:line` of a value, or else of its nearest parent with a known line."""
         whole = (*self.root, *at)
         known = (self.lines.get(whole[:length]) for length in range(len(whole), -1, -1))
         return f"{self.file}:{next(filter(None, known), 1)}"
 
 
 def files_in(argument: str) -> list[str]:
-    """A folder's YAML and JSON files at any depth, but for hidden ones. Otherwise the file."""
+    """A folder's YAML and JSON files at any depth, except hidden ones; or the file itself."""
     folder = Path(argument)
     if argument == "-" or not folder.is_dir():
         return [argument]
@@ -63,7 +63,7 @@ def read_manifests(file: str) -> list[Json]:
 
 
 def read_documents(file: str, *, only_objects: bool = True) -> list[Document]:
-    """Without `only_objects`, whatever else the file has is passed over and not refused."""
+    """With `only_objects` false, a document that is not a mapping is skipped, not refused."""
     name = "<stdin>" if file == "-" else file
     text = _text(file, name)
     documents = []
@@ -100,7 +100,7 @@ def _text(file: str, name: str) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         cause = "it is neither UTF-8 nor UTF-16 with a byte order mark"
         raise DocumentError(f"{name}:{line}: {cause}") from None
-    # Files that were joined with cat have a mark each.
+    # Files that were joined with cat have a byte order mark each.
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\r?\n|\r", "\n", text))
 
 
@@ -108,14 +108,16 @@ def _explain(error: yaml_text.YamlError, text: str) -> str:
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("#"):
             continue
-        at_fault = number == error.line and re.search(rf"(^|[-:] )\s?{_ANY_ACTION.pattern}", line)
-        if at_fault or HELM_ACTION.search(line):
+        on_error_line = number == error.line and re.search(
+            rf"(^|[-:] )\s?{_ANY_ACTION.pattern}", line
+        )
+        if on_error_line or HELM_ACTION.search(line):
             return f"{number}: {HELM_ADVICE}"
     return f"{error.line}: {error}"
 
 
 def _json(text: str) -> list[tuple[Any, Lines]] | None:
-    """One value or, as jq prints them, several. YAML refuses their tabs and surrogate pairs."""
+    """Parse one JSON value, or several as jq prints them. YAML refuses some valid JSON."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     values: list[tuple[Any, Lines]] = []
     end, line, counted = 0, 1, 0
@@ -124,12 +126,12 @@ def _json(text: str) -> list[tuple[Any, Lines]] | None:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError:
-            return None  # It may be YAML. If not, that parser says where it is broken.
+            return None  # The YAML parser either reads the text or says where it is broken.
         if not isinstance(value, dict | list):
             return None
-        values.append((_plain(value, 0), {(): line}))
+        values.append((_normalized(value, 0), {(): line}))
     if len(values) == 1:
-        with suppress(yaml_text.YamlError):  # Only that parser knows the line of each field.
+        with suppress(yaml_text.YamlError):  # Only the YAML parser knows each field's line.
             return [(values[0][0], yaml_text.parse(text.replace("\t", " "))[0][1])]
     return values
 
@@ -140,14 +142,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
     return members
 
 
-def _plain(value: Any, depth: int) -> Any:
-    """With 3 for 3.0, and nothing that Kubernetes could not be sent."""
+def _normalized(value: Any, depth: int) -> Any:
+    """Turn 3.0 into 3, and raise for any value that cannot be sent to Kubernetes."""
     if depth > yaml_text.DEEPEST:
         raise RecursionError
     if isinstance(value, dict):
-        return {_plain(key, depth): _plain(item, depth + 1) for key, item in value.items()}
+        return {
+            _normalized(key, depth): _normalized(item, depth + 1) for key, item in value.items()
+        }
     if isinstance(value, list):
-        return [_plain(item, depth + 1) for item in value]
+        return [_normalized(item, depth + 1) for item in value]
     if isinstance(value, str):
         value.encode()  # Raises for half of a surrogate pair.
     elif isinstance(value, float) and not math.isfinite(value):
@@ -160,7 +164,7 @@ def _items(value: Any, at: Location) -> Iterator[tuple[Location, Any]]:
         for index, item in enumerate(value):
             yield from _items(item, (*at, index))
     elif isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
-        # The API's own lists say what their items are, and the items do not.
+        # The API server's lists name their items' kind, and the items omit it.
         kind = str(value["kind"]).removesuffix("List")
         implied = {"apiVersion": value.get("apiVersion"), "kind": kind} if kind else {}
         for where, item in _items(value["items"], (*at, "items")):

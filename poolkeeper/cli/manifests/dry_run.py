@@ -1,4 +1,4 @@
-"""Previewing pools against the live cluster. Every write here is a server-side dry run."""
+"""Previews pools against the live cluster. Every write here is a server-side dry run."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,8 +13,10 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.effects.apply import rehearse
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
 from poolkeeper.api.registry import SECRET_KEYS
-from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
-from poolkeeper.api.systems.temporal import API_KEY
+from poolkeeper.api.systems.base import TLS_KEYS
+from poolkeeper.cli.kube import (
+    connect,
+)
 from poolkeeper.cli.status.report import ref_of
 from poolkeeper.plan.preview import Preview, preview
 from poolkeeper.plan.registration.finalizers import secrets_in_view
@@ -28,7 +30,7 @@ async def dry_run(
     pools = [obj for obj in objects if obj.get("kind") == WORKER_POOL.name]
     if not pools:
         return []
-    async with await KubeClient.connect(agent="poolkeeper-cli") as client:
+    async with await connect() as client:
         catalog = await discover(client, allowed_kinds)
         run = _DryRun(client, catalog, objects, namespace or context_namespace())
         return [await run.report(pool, namespace) for pool in pools]
@@ -41,71 +43,68 @@ class _DryRun:
     objects: list[Json]
     default_namespace: str
 
-    async def report(self, obj: Json, demanded: str | None) -> Json:
-        namespace, name = self._place(obj)
+    async def report(self, obj: Json, required_namespace: str | None) -> Json:
+        namespace, name = self._key(obj)
         try:
-            if demanded not in (None, namespace):
-                raise KubeError(400, f"its namespace is {namespace}, but --namespace is {demanded}")
+            if required_namespace not in (None, namespace):
+                raise KubeError(
+                    400, f"its namespace is {namespace}, but --namespace is {required_namespace}"
+                )
             result = await self._preview(obj)
         except KubeError as error:
             if not error.status:
                 raise
             result = Preview(problems=[str(error)])
-        changes = [asdict(change) for change in result.changes]
-        return {
-            "namespace": namespace,
-            "name": name,
-            "changes": changes,
-            "problems": result.problems,
-        }
+        changes, problems = [asdict(change) for change in result.changes], result.problems
+        return {"namespace": namespace, "name": name, "changes": changes, "problems": problems}
 
     async def _preview(self, obj: Json) -> Preview:
         admitted = await self._admit(WORKER_POOL, obj)
         ref, pool = ref_of(admitted), read_pool(admitted)
         if pool.deleted_at:
             return Preview(problems=["the pool is being deleted"])
-        world = Cache(self.client, ref.installation, [ref.namespace], self.catalog)
-        view = replace(await world.live_cluster(ref), pool=pool, receives_webhooks=True)
+        cache = Cache(self.client, ref.installation, [ref.namespace], self.catalog)
+        view = replace(await cache.live_cluster(ref), pool=pool, receives_webhooks=True)
         if pool.spec.registry_ref:
-            view = await self._with_registry(world, view, pool.spec.registry_ref.name)
+            view = await self._with_registry(cache, view, pool.spec.registry_ref.name)
 
         result = preview(view, pool, datetime.now(UTC))
         for manifest in result.to_apply:
-            if refusal := await rehearse(world.local, ref, manifest):
-                result.problems.append(refusal)
+            if error := await rehearse(cache.local, ref, manifest):
+                result.problems.append(error)
         if pool.status.workflow_id is None:
-            anchor = replace(ref, installation="<installation>").parent
+            parent = replace(ref, installation="<installation>").parent
             result.changes = [
-                replace(change, subject=change.subject.replace(ref.parent, anchor))
+                replace(change, subject=change.subject.replace(ref.parent, parent))
                 for change in result.changes
             ]
         return result
 
-    async def _with_registry(self, world: Cache, view: View, name: str) -> View:
+    async def _with_registry(self, cache: Cache, view: View, name: str) -> View:
         ref = view.ref
         if written := self._in_file(WORKER_REGISTRY, ref.namespace, name):
             registry = read_registry(await self._admit(WORKER_REGISTRY, written))
             view = replace(view, registries={name: registry})
         else:
-            view = replace(view, registries=await world.registries.live(ref))
-        secrets = {name: await self._secret(world, view, name) for name in secrets_in_view(view)}
+            view = replace(view, registries=await cache.registries.live(ref))
+        secrets = {name: await self._secret(cache, view, name) for name in secrets_in_view(view)}
         return replace(view, secrets=secrets)
 
-    async def _secret(self, world: Cache, view: View, name: str) -> Secret | None:
-        """Only its keys matter, so one that may not be read is taken to be in order."""
-        keys = {API_KEY, GITHUB_WEBHOOK_SECRET}
+    async def _secret(self, cache: Cache, view: View, name: str) -> Secret | None:
+        """Only a Secret's keys matter here. An unreadable one is assumed to have all but TLS's."""
+        keys = set(SECRET_KEYS) - set(TLS_KEYS)
         if written := self._in_file(SECRET, view.ref.namespace, name):
             sections = (written.get(section) for section in ("data", "stringData"))
             keys = {key for section in sections if isinstance(section, dict) for key in section}
         else:
-            found = await world.secrets.live(view.ref, name)
+            found = await cache.secrets.live(view.ref, name)
             if found is None or isinstance(found, Secret):
                 return found
         return Secret(name=name, uid="", data=dict.fromkeys(keys & SECRET_KEYS, b"unread"))
 
     async def _admit(self, kind: Kind, obj: Json) -> Json:
         """The object as the API server would store it, with its defaults and its present status."""
-        namespace, name = self._place(obj)
+        namespace, name = self._key(obj)
         if not name:
             raise KubeError(400, f"the {kind.name} has no metadata.name")
         query = {"dryRun": "All", "fieldValidation": "Strict"}
@@ -113,8 +112,8 @@ class _DryRun:
         live = await self.client.get(kind, namespace, name)
         if live is None:
             body["metadata"] = {"name": name, "namespace": namespace}
-            made = await self.client.request("POST", kind.path(namespace), body, query)
-            return made | {"metadata": made["metadata"] | {"resourceVersion": ""}}
+            created = await self.client.request("POST", kind.path(namespace), body, query)
+            return created | {"metadata": created["metadata"] | {"resourceVersion": ""}}
         if kind == WORKER_POOL and isinstance(body.get("spec"), dict):
             # A file that leaves replicas to a scaler does not reset it.
             body["spec"] = {"replicas": live["spec"]["replicas"], **body["spec"]}
@@ -124,17 +123,15 @@ class _DryRun:
                 return await self.client.request("PUT", kind.path(namespace, name), body, query)
             except KubeError as error:
                 # The operator may have written the status meanwhile.
-                if error.status != 409 or not (
-                    live := await self.client.get(kind, namespace, name)
-                ):
+                live = await self.client.get(kind, namespace, name) if error.status == 409 else None
+                if live is None:
                     raise
 
     def _in_file(self, kind: Kind, namespace: str, name: str) -> Json | None:
         found = (obj for obj in self.objects if obj.get("kind") == kind.name)
-        return next((obj for obj in found if self._place(obj) == (namespace, name)), None)
+        return next((obj for obj in found if self._key(obj) == (namespace, name)), None)
 
-    def _place(self, obj: Json) -> tuple[str, str]:
+    def _key(self, obj: Json) -> tuple[str, str]:
         metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
-        return str(metadata.get("namespace") or self.default_namespace), str(
-            metadata.get("name") or ""
-        )
+        namespace = metadata.get("namespace") or self.default_namespace
+        return str(namespace), str(metadata.get("name") or "")

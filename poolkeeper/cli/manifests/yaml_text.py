@@ -25,7 +25,7 @@ _WEIGHT_OF_A_VALUE = 10
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # A variable's braces would end a flow mapping, so the parser sees two noncharacters instead.
 _HIDE, _SHOW = str.maketrans("{}", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", "{}")
-_WORDS = {
+_KEYWORDS = {
     spelling(word): value
     for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, " ~ null"))
     for word in words.split(" ")
@@ -46,7 +46,7 @@ _KNOWN_TAGS = {"!", "str", "int", "float", "bool", "null", "timestamp", "map", "
 
 
 class Unquoted(str):
-    """Text with a `${VARIABLE}` and no quotes, which may be a number once it is expanded."""
+    """Unquoted text with a `${VARIABLE}`, which may become a number once it is expanded."""
 
 
 class YamlError(Exception):
@@ -69,8 +69,8 @@ def parse(text: str) -> list[tuple[Any, Lines]]:
             cause += f" ({error.context} from line {start})"
         raise YamlError(line, cause) from None
     except yaml.YAMLError:
-        stray = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        line = text.count("\n", 0, stray.start() if stray else 0) + 1
+        invalid = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line = text.count("\n", 0, invalid.start() if invalid else 0) + 1
         raise YamlError(line, "it has characters that YAML does not allow") from None
 
 
@@ -96,8 +96,11 @@ class _Builder:
             return self._alias(str(event.anchor), line)
         if event.tag and event.tag.removeprefix(_TAG) not in _KNOWN_TAGS:
             raise YamlError(line, "it has a !tag, or a value that JSON cannot hold")
-        if event.parent:
-            self._anchors[event.parent] = None, _MOST_EXPANSION + 1  # It cannot hold itself.
+        if event.anchor:
+            self._anchors[event.anchor] = (
+                None,
+                _MOST_EXPANSION + 1,
+            )  # A value cannot contain itself.
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
@@ -107,8 +110,8 @@ class _Builder:
         else:
             value = self._mapping(at)
         self._weight += _WEIGHT_OF_A_VALUE
-        if event.parent:
-            self._anchors[event.parent] = value, self._weight - before
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._weight - before
         return value
 
     def _members(self) -> Iterator[Any]:
@@ -158,8 +161,8 @@ def _scalar(event: Any) -> Any:
 
 def _resolve(text: str) -> Any:
     """What a scalar without quotes means."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     digits = text if text.startswith("_") else text.replace("_", "")
     if _INTEGER.fullmatch(digits):
         return int(digits, 8 if re.fullmatch(r"[-+]?0[0-7]+", digits) else 0)

@@ -1,4 +1,4 @@
-"""Fetching a status report and showing it, once or as it changes."""
+"""Fetches a status report and prints it, once or on each change."""
 
 import json
 from contextlib import ExitStack
@@ -18,7 +18,7 @@ from poolkeeper.cli.status.tables import pool_details, pools_table
 
 
 @dataclass(frozen=True)
-class Subject:
+class Selection:
     namespace: str | None
     pool: str | None
 
@@ -32,9 +32,8 @@ class Subject:
             pools = await client.items(WORKER_POOL, self.namespace)
         except KubeError as error:
             if error.status == 404:
-                raise KubeError(
-                    0, "the cluster has no WorkerPool CRD; see `poolkeeper crds`"
-                ) from None
+                message = "the cluster has no WorkerPool CRD; see `poolkeeper crds`"
+                raise KubeError(0, message) from None
             raise
         if self.pool is None:
             return {"pools": [pool_report(pool) for pool in pools]}
@@ -45,7 +44,7 @@ class Subject:
         pods, workers = [await client.items(k, self.namespace, labels) for k in (POD, WORKER)]
         return pool_report(pool) | {"workers": worker_reports(pool, pods, workers)}
 
-    def lay_out(self, report: Json) -> RenderableType:
+    def render(self, report: Json) -> RenderableType:
         if "error" in report:
             return Text(report["error"])
         if self.pool:
@@ -56,36 +55,38 @@ class Subject:
         return pools_table(report["pools"])
 
 
-async def display(subject: Subject, *, as_json: bool, watch: bool) -> None:
+async def display(selection: Selection, *, as_json: bool, watch: bool) -> None:
     console = Console()
     if not console.is_terminal:
-        console.width = 500  # A pipe has no edge to wrap at.
+        console.width = 500  # Output to a pipe should not wrap.
     async with await KubeClient.connect() as client:
-        report = await subject.fetch(client)
+        report = await selection.fetch(client)
         if watch:
-            await _follow(subject, client, console, as_json)
+            await _follow(selection, client, console, as_json)
         elif as_json:
             print(json.dumps(report, indent=2))
         else:
-            console.print(subject.lay_out(report))
+            console.print(selection.render(report))
 
 
-async def _follow(subject: Subject, client: KubeClient, console: Console, as_json: bool) -> None:
+async def _follow(
+    selection: Selection, client: KubeClient, console: Console, as_json: bool
+) -> None:
     with ExitStack() as stack:
         redraw = console.is_terminal and not as_json
         live = stack.enter_context(Live(console=console, auto_refresh=False)) if redraw else None
         shown = None
-        async for _ in changes(client, subject.namespace, subject.watched):
+        async for _ in changes(client, selection.namespace, selection.watched):
             try:
-                report = await subject.fetch(client)
+                report = await selection.fetch(client)
             except KubeError as error:
                 report = {"error": str(error)}
             if report == shown:
                 continue
             shown = report
             if live:
-                live.update(subject.lay_out(report), refresh=True)
+                live.update(selection.render(report), refresh=True)
             elif as_json:
                 print(json.dumps(report), flush=True)
             else:
-                console.print(subject.lay_out(report), "")
+                console.print(selection.render(report), "")

@@ -1,4 +1,4 @@
-"""Noticing that something shown has changed."""
+"""Watches the objects that a command shows, so that it can show them again when they change."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -11,8 +11,8 @@ from poolkeeper.worker.watches.watch import Watch
 _SHORTEST_GAP = 0.25
 
 
-class _Bell(asyncio.Event):
-    """A watch's sink that keeps nothing."""
+class _ChangeEvent(asyncio.Event):
+    """A watch sink that stores nothing, and is set by any event."""
 
     async def replace(self, pages: AsyncIterator[Json]) -> None:
         async for _ in pages:
@@ -35,15 +35,15 @@ async def changes(
     client: KubeClient, namespace: str | None, watched: Sequence[tuple[Kind, str]]
 ) -> AsyncGenerator[None]:
     """Yields at once, and then whenever an object of a kind and label selector has changed."""
-    bell = _Bell()
-    watches = [Watch(client, kind, namespace, bell, labels) for kind, labels in watched]
+    changed = _ChangeEvent()
+    watches = [Watch(client, kind, namespace, changed, labels) for kind, labels in watched]
     tasks = [asyncio.create_task(watch.run()) for watch in watches]
     try:
         while True:
-            bell.clear()
+            changed.clear()
             yield
             await asyncio.sleep(_SHORTEST_GAP)
-            await bell.wait()
+            await changed.wait()
     finally:
         for task in tasks:
             task.cancel()

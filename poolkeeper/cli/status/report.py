@@ -4,16 +4,15 @@ from poolkeeper.activities.cache.readers import read_pod, read_pool
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.cli.kube import installation_of
 from poolkeeper.plan.view import Pod, Pool
 from poolkeeper.plan.workloads.base import DrainDeadline
 
 
 def ref_of(obj: Json) -> PoolRef:
-    """Until an operator has seen the pool, its installation is not known, and nothing has it."""
-    workflow_id = (obj.get("status") or {}).get("workflowId", "unknown")
-    return PoolRef(
-        workflow_id.partition("/")[0], *(obj["metadata"][k] for k in ("namespace", "name"))
-    )
+    meta = obj["metadata"]
+    # No object has the label of installation "unknown", as none exists for an unreconciled pool.
+    return PoolRef(installation_of(obj) or "unknown", meta["namespace"], meta["name"])
 
 
 def pool_report(obj: Json) -> Json:
@@ -49,7 +48,7 @@ def pool_report(obj: Json) -> Json:
 
 
 def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> list[Json]:
-    """One for each pod, and for each record whose pod has gone."""
+    """A row for each pod, and for each Worker whose pod is deleted."""
     pool = read_pool(pool_obj)
     by_uid = {pod.uid: pod for pod in map(read_pod, pods) if pod is not None}
     records = {worker["metadata"]["name"]: worker["spec"] for worker in workers}
@@ -62,9 +61,8 @@ def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> lis
 
 def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
     started = pod.drain_started if pod else None
-    deadline = started and DrainDeadline(pool.spec.drain.patience, pool.deleted_at).deadline(
-        started
-    )
+    deadlines = DrainDeadline(pool.spec.drain.patience, pool.deleted_at)
+    deadline = started and deadlines.deadline(started)
     return {
         "id": uid,
         "pod": pod.name if pod else record["podName"],
@@ -80,7 +78,7 @@ def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
 
 
 def _state_by_pod(pool: Pool, pod: Pod | None) -> str:
-    """For a pod without a Worker object. An outside registry is not asked."""
+    """The state of a pod that has no Worker object. The command queries no external registry."""
     if not pool.profile.has_external_records or pod is None:
         return "Routed" if pool.profile.is_routed else "Unregistered"
     if pod.drain_started or not pod.alive:

@@ -1,4 +1,4 @@
-"""A status report, laid out for people."""
+"""Renders a status report as tables."""
 
 from collections.abc import Iterable, Sequence
 
@@ -41,7 +41,10 @@ def pool_details(pool: Json) -> RenderableType:
         ("Workers", f"{pool['active']} of {pool['desired']} Active, {pool['draining']} draining"),
         ("Now", pool["waitingFor"] or "nothing to wait for"),
         *(("Problem", problem) for problem in pool["problems"]),
-        *(("Owed", f"{d['target']}: {d['lastError']}") for d in pool["pendingDeletions"]),
+        *(
+            ("Pending deletion", f"{d['target']}: {d['lastError']}")
+            for d in pool["pendingDeletions"]
+        ),
         *(("Cluster", _cluster(row)) for row in pool["clusters"] if placed_elsewhere),
         *(("Abandoned", f"{a['target']}: {', '.join(a['left'])}") for a in pool["abandoned"]),
         ("Workflow", pool["workflowId"]),
@@ -65,7 +68,7 @@ def pool_details(pool: Json) -> RenderableType:
 
 
 def _link(url: str) -> Text:
-    """A terminal can open it even where it is folded."""
+    """A hyperlink, which a terminal can open even if the URL wraps."""
     return Text(printable(url), Style(link=printable(url)), overflow="fold")
 
 
@@ -85,7 +88,7 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     cells = [[_text(cell) for cell in row] for row in rows]
     table = Table(box=None, pad_edge=False, show_header=bool(headers))
     for header in headers or ("", ""):
-        # Names are for copying, so they stay whole. Prose gives way.
+        # Users copy names, so only the other columns wrap.
         table.add_column(header.upper(), overflow="fold", no_wrap=header in ("Pod", "Pool"))
     for row in cells:
         table.add_row(*row)
@@ -93,6 +96,6 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 
 
 def _text(cell: object) -> Text:
-    """Claims and messages are other people's text: neither markup nor terminal controls."""
+    """Claims and messages are untrusted text, so markup and control characters have no effect."""
     plain = printable("" if cell is None else str(cell))
     return Text(plain, _COLOURS.get(plain, ""))

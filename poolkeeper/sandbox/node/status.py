@@ -74,7 +74,7 @@ def _conditions(
             "status": status,
             "lastProbeTime": None,
             "lastTransitionTime": since or timestamp(),
-            **({"reason": reason} if waiting_reason else {}),
+            **({"reason": reason} if reason else {}),
         }
     return list(conditions.values())
 

@@ -3,7 +3,7 @@
 from poolkeeper.api import keys
 from poolkeeper.api.names import PoolRef
 from poolkeeper.cli.cleanup.consequences import work_at_risk
-from poolkeeper.cli.cleanup.leftovers import Remains
+from poolkeeper.cli.cleanup.leftovers import Leftovers
 
 POD = {
     "metadata": {
@@ -19,8 +19,8 @@ POD = {
 
 def risks(pods=(), workers=(), clusters=()):
     ref = PoolRef("test", "team", "crew")
-    held = [{"metadata": {"name": name}} for name in clusters]
-    return work_at_risk(Remains(ref, None, None, [], pods, workers, [], clusters=held))
+    with_finalizer = [{"metadata": {"name": name}} for name in clusters]
+    return work_at_risk(Leftovers(ref, None, None, [], pods, workers, [], clusters=with_finalizer))
 
 
 def worker(name, cluster, *claims):

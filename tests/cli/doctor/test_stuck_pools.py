@@ -1,4 +1,4 @@
-"""What `poolkeeper doctor` makes of a pool's status, as time passes."""
+"""How `poolkeeper doctor` judges a pool's status as time passes."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -6,13 +6,13 @@ import pytest
 
 from poolkeeper.api import keys
 from poolkeeper.api.model import timestamp
-from poolkeeper.cli.doctor.pools import judge
+from poolkeeper.cli.doctor.pools import check_pool
 from support.pools import template
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 THEN = timestamp(START)
 DELETED = {"deletionTimestamp": THEN, "finalizers": [keys.FINALIZER]}
-OWED = [{"target": "worker w", "since": THEN, "lastError": "connection refused"}]
+PENDING = [{"target": "worker w", "since": THEN, "lastError": "connection refused"}]
 
 
 def pool(type_="Ready", reason="WorkersActive", metadata=None, **status):
@@ -37,12 +37,12 @@ def pool(type_="Ready", reason="WorkersActive", metadata=None, **status):
         (pool("Degraded", "NeverHeardOf"), "failed", "failed", "NeverHeardOf"),
         (pool(observedGeneration=0), "warning", "failed", "latest spec"),
         (pool(metadata=DELETED | {"generation": 2}), "warning", "failed", "remove-finalizers"),
-        (pool(metadata=DELETED | {"finalizers": ["a.io/b"]}), None, "failed", "held by a.io/b"),
-        (pool(pendingDeletions=OWED), None, "failed", "connection refused"),
+        (pool(metadata=DELETED | {"finalizers": ["a.io/b"]}), None, "failed", "finalizers a.io/b"),
+        (pool(pendingDeletions=PENDING), None, "failed", "connection refused"),
     ],
 )
 def test_a_pool_is_stuck_when_it_has_waited_too_long(obj, at_first, later, saying):
-    patience = timedelta(minutes=10)
-    first, last = (judge(obj, START + age, patience) for age in (timedelta(), patience))
+    stuck_after = timedelta(minutes=10)
+    first, last = (check_pool(obj, START + age, stuck_after) for age in (timedelta(), stuck_after))
     assert (first and first.result, last and last.result) == (at_first, later)
-    assert last is None or saying in f"{last.message} {last.mend}"
+    assert last is None or saying in f"{last.message} {last.fix}"

@@ -48,7 +48,7 @@ def test_a_literal_credential_in_the_environment_is_read_from_a_secret(run, name
     assert result.says("to do", f"env {name}", "Secret crew-env")
 
 
-def test_what_only_speaks_of_a_credential_is_kept(run):
+def test_a_value_that_only_refers_to_a_credential_is_kept(run):
     values = {
         "TOKEN_FILE": "/run/token",
         "GOOGLE_APPLICATION_CREDENTIALS": "/etc/google/key.json",

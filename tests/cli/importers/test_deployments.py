@@ -11,7 +11,7 @@ def test_a_deployments_autoscaler_scales_the_pool(run, samples, sample):
     assert result.says("skipped", "Service encoder")
 
 
-def test_a_scaled_object_is_carried_over_and_the_autoscaler_that_it_made_is_not(run, sample):
+def test_a_scaled_object_is_carried_over_and_the_autoscaler_that_it_created_is_not(run, sample):
     deployment, made, _ = sample("deployment.yaml")
     deployment["spec"]["strategy"] = {"type": "Recreate"}
     made["metadata"]["ownerReferences"] = [{"kind": "ScaledObject", "name": "encoder"}]

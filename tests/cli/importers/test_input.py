@@ -145,7 +145,7 @@ def test_finding_nothing_or_two_of_a_name_is_an_error(run, sample, tmp_path):
     assert run(tmp_path / "absent.yaml", code=1).says("error", "absent.yaml", "No such file")
     assert run(deployment | {"apiVersion": None}, code=1).says("warning", "Deployment.apps")
     other = deployment | {"spec": deployment["spec"] | {"replicas": 1}}
-    assert run(deployment, other, code=1).says("error", "namesake")
+    assert run(deployment, other, code=1).says("error", "its duplicate")
     assert run(deployment, deployment).pool
 
 
@@ -165,7 +165,7 @@ def converted_with(objects, at, value):
 
 
 @pytest.mark.parametrize("file", SAMPLES, ids=lambda file: file.name)
-def test_a_field_that_nobody_knows_is_carried_over_or_named(file):
+def test_an_unknown_field_is_carried_over_or_named(file):
     objects = read_manifests(str(file))
     for at, value in places(objects):
         if not isinstance(value, dict):

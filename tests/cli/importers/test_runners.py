@@ -140,7 +140,7 @@ def test_a_daemon_that_leaves_the_runners_container_takes_its_storage_along(run,
     assert mounts(pod["initContainers"][1])["/var/lib/docker"] == "layers"
 
 
-def test_the_legacy_autoscalers_other_signals_have_their_likes(run, sample):
+def test_the_legacy_autoscalers_other_signals_have_equivalents(run, sample):
     deployment, scaler = sample("runner-deployment.yaml")
     scaler["spec"]["metrics"] = [{"type": "PercentageRunnersBusy", "scaleUpThreshold": "0.75"}]
     busy = run(deployment, scaler)

@@ -68,7 +68,7 @@ def test_other_braces_are_tokens_only_where_the_prefix_is_stripped(run, sample, 
     assert result.pool["resources"][0]["template"]["text"] == rewritten
     assert result.says("to do", "--allow-kind Panel.x.test")
     assert result.says("to do", "{{temporal_other}}") == ("other" in written)
-    assert result.says("warning", "held at 1 pod")
+    assert result.says("warning", "stays at 1 pod")
 
 
 def test_a_vertical_autoscalers_empty_target_becomes_the_versions_deployment(run, sample):
@@ -78,7 +78,7 @@ def test_a_vertical_autoscalers_empty_target_becomes_the_versions_deployment(run
     assert entry["template"]["spec"]["targetRef"]["name"] == "$(poolkeeper.deployment)"
 
 
-def test_the_early_spellings_are_read(run, samples):
+def test_the_early_field_names_are_read(run, samples):
     result = run(samples / "worker-deployment-early.yaml", "-n", "money")
     assert result.registry["secretRef"] == {"name": "client-certificate"}
     assert (result.pool["replicas"], result.pool["rollout"]) == (3, {"strategy": "Manual"})
@@ -88,7 +88,7 @@ def test_the_early_spellings_are_read(run, samples):
     assert result.says("dropped", "spec.maxVersions")
 
 
-def test_the_later_spellings_are_read(run, samples):
+def test_the_later_field_names_are_read(run, samples):
     result = run(samples / "worker-deployment-later.yaml")
     assert result.all("WorkerRegistry")[0]["metadata"]["namespace"] == "shop"
     assert result.registry["secretRef"] == {"name": "authority"}

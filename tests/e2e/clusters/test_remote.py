@@ -121,7 +121,7 @@ async def test_a_deletion_stays_pending_through_an_outage_and_a_restart(site, fa
 
     await eventually(is_retrying)
     assert (await has_pending_deletion(pool, "no answer"))["since"] == pending["since"]
-    assert "Owed" in await site.poolkeeper("status", "crew", "-n", site.namespace)
+    assert "Pending deletion" in await site.poolkeeper("status", "crew", "-n", site.namespace)
     await deletion.terminate("from the UI")
 
     far.proxy.come_back()

@@ -9,18 +9,18 @@ from poolkeeper.cli.importers.arc import runner_pod, scale_set
 from poolkeeper.cli.importers.arc.runners import Runners
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import given, pool_name, slug
+from poolkeeper.cli.importers.manifests import non_empty, pool_name, slug
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.cli.manifests.yaml_text import Location
 
 _FLUX, _ARGO = "HelmRelease.helm.toolkit.fluxcd.io", "Application.argoproj.io"
-_TELLING_KEYS = {"githubConfigUrl", "githubConfigSecret", "runnerScaleSetName"}
+_IDENTIFYING_KEYS = {"githubConfigUrl", "githubConfigSecret", "runnerScaleSetName"}
 _DEEPEST = 6
 
 
 def find(source: Source) -> list[Location]:
-    """Where it has such values. An umbrella chart has them under each subchart's name."""
+    """Where the chart's values are. An umbrella chart has them under each subchart's name."""
     if source.kind not in ("", _FLUX, _ARGO):
         return []
     return list(_search(source.root.value, ()))
@@ -30,7 +30,7 @@ def _search(value: Any, at: Location) -> Iterator[Location]:
     if len(at) > _DEEPEST or at[:1] in (("status",), ("metadata",)):
         return
     is_embedded = at[-2:] == ("helm", "values") and isinstance(value, str)
-    if (is_embedded or isinstance(value, dict)) and any(key in value for key in _TELLING_KEYS):
+    if (is_embedded or isinstance(value, dict)) and any(key in value for key in _IDENTIFYING_KEYS):
         yield at
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -54,7 +54,7 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
             holder, values = values, values[step] if isinstance(step, str) else list(values)[step]
         if source.kind == _ARGO:
             release = holder["releaseName"].text() or release
-            _warn_of_more(holder["valueFiles"], holder["parameters"])
+            _note_unread_values(holder["valueFiles"], holder["parameters"])
         if isinstance(values.value, str):
             values = _parsed(holder, values)
         manifests += _runners(values, release, namespace, inputs).manifests()
@@ -65,16 +65,18 @@ def _release(source: Source, inputs: Inputs) -> tuple[str, str | None]:
     spec = source.use()
     if source.kind == _ARGO:
         return source.name, spec["destination"]["namespace"].name() or inputs.options.namespace
-    _warn_of_more(spec["valuesFrom"])
+    _note_unread_values(spec["valuesFrom"])
     target = spec["targetNamespace"].name()
     default = f"{target}-{source.name}" if target else source.name
     return spec["releaseName"].text() or default, target or source.namespace
 
 
-def _warn_of_more(*others: Field) -> None:
+def _note_unread_values(*others: Field) -> None:
     for field in others:
         if field.take():
-            field.say(Level.TODO, "these values are not read; import the output of helm get values")
+            field.note(
+                Level.TODO, "these values are not read; import the output of helm get values"
+            )
 
 
 def _parsed(holder: Field, text: Field) -> Field:
@@ -91,7 +93,9 @@ def _runners(values: Field, release: str | None, namespace: str | None, inputs: 
     name = pool_name(label, values["runnerScaleSetName"])
     namespace = values["namespaceOverride"].name() or namespace
     runners = scale_set.read(values, name, label, namespace, inputs.options)
-    runners.marks = given(**{key: values[key].mapping() for key in ("labels", "annotations")})
+    runners.metadata = non_empty(
+        **{key: values[key].mapping() for key in ("labels", "annotations")}
+    )
     values["controllerServiceAccount"].drop("the operator has its own")
 
     pod, mode = runners.template["spec"], values["containerMode"]
@@ -102,7 +106,7 @@ def _runners(values: Field, release: str | None, namespace: str | None, inputs: 
             claim = mode["kubernetesModeWorkVolumeClaim"] if kind == "kubernetes" else None
             runner_pod.add_container_hooks(pod, claim)
             if not pod.get("serviceAccountName"):
-                runners.companions = runner_pod.hooks_account(pod, name, namespace, mode)
+                runners.extra_manifests = runner_pod.hooks_account(pod, name, namespace, mode)
         case str():
             mode["type"].refuse("must be dind, kubernetes or kubernetes-novolume")
     if not pod.get("serviceAccountName"):
@@ -112,10 +116,10 @@ def _runners(values: Field, release: str | None, namespace: str | None, inputs: 
 
 
 def _guess_release(values: Field) -> str:
-    file = Path(values.ledger.document.file)
+    file = Path(values.usage.document.file)
     words = [word for word in slug(file.stem).split("-") if word not in ("values", "stdin")]
     name = "-".join(words) or (slug(file.parent.name) if file.parent.name else "runners")
-    values["runnerScaleSetName"].say(
+    values["runnerScaleSetName"].note(
         Level.TODO,
         f"is not set, so jobs name the Helm release in runs-on; if that is not {name}, import with"
         " --release",

@@ -2,7 +2,7 @@
 
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import given, seconds
+from poolkeeper.cli.importers.manifests import non_empty, seconds
 from poolkeeper.cli.importers.notes import Level
 
 KIND = "HorizontalRunnerAutoscaler.actions.summerwind.dev"
@@ -13,7 +13,7 @@ _SCALE_DOWN_DELAY = "10m"
 
 def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | None) -> None:
     """Give the pool the autoscaler that names it, if one does."""
-    source = next((s for s in inputs.beside(target, KIND) if _scales(s, target)), None)
+    source = next((s for s in inputs.in_namespace_of(target, KIND) if _scales(s, target)), None)
     if source is None:
         return
     spec = source.use()
@@ -22,7 +22,7 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     check_bounds(spec["minReplicas"], spec["maxReplicas"])
     least = spec["minReplicas"].number() if spec["minReplicas"] else 1
     delay = seconds(spec["scaleDownDelaySecondsAfterScaleOut"].number()) or _SCALE_DOWN_DELAY
-    runners.autoscale = given(
+    runners.autoscale = non_empty(
         min=least, max=spec["maxReplicas"].number(), spare=0, scaleDownAfter=delay
     )
     if runners.replicas is None:
@@ -46,8 +46,8 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     for section in ("labels", "annotations"):
         source.root["metadata"][section].drop("it becomes a field of the pool, which has none")
     if not spec["maxReplicas"]:
-        spec["maxReplicas"].say(Level.WARNING, "is not set, so the pool has no upper limit")
-    runners.see_demand(spec, inputs.options, repository)
+        spec["maxReplicas"].note(Level.WARNING, "is not set, so the pool has no upper limit")
+    runners.ensure_demand_source(spec, inputs.options, repository)
 
 
 def _scales(source: Source, target: Source) -> bool:

@@ -7,7 +7,7 @@ from poolkeeper.cli.importers.arc import runner_autoscaler, runner_pod
 from poolkeeper.cli.importers.arc.runners import Runners, group_of
 from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import given, pool_name
+from poolkeeper.cli.importers.manifests import non_empty, pool_name
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import add, container, mount, named, pod_metadata
 
@@ -37,12 +37,12 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     runners = Runners(
         name,
         source.namespace,
-        source.marks(),
+        source.metadata(),
         url=_url(spec),
         secret=_secret(spec["githubAPICredentialsFrom"]),
         labels=_labels(spec),
         group=group_of(spec["group"], repository),
-        template=given(metadata=pod_metadata(outer["template"]["metadata"]), spec=pod),
+        template=non_empty(metadata=pod_metadata(outer["template"]["metadata"]), spec=pod),
         replicas=outer["replicas"].number(),
     )
     if spec["containerMode"].value == "kubernetes":
@@ -50,12 +50,12 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         runner_pod.add_container_hooks(pod, spec["workVolumeClaimTemplate"])
         if "serviceAccountName" not in pod:
             mode = spec["containerMode"]
-            runners.companions = runner_pod.hooks_account(pod, name, source.namespace, mode)
+            runners.extra_manifests = runner_pod.hooks_account(pod, name, source.namespace, mode)
     else:
         _work_volume(spec, pod)
         _docker(spec, pod)
     if not spec["ephemeral"].flag(default=True):
-        spec["ephemeral"].say(Level.DROPPED, "each runner takes one job; keep caches in a volume")
+        spec["ephemeral"].note(Level.DROPPED, "each runner takes one job; keep caches in a volume")
     spec["workDir"].drop(f"the work folder is {runner_pod.WORK}")
     outer["selector"].drop("a pool selects its pods by labels of its own")
     outer["effectiveTime"].drop("the controller's own record")
@@ -72,14 +72,14 @@ def _url(spec: Field) -> str:
     is_repository = scopes == ["repository"]
     if not (is_variable(path) or re.fullmatch(r"[\w.-]+" + r"/[\w.-]+" * is_repository, path)):
         field.refuse("must be OWNER/NAME" if is_repository else "must be a name, and not a URL")
-    field.say(Level.WARNING, "is taken to be on github.com; otherwise edit the registry's url")
+    field.note(Level.WARNING, "is taken to be on github.com; otherwise edit the registry's url")
     return f"https://github.com/{'enterprises/' if scopes == ['enterprise'] else ''}{path}"
 
 
 def _secret(credentials: Field) -> str:
     if name := credentials["secretRef"]["name"].text():
         return name
-    credentials.say(
+    credentials.note(
         Level.TODO,
         f"is not set, so the registry names the controller's Secret, {_CONTROLLERS_SECRET}; put a"
         " copy that outlives ARC in the pool's namespace",
@@ -88,7 +88,7 @@ def _secret(credentials: Field) -> str:
 
 
 def _labels(spec: Field) -> list[str]:
-    """With those that a runner gives itself when it registers, which ours do not."""
+    """The labels, plus those that a legacy runner adds by itself and a pool's runner does not."""
     labels = [part.strip() for item in spec["labels"] for part in item.required().split(",")]
     clues = f"{labels} {spec['nodeSelector'].value}".lower()
     implied = [
@@ -96,7 +96,7 @@ def _labels(spec: Field) -> list[str]:
         "arm64" if re.search(r"arm64|aarch64", clues) else "x64",
     ]
     if added := [label for label in implied if label not in map(str.lower, labels)]:
-        spec["labels"].say(
+        spec["labels"].note(
             Level.WARNING, f"added {' and '.join(added)}, which the old runners gave themselves"
         )
     return [*filter(None, labels), *added]
@@ -113,8 +113,8 @@ def _pod(spec: Field) -> Json:
     for key in ("env", "envFrom", "volumeMounts"):
         if merged := [*(runner.get(key) or ()), *spec[key].mappings()]:
             runner[key] = merged
-    _modernise(runner, spec)
-    return given(
+    _use_official_runner(runner, spec)
+    return non_empty(
         initContainers=[container(item) for item in spec["initContainers"]],
         containers=[runner, *(other for other in containers if other is not runner)],
         volumes=spec["volumes"].mappings(),
@@ -122,27 +122,27 @@ def _pod(spec: Field) -> Json:
     )
 
 
-def _modernise(runner: Json, spec: Field) -> None:
-    """The legacy images register with a token. Ours are given a just-in-time configuration."""
+def _use_official_runner(runner: Json, spec: Field) -> None:
+    """Legacy images register with a token, but a pool's runners get a JIT configuration."""
     if not runner.get("image") or _LEGACY_IMAGE.search(str(runner["image"])):
         runner["image"] = runner_pod.IMAGE
-        spec["image"].say(
+        spec["image"].note(
             Level.WARNING,
             f"the legacy image is replaced by {runner_pod.IMAGE}, which has fewer tools and runs"
             " as user 1001",
         )
     else:
-        spec["image"].say(
+        spec["image"].note(
             Level.TODO,
             f"it is started with {runner_pod.COMMAND}; if it is built on a legacy image, rebuild"
             f" it on {runner_pod.IMAGE}",
         )
     if [own for key in ("command", "args") if (own := runner.pop(key, None))]:
-        spec["containers"].say(Level.DROPPED, "the runner's command and args, for the old image")
+        spec["containers"].note(Level.DROPPED, "the runner's command and args, for the old image")
     runner["command"] = [runner_pod.COMMAND]
     for variable in [v for v in runner.get("env", ()) if str(v.get("name")) in _LEGACY_VARIABLES]:
         runner["env"].remove(variable)
-        spec["env"].say(Level.DROPPED, f"{variable['name']}: only the legacy images read it")
+        spec["env"].note(Level.DROPPED, f"{variable['name']}: only the legacy images read it")
     _move_work_folder(runner, spec)
 
 
@@ -157,7 +157,7 @@ def _work_volume(spec: Field, pod: Json) -> None:
     if named(pod.get("volumes"), "work"):
         return
     size, medium = spec["volumeSizeLimit"].take(), spec["volumeStorageMedium"].text()
-    if limits := given(sizeLimit=size or None, medium=medium):
+    if limits := non_empty(sizeLimit=size or None, medium=medium):
         add(pod, "volumes", {"name": "work", "emptyDir": limits})
         mount(runner_pod.runner_of(pod), "work", runner_pod.WORK)
 
@@ -170,8 +170,8 @@ def _docker(spec: Field, pod: Json) -> None:
     own = named(pod["containers"], "docker") or {}
     if own:
         pod["containers"].remove(own)
-    for key, theirs in (("env", "dockerEnv"), ("volumeMounts", "dockerVolumeMounts")):
-        own[key] = [*own.get(key, ()), *spec[theirs].mappings()]
+    for key, source_key in (("env", "dockerEnv"), ("volumeMounts", "dockerVolumeMounts")):
+        own[key] = [*own.get(key, ()), *spec[source_key].mappings()]
     if spec["dockerdContainerResources"] and not own.get("resources"):
         own["resources"] = spec["dockerdContainerResources"].mapping()
     _move_work_folder(own, spec)
@@ -186,7 +186,7 @@ def _docker(spec: Field, pod: Json) -> None:
             if str(item.get("mountPath")).startswith(_DAEMONS_FOLDERS):
                 runner["volumeMounts"].remove(item)
                 own["volumeMounts"].append(item)
-        spec["dockerdWithinRunnerContainer"].say(
+        spec["dockerdWithinRunnerContainer"].note(
             Level.WARNING, "the official image has no daemon; give the sidecar its resources"
         )
-    runner_pod.add_docker(pod, spec["dockerEnabled"], flags, given(**own))
+    runner_pod.add_docker(pod, spec["dockerEnabled"], flags, non_empty(**own))

@@ -67,7 +67,7 @@ def add_docker(
     ]
     volumes = ("work", "dind-sock", "dind-externals")
     add(pod, "volumes", *({"name": name, "emptyDir": {}} for name in volumes))
-    origin.say(Level.WARNING, "Docker runs in a privileged sidecar, which the template spells out")
+    origin.note(Level.WARNING, "Docker runs in a privileged sidecar, which the template spells out")
 
 
 def add_container_hooks(pod: Json, claim: Field | None) -> None:
@@ -97,7 +97,7 @@ def add_container_hooks(pod: Json, claim: Field | None) -> None:
 def hooks_account(pod: Json, pool: str, namespace: str | None, origin: Field) -> list[Json]:
     """Run the pod as a new ServiceAccount that has the rights which the container hooks need."""
     name = pod["serviceAccountName"] = f"{pool}-runner"
-    origin.say(
+    origin.note(
         Level.WARNING,
         f"jobs run as the new ServiceAccount {name}, which may manage this namespace's pods and"
         " Secrets, as under ARC",

@@ -6,17 +6,17 @@ from poolkeeper.api.kinds import Json
 from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Options
-from poolkeeper.cli.importers.manifests import given, pool, registry
+from poolkeeper.cli.importers.manifests import non_empty, pool, registry
 from poolkeeper.cli.importers.notes import Level
 
 
 @dataclass
 class Runners:
-    """A pool of GitHub runners and its registry, while they are being put together."""
+    """A pool of GitHub runners and its registry, as a converter builds them."""
 
     name: str
     namespace: str | None
-    marks: Json
+    metadata: Json
     url: str
     secret: str
     labels: list[str]
@@ -26,14 +26,14 @@ class Runners:
     autoscale: Json | None = None
     polled: list[str] = field(default_factory=list)
     webhook_secret: str | None = None
-    companions: list[Json] = field(default_factory=list)
+    extra_manifests: list[Json] = field(default_factory=list)
 
-    def see_demand(self, origin: Field, options: Options, repository: str | None) -> None:
-        """See to it that a queued job gets a runner, even when none is idle."""
+    def ensure_demand_source(self, origin: Field, options: Options, repository: str | None) -> None:
+        """Ensure that a queued job gets a runner, by a webhook, by polling or by a spare runner."""
         assert self.autoscale is not None
         self.webhook_secret = options.webhook_secret or self.webhook_secret
         if self.webhook_secret:
-            origin.say(
+            origin.note(
                 Level.TODO,
                 "send GitHub's workflow_job webhook to the operator, at"
                 f" /webhooks/github/{self.namespace or '<namespace>'}/{self.name}, signed with"
@@ -41,12 +41,12 @@ class Runners:
             )
         elif self.polled or repository:
             self.polled = self.polled or [str(repository)]
-            origin.say(
+            origin.note(
                 Level.WARNING, "queued jobs are polled for, so the credentials must read Actions"
             )
         elif not self.autoscale.get("spare"):
             self.autoscale["spare"] = 1
-            origin.say(
+            origin.note(
                 Level.WARNING,
                 "one runner is kept idle, since the pool cannot see queued jobs; to scale from"
                 " zero, import with --webhook-secret, or give the registry poll.repositories and"
@@ -54,25 +54,25 @@ class Runners:
             )
 
     def manifests(self) -> list[Json]:
-        github = given(
+        github = non_empty(
             url=self.url,
             secretRef={"name": self.secret},
             webhook=self.webhook_secret and {"secretRef": {"name": self.webhook_secret}},
-            poll=given(repositories=self.polled),
+            poll=non_empty(repositories=self.polled),
         )
         labels = {label.lower(): label for label in reversed(self.labels)}
         labels.pop("self-hosted", None)
-        runner = given(
+        runner = non_empty(
             labels=[label for label in dict.fromkeys(self.labels) if label in labels.values()],
             group=self.group,
         )
         return [
-            *self.companions,
+            *self.extra_manifests,
             registry(self.name, self.namespace, {}, github=github),
             pool(
                 self.name,
                 self.namespace,
-                self.marks,
+                self.metadata,
                 lifecycle="OneShot",
                 registryRef={"name": self.name},
                 replicas=self.replicas,
@@ -88,7 +88,7 @@ def group_of(field: Field, repository: str | None) -> str | None:
     if group is None or group.lower() == "default":
         return None
     if repository:
-        field.say(Level.DROPPED, "a repository has no runner groups")
+        field.note(Level.DROPPED, "a repository has no runner groups")
     return None if repository else group
 
 

@@ -9,7 +9,7 @@ from poolkeeper.cli.importers.arc import runner_pod
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds, group_of
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Options, Source
-from poolkeeper.cli.importers.manifests import given, pool_name
+from poolkeeper.cli.importers.manifests import non_empty, pool_name
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import add, from_secret, mount, pod_metadata, pod_spec, set_env
 
@@ -24,14 +24,14 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     name = pool_name(source.name, source.root["metadata"]["name"])
     label = spec["runnerScaleSetName"].text() or source.name
     runners = read(spec, name, label, source.namespace, inputs.options)
-    runners.marks = source.marks()
-    # The chart's own accounts go when it is uninstalled.
+    runners.metadata = source.metadata()
+    # Uninstalling the chart deletes its ServiceAccounts.
     pod = runners.template["spec"]
     account = str(pod.get("serviceAccountName"))
     if account.endswith("-gha-rs-kube-mode"):
-        runners.companions = runner_pod.hooks_account(pod, name, source.namespace, spec)
+        runners.extra_manifests = runner_pod.hooks_account(pod, name, source.namespace, spec)
     elif account.endswith("-gha-rs-no-permission"):
-        spec["template"]["spec"]["serviceAccountName"].say(
+        spec["template"]["spec"]["serviceAccountName"].note(
             Level.DROPPED, "it is the chart's; the pods get no token instead"
         )
         del pod["serviceAccountName"]
@@ -47,17 +47,17 @@ def read(spec: Field, name: str, label: str, namespace: str | None, options: Opt
     runners = Runners(
         name,
         namespace,
-        marks={},
+        metadata={},
         url=url,
         secret=_secret(spec, name),
         labels=[label, *(item.required() for item in labels)],
         group=group_of(spec["runnerGroup"], repository),
         template=_template(spec["template"]),
         replicas=spare,
-        autoscale=given(spare=spare, max=spec["maxRunners"].number()),
+        autoscale=non_empty(spare=spare, max=spec["maxRunners"].number()),
     )
-    runners.see_demand(spec, options, repository)
-    _trust(spec["githubServerTLS"], runners)
+    runners.ensure_demand_source(spec, options, repository)
+    _server_tls(spec["githubServerTLS"], runners)
     _proxy(spec["proxy"], runner_pod.runner_of(runners.template["spec"]))
     for key, field in spec.members().items():
         if "listener" in key.lower():
@@ -68,7 +68,7 @@ def read(spec: Field, name: str, label: str, namespace: str | None, options: Opt
 
 
 def _url(field: Field) -> tuple[str, str | None]:
-    """Without any credentials; and its repository, if it is one."""
+    """The URL without credentials, and OWNER/REPO if the URL names a repository."""
     url = field.text() or field.refuse("is missing; if Helm is given it with --set, add it here")
     if is_variable(url):
         return url, None
@@ -76,7 +76,7 @@ def _url(field: Field) -> tuple[str, str | None]:
         field.refuse("must be https://HOST/ORG, /OWNER/REPO or /enterprises/NAME")
     scheme, host, owner, name = match.groups()
     if "@" in url:
-        field.say(Level.DROPPED, "the credentials in it; they belong in the Secret")
+        field.note(Level.DROPPED, "the credentials in it; they belong in the Secret")
     path = "/".join(filter(None, (owner, name)))
     is_repository = name and owner.lower() != "enterprises"
     return f"{scheme}{host.removeprefix('www.')}/{path}", path if is_repository else None
@@ -85,28 +85,28 @@ def _url(field: Field) -> tuple[str, str | None]:
 def _secret(spec: Field, pool: str) -> str:
     field, vault = spec["githubConfigSecret"], either(spec["vaultConfig"], spec["keyVault"])
     if vault.take():
-        vault.say(Level.DROPPED, "Poolkeeper reads only Secrets; sync one from the vault")
+        vault.note(Level.DROPPED, "Poolkeeper reads only Secrets; sync one from the vault")
     elif isinstance(field.value, str) and (is_variable(field.value) or _is_name(field.value)):
         if field.value.endswith("-gha-rs-github-secret"):
-            field.say(Level.TODO, "uninstalling the chart deletes this Secret; name a copy of it")
+            field.note(Level.TODO, "uninstalling the chart deletes this Secret; name a copy of it")
         return field.required()
     field.take()
     name = f"{pool}-github"
-    field.say(
+    field.note(
         Level.TODO, f"credentials are not printed; create the Secret {name} with {_SECRET_KEYS}"
     )
     return name
 
 
 def _is_name(text: str) -> bool:
-    """And not a token that was put where the name goes."""
+    """Whether the text is a Secret's name, and not a token that was put in its place."""
     return bool(re.fullmatch(r"(?![0-9a-f]{40}$)[a-z0-9][-a-z0-9.]*", text))
 
 
 def _template(template: Field) -> Json:
     pod = pod_spec(template["spec"])
     if pod.pop("restartPolicy", "Never") != "Never":
-        template["spec"]["restartPolicy"].say(Level.DROPPED, "a runner's pod is never restarted")
+        template["spec"]["restartPolicy"].note(Level.DROPPED, "a runner's pod is never restarted")
     pod["containers"] = pod.get("containers") or [{"name": "runner"}]
     runner = runner_pod.runner_of(pod)
     pod["containers"].sort(key=lambda other: other is not runner)  # The first is the main one.
@@ -114,14 +114,14 @@ def _template(template: Field) -> Json:
     # The official image has no entrypoint.
     if "actions/actions-runner" in str(runner["image"]) and not runner.get("args"):
         runner.setdefault("command", [runner_pod.COMMAND])
-    return given(metadata=pod_metadata(template["metadata"]), spec=pod)
+    return non_empty(metadata=pod_metadata(template["metadata"]), spec=pod)
 
 
-def _trust(tls: Field, runners: Runners) -> None:
+def _server_tls(tls: Field, runners: Runners) -> None:
     if not (source := tls["certificateFrom"]["configMapKeyRef"]):
         return
     name, key = source["name"].required(), source["key"].required()
-    tls.say(
+    tls.note(
         Level.TODO,
         f"copy {key} of the ConfigMap {name} to {CA_CERT} of the Secret {runners.secret}",
     )
@@ -143,11 +143,11 @@ def _proxy(proxy: Field, runner: Json) -> None:
             add(runner, "env", from_secret(user, secret, "username"))
             add(runner, "env", from_secret(password, secret, "password"))
             url = url.replace("://", f"://$({user}):$({password})@", 1)
-            proxy[scheme]["credentialSecretRef"].say(
+            proxy[scheme]["credentialSecretRef"].note(
                 Level.WARNING, "its values go into a URL as they are; percent-encode them"
             )
         set_env(runner, **{f"{scheme}_proxy": url})
     if hosts := [host.required() for host in proxy["noProxy"]]:
         set_env(runner, no_proxy=",".join(hosts))
     if proxy:
-        proxy.say(Level.WARNING, "is set for the runners; give the operator HTTPS_PROXY too")
+        proxy.note(Level.WARNING, "is set for the runners; give the operator HTTPS_PROXY too")

@@ -6,14 +6,14 @@ from typing import Any
 from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS, Json, qualified_kind
 from poolkeeper.cli.importers.fields import Field, either
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import entry_name, given, with_counts
+from poolkeeper.cli.importers.manifests import entry_name, non_empty, with_counts
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_metadata
 
 KIND = "WorkerResourceTemplate.temporal.io"
 
 _REFERENCES = ("workerDeploymentRef", "temporalWorkerDeploymentRef")
-# Metrics spell the deployment with an underscore, where Temporal's API has a slash.
+# Metrics field_path the deployment with an underscore, where Temporal's API has a slash.
 _METRIC_LABELS = {
     "temporal_worker_deployment_name": "$(poolkeeper.namespace)_$(poolkeeper.pool)",
     "temporal_worker_build_id": "$(poolkeeper.version)",
@@ -30,7 +30,7 @@ _TOKEN = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 def entries(worker: Source, inputs: Inputs) -> list[Json]:
     found: list[Json] = []
-    for source in inputs.beside(worker, KIND):
+    for source in inputs.in_namespace_of(worker, KIND):
         targets = (source.peek("spec", key, "name") for key in _REFERENCES)
         if next(filter(None, targets), None) != worker.name:
             continue
@@ -46,7 +46,7 @@ def entries(worker: Source, inputs: Inputs) -> list[Json]:
     return found
 
 
-def scalers_floor(resources: list[Json]) -> int | str | None:
+def scaler_minimum(resources: list[Json]) -> int | str | None:
     """The size at which a scaler would start a version, if there is a scaler."""
     for entry in resources:
         if "scaleTargetRef" in (spec := entry["template"].get("spec", {})):
@@ -58,14 +58,14 @@ def scalers_floor(resources: list[Json]) -> int | str | None:
 def _template(field: Field) -> Json:
     kind = qualified_kind(field["apiVersion"].required(), field["kind"].required())
     if kind not in DEFAULT_ALLOWED_KINDS:
-        field["kind"].say(
+        field["kind"].note(
             Level.TODO, f"allow it with --allow-kind {kind}, or the chart's allowedKinds"
         )
-    metadata = given(metadata=pod_metadata(field["metadata"]))
+    metadata = non_empty(metadata=pod_metadata(field["metadata"]))
     rest = {k: v.take() for k, v in field.members().items() if k not in ("metadata", "status")}
-    template = {key: rest.pop(key) for key in ("apiVersion", "kind")} | metadata | given(**rest)
+    template = {key: rest.pop(key) for key in ("apiVersion", "kind")} | metadata | non_empty(**rest)
 
-    # The controller can be set to drop the prefix. Then {{namespace}} is its token too.
+    # The controller can be set to omit the prefix, in which case {{namespace}} is a token too.
     used = {token for text in field.strings() for token in _TOKEN.findall(text.value)}
     prefix = "temporal_" if used & {"worker_deployment_name", "worker_build_id"} else ""
     labels = {key.removeprefix(prefix): value for key, value in _METRIC_LABELS.items()}
@@ -73,7 +73,7 @@ def _template(field: Field) -> Json:
     for text in field.strings():
         for token in _TOKEN.findall(text.value):
             if token.startswith("temporal_") and token not in tokens:
-                text.say(Level.TODO, f"{{{{{token}}}}} is unknown, and is left as it is")
+                text.note(Level.TODO, f"{{{{{token}}}}} is unknown, and is left as it is")
     if field["spec"]:
         template["spec"] = with_counts(field["spec"], template["spec"])
         _fill_blanks(field["spec"], template["spec"], labels)
@@ -82,7 +82,7 @@ def _template(field: Field) -> Json:
 
 
 def _fill_blanks(field: Field, spec: Json, labels: dict[str, str]) -> None:
-    """An empty scaleTargetRef or selector means the same to Poolkeeper, and so is left."""
+    """Fill in empty values. Poolkeeper itself fills an empty scaleTargetRef or selector."""
     if field["targetRef"].value == {}:  # A VerticalPodAutoscaler's.
         spec["targetRef"] = dict(_DEPLOYMENT)
     for index, metric in enumerate(field["metrics"]):

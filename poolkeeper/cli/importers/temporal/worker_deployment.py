@@ -1,4 +1,4 @@
-"""temporal-worker-controller's WorkerDeployment, in each of its spellings."""
+"""temporal-worker-controller's WorkerDeployment, in each of its API revisions."""
 
 import json
 import math
@@ -8,7 +8,7 @@ from poolkeeper.api.model import parse_duration
 from poolkeeper.cli.importers.deployment import deadline_of, drop_deployment_fields
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import given, pool, pool_name, seconds, slug
+from poolkeeper.cli.importers.manifests import non_empty, pool, pool_name, seconds, slug
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_template
 from poolkeeper.cli.importers.temporal import connection, resource_template
@@ -37,11 +37,11 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     converted = pool(
         name,
         source.namespace,
-        source.marks(),
+        source.metadata(),
         registryRef={"name": registry_name},
         replicas=_replicas(pod_field("replicas"), resources),
         version=_version(either(options["unsafeCustomBuildID"], options["customBuildID"])),
-        temporal=given(
+        temporal=non_empty(
             deploymentName=_deployment_name(source, name), takeOverFrom=_manager(source)
         ),
         rollout=_rollout(source, pod_field("progressDeadlineSeconds"), inputs),
@@ -49,14 +49,14 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         resources=resources,
         template=template,
     )
-    source.root.say(
+    source.root.note(
         Level.WARNING,
         "do not delete or prune the original: its finalizer resets the routing in Temporal and"
         " deletes every version, which strands pinned workflows;"
         " follow docs/getting-started/migrating.md",
     )
     if source.peek("metadata", "deletionTimestamp"):
-        source.root.say(
+        source.root.note(
             Level.TODO, "it is already being deleted; stop its controller now, to keep its versions"
         )
     return [*registries, converted]
@@ -76,11 +76,11 @@ def _pods(spec: Field) -> Field:
 def _replicas(field: Field, resources: list[Json]) -> int | str | None:
     if field:
         return field.number()
-    if floor := resource_template.scalers_floor(resources):
+    if floor := resource_template.scaler_minimum(resources):
         return floor
-    field.say(
+    field.note(
         Level.WARNING,
-        "is not set and no scaler is in these files, so each version is held at 1 pod; set"
+        "is not set and no scaler is in these files, so each version stays at 1 pod; set"
         " replicas, or import the WorkerResourceTemplate too",
     )
     return None
@@ -88,7 +88,7 @@ def _replicas(field: Field, resources: list[Json]) -> int | str | None:
 
 def _version(field: Field) -> str | None:
     if field:
-        field.say(
+        field.note(
             Level.TODO,
             "became spec.version, which must change whenever the template does. If this build is"
             " running, give the pool a new one: the old Deployment has the name that it needs",
@@ -101,7 +101,7 @@ def _deployment_name(source: Source, pool_name: str) -> str | None:
     if "." not in pool_name:
         return None
     name = "/".join(filter(None, (source.namespace, slug(pool_name))))
-    source.root["metadata"]["name"].say(
+    source.root["metadata"]["name"].note(
         Level.WARNING, f"Temporal allows no dot in a deployment's name, so there it is {name}"
     )
     return name
@@ -110,7 +110,7 @@ def _deployment_name(source: Source, pool_name: str) -> str | None:
 def _manager(source: Source) -> str | None:
     identity = source.root["status"]["managerIdentity"].text()
     if not (identity or source.root["status"]):
-        source.root.say(
+        source.root.note(
             Level.TODO,
             "if it is running, set the pool's spec.temporal.takeOverFrom to its"
             " status.managerIdentity, or import an export from the cluster, which has it",
@@ -127,15 +127,15 @@ def _rollout(source: Source, progress_deadline: Field, inputs: Inputs) -> Json:
         rollout["steps"].drop("only the Progressive strategy has steps")
     gate = _gate(source, rollout["gate"], inputs) if rollout["gate"] else None
     deadline = deadline_of(progress_deadline)
-    # There a gate had an hour. Here it has the deadline.
+    # The source controller gives a gate an hour. A pool gives it the rollout's deadline.
     if gate and not is_variable(deadline):
         deadline = max(deadline or "0", _GATE_TIMEOUT, key=parse_duration)
-    return given(strategy=strategy, gate=gate, steps=steps, deadline=deadline)
+    return non_empty(strategy=strategy, gate=gate, steps=steps, deadline=deadline)
 
 
 def _steps(field: Field) -> list[Json]:
     steps = [
-        given(percent=step["rampPercentage"].number(), pause=step["pauseDuration"].duration())
+        non_empty(percent=step["rampPercentage"].number(), pause=step["pauseDuration"].duration())
         for step in field
     ]
     percents = [step["percent"] for step in steps if isinstance(step.get("percent"), int)]
@@ -156,15 +156,15 @@ def _gate(source: Source, gate: Field, inputs: Inputs) -> Json:
                 converted["input"] = json.loads(text)
             except (ValueError, RecursionError):
                 reference.refuse(f"{key} of ConfigMap {name} is not JSON")
-            reference.say(Level.WARNING, "is copied into rollout.gate.input; edit it there")
+            reference.note(Level.WARNING, "is copied into rollout.gate.input; edit it there")
         else:
-            reference.say(
+            reference.note(
                 Level.TODO,
                 f"ConfigMap {name} is in no file, or lacks {key}; copy it into rollout.gate.input",
             )
     if reference := gate["inputFrom"]["secretKeyRef"]:
         reference.take()
-        reference.say(
+        reference.note(
             Level.TODO,
             "a gate's input cannot come from a Secret, so this gate gets none; give the Secret to"
             " the workers, and read it in an activity",
@@ -173,13 +173,12 @@ def _gate(source: Source, gate: Field, inputs: Inputs) -> Json:
 
 
 def _sunset(sunset: Field) -> Json:
-    """There the second delay starts when the first ends. Here both count from the time drained."""
+    """The source's two delays run in sequence. A pool counts both from the end of the drain."""
     stop = sunset["scaledownDelay"].duration() or "1h"
     delete = sunset["deleteDelay"].duration() or "24h"
     if is_variable(stop) or is_variable(delete):
         total = "".join(part for part in (stop, delete) if part != "0")  # 1h24h is a duration.
     else:
-        total = str(
-            seconds(math.ceil((parse_duration(stop) + parse_duration(delete)).total_seconds()))
-        )
+        both = parse_duration(stop) + parse_duration(delete)
+        total = str(seconds(math.ceil(both.total_seconds())))
     return {"scaleDownAfter": stop, "deleteAfter": total}

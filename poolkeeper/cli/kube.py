@@ -1,0 +1,56 @@
+"""The Kubernetes calls that several commands share."""
+
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.api.kinds import Json, Kind
+
+_ATTEMPTS = 5
+
+
+async def connect() -> KubeClient:
+    return await KubeClient.connect(agent="poolkeeper-cli")
+
+
+async def list_objects(
+    client: KubeClient, kind: Kind, namespace: str | None = None, labels: str = ""
+) -> list[Json]:
+    """An empty list if the kind's CRD is not installed."""
+    try:
+        return await client.items(kind, namespace, labels)
+    except KubeError as error:
+        if error.status != 404:
+            raise
+        return []
+
+
+async def merge_patch(client: KubeClient, kind: Kind, obj: Json, patch: Json) -> None:
+    """Patch this very object. The UID keeps the patch from a replacement with the same name."""
+    meta = obj["metadata"]
+    metadata = patch.get("metadata", {}) | {"uid": meta["uid"]}
+    await client.patch(kind, meta["namespace"], meta["name"], patch | {"metadata": metadata})
+
+
+async def remove_finalizer(client: KubeClient, kind: Kind, obj: Json, finalizer: str) -> None:
+    """Remove one finalizer, and preserve concurrent changes to the others."""
+    path = kind, obj["metadata"].get("namespace"), obj["metadata"]["name"]
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        live = await client.get(*path)
+        if live is None or (meta := live["metadata"])["uid"] != obj["metadata"]["uid"]:
+            return
+        others = [name for name in meta.get("finalizers", ()) if name != finalizer]
+        patch = {"finalizers": others, "resourceVersion": meta["resourceVersion"]}
+        try:
+            await client.patch(*path, {"metadata": patch})
+            return
+        except KubeError as error:
+            if error.status != 409 or not attempts_left:
+                raise
+
+
+def full_name(obj: Json) -> str:
+    return "{namespace}/{name}".format_map(obj["metadata"])
+
+
+def installation_of(pool: Json) -> str:
+    """Empty until an operator has reconciled the pool."""
+    return str((pool.get("status") or {}).get("workflowId", "")).partition("/")[0]
