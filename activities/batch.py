@@ -13,7 +13,7 @@ from poolkeeper.activities import metrics
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.collection import Expectation, await_expectations
 from poolkeeper.activities.errors import CallError, InternalError
-from poolkeeper.activities.events import record_event
+from poolkeeper.activities.events import create_event
 from poolkeeper.api.status import Failure
 from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.result import BatchInput, Plan, S
@@ -28,27 +28,32 @@ _BUDGET_SECONDS = 2.0
 
 
 class BatchContext:
-    def __init__(self, world: Cache, job: BatchInput, *, owed: bool = False) -> None:
+    def __init__(self, cache: Cache, batch_input: BatchInput, *, deferred: bool = False) -> None:
         """With `owed`, it takes the steps that are left to a RemoteDeletionWorkflow."""
-        self._owed = owed
-        self.world, self.ref, self._lane = world, job.pool, job.lane
+        self._deferred = deferred
+        self.cache, self.ref, self._lane = cache, batch_input.pool, batch_input.lane
         self.done = 0
         self.errors: list[CallError] = []
-        self._echoes: list[Expectation] = []
+        self._expectations: list[Expectation] = []
 
     @cached_property
     def view(self) -> View:
         """What the latest plan was made from. Before any, what the cache holds."""
-        return self.world.cached(self.ref)
+        return self.cache.cached(self.ref)
 
     @property
     def pool(self) -> Pool | None:
         return self.view.pool if isinstance(self.view.pool, Pool) else None
 
+    @property
+    def system_title(self) -> str:
+        """The name of the pool's worker system, for messages."""
+        return self.pool.profile.system.title if self.pool else "the registry"
+
     async def planned(self, kind: type[S]) -> list[S]:
         """The steps that the cache calls for. Good enough for those that destroy nothing."""
-        self.view = self.world.cached(self.ref)
-        return self._pick(kind, await self.world.planning.recent(self.view))
+        self.view = self.cache.cached(self.ref)
+        return self._pick(kind, await self.cache.planning.recent(self.view))
 
     def urgent(self, kind: type[S]) -> list[S]:
         """Those of them that can be found without planning the whole pool."""
@@ -57,8 +62,8 @@ class BatchContext:
     async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
         """The steps that a plan made from live reads calls for."""
         clusters = [n for n in self.view.clusters if self._lane in (lane_of(n), REGISTRY_LANE)]
-        self.view = await self.world.live(self.ref, clusters, every_kind=every_kind)
-        return self._pick(kind, await self.world.planning.fresh(self.view))
+        self.view = await self.cache.live(self.ref, clusters, every_kind=every_kind)
+        return self._pick(kind, await self.cache.planning.fresh(self.view))
 
     async def each(
         self,
@@ -80,14 +85,14 @@ class BatchContext:
 
         async def take(step: S) -> None:
             try:
-                if echo := await effect(step):
-                    self.expect(echo)
+                if expectation := await effect(step):
+                    self.expect(expectation)
                     done.append(step)
             except Exception as error:
                 if not isinstance(error, CallError):
                     log.exception("%s: %s failed unexpectedly", self.ref, step.action)
                     error = InternalError(error)
-                if not error.overtaken:
+                if not error.is_conflict:
                     self.errors.append(error)
                     if first_alone:
                         queue.clear()
@@ -111,21 +116,21 @@ class BatchContext:
         if self.pool and self.pool.status.failures.get(key) != failure:
             with suppress(CallError):
                 patch = {"status": {"failures": {key: failure.to_json()}}}
-                self.expect(await self.world.pools.merge(self.ref, self.pool, patch, part="status"))
+                self.expect(await self.cache.pools.merge(self.ref, self.pool, patch, part="status"))
 
     async def withdraw_failure(self, action: str) -> None:
         key = f"{self._lane}/{action}"
         if self.pool and key in self.pool.status.failures:
             patch = {"status": {"failures": {key: None}}}
-            self.expect(await self.world.pools.merge(self.ref, self.pool, patch, part="status"))
+            self.expect(await self.cache.pools.merge(self.ref, self.pool, patch, part="status"))
 
-    def expect(self, echo: Expectation) -> None:
-        self._echoes.append(echo)
+    def expect(self, expectation: Expectation) -> None:
+        self._expectations.append(expectation)
 
     async def await_expectations(self) -> None:
-        await await_expectations(self._echoes)
+        await await_expectations(self._expectations)
 
-    async def tell(
+    async def record_event(
         self, reason: str, what: str, names: Sequence[str], *, warning: bool = False
     ) -> None:
         """Log what was done to `names`, if any, and put it in an Event on the pool."""
@@ -136,9 +141,9 @@ class BatchContext:
         message = f"{what}: {', '.join(shown)}{more}"
         log.log(logging.WARNING if warning else logging.INFO, "%s: %s", self.ref, message)
         if self.pool:
-            client = self.world.local.client
-            await record_event(client, self.ref, self.pool, reason, message, warning=warning)
+            client = self.cache.local.client
+            await create_event(client, self.ref, self.pool, reason, message, warning=warning)
 
     def _pick(self, kind: type[S], result: Plan) -> list[S]:
-        steps = result.deferred_steps if self._owed else result.steps
+        steps = result.deferred_steps if self._deferred else result.steps
         return [step for step in steps if isinstance(step, kind) and step.lane == self._lane]

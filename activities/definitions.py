@@ -11,11 +11,18 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from poolkeeper.activities import metrics, tracing
-from poolkeeper.activities import observe as observing
+from poolkeeper.activities import observe as observation
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.effects import deletions as debts
-from poolkeeper.activities.effects import pods, pool, resources, routing, runners, workers
+from poolkeeper.activities.effects import (
+    deletions,
+    pods,
+    pool,
+    resources,
+    routing,
+    runners,
+    workers,
+)
 from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.plan.result import BatchInput, ObserveInput, ObserveResult
 from poolkeeper.plan.steps import Action, deletion_failure_key
@@ -60,60 +67,64 @@ _HEARTBEAT_SECONDS = 2
 _BENIGN = ApplicationErrorCategory.BENIGN
 
 
-def activities(world: Cache) -> list[Callable[..., Any]]:
+def activities(cache: Cache) -> list[Callable[..., Any]]:
     @activity.defn
-    async def observe(look: ObserveInput) -> ObserveResult:
-        return await observing.observe(world, look)
+    async def observe(request: ObserveInput) -> ObserveResult:
+        return await observation.observe(cache, request)
 
     @activity.defn
-    async def describe_debts(job: BatchInput) -> str:
-        return await observing.describe_debts(world, job)
+    async def describe_debts(batch_input: BatchInput) -> str:
+        return await observation.describe_debts(cache, batch_input)
 
     @activity.defn
-    async def delete_remote(job: BatchInput) -> None:
+    async def delete_remote(batch_input: BatchInput) -> None:
         """Fails for as long as anything is owed, so that the UI shows the cause and the retries."""
-        turn = BatchContext(world, job, owed=True)
-        with _heartbeats(), tracing.work("delete_remote", job.pool):
-            await _take_turn(turn, debts.delete_remote, deletion_failure_key(job.lane))
-        if owed := await debts.still_owed(turn, job.lane):
-            soon = timedelta(milliseconds=50) if turn.done else None
-            raise ApplicationError(owed, type="StillOwed", category=_BENIGN, next_retry_delay=soon)
+        batch = BatchContext(cache, batch_input, deferred=True)
+        with _heartbeats(), tracing.work("delete_remote", batch_input.pool):
+            await _run_batch(batch, deletions.delete_remote, deletion_failure_key(batch_input.lane))
+        if pending := await deletions.describe_pending(batch, batch_input.lane):
+            soon = timedelta(milliseconds=50) if batch.done else None
+            raise ApplicationError(
+                pending, type="StillOwed", category=_BENIGN, next_retry_delay=soon
+            )
 
-    return [observe, describe_debts, delete_remote, *(_define(world, action) for action in Action)]
+    return [observe, describe_debts, delete_remote, *(_define(cache, action) for action in Action)]
 
 
-def _define(world: Cache, action: Action) -> Callable[..., Any]:
+def _define(cache: Cache, action: Action) -> Callable[..., Any]:
     @activity.defn(name=action.value)
-    async def perform(job: BatchInput) -> int:
+    async def perform(batch_input: BatchInput) -> int:
         """Returns how many steps had an effect. Fails only if none had, and one failed."""
-        span = tracing.work(action.value, job.pool, parent=job.trace)
+        span = tracing.work(action.value, batch_input.pool, parent=batch_input.trace)
         with _heartbeats(), span:
-            return await _take_turn(
-                BatchContext(world, job), EFFECTS[action], f"{job.lane}/{action}"
+            return await _run_batch(
+                BatchContext(cache, batch_input), EFFECTS[action], f"{batch_input.lane}/{action}"
             )
 
     return perform
 
 
-async def _take_turn(turn: BatchContext, effect: Effect, failure_key: str) -> int:
+async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> int:
     try:
-        await effect(turn)
+        await effect(batch)
     except CallError as error:
-        turn.errors.append(error)
+        batch.errors.append(error)
     except Exception as error:
-        log.exception("%s: %s failed unexpectedly", turn.ref, effect.__name__)
-        turn.errors.append(InternalError(error))
-    tracing.note({"poolkeeper.steps.done": turn.done, "poolkeeper.steps.failed": len(turn.errors)})
-    if turn.errors:
-        shown = min(turn.errors, key=str)
-        metrics.FAILURES.add(turn.ref)
+        log.exception("%s: %s failed unexpectedly", batch.ref, effect.__name__)
+        batch.errors.append(InternalError(error))
+    tracing.note(
+        {"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": len(batch.errors)}
+    )
+    if batch.errors:
+        shown = min(batch.errors, key=str)
+        metrics.FAILURES.add(batch.ref)
         tracing.fail(shown.reason, str(shown))
-        log.warning("%s: %s failed: %s", turn.ref, effect.__name__, shown)
-        await turn.show_failure(failure_key, shown)
-    await turn.await_expectations()
-    if turn.errors and not turn.done:
+        log.warning("%s: %s failed: %s", batch.ref, effect.__name__, shown)
+        await batch.show_failure(failure_key, shown)
+    await batch.await_expectations()
+    if batch.errors and not batch.done:
         raise ApplicationError(str(shown), type=shown.reason, category=_BENIGN)
-    return turn.done
+    return batch.done
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from poolkeeper.plan.view import Pool
 log = logging.getLogger(__name__)
 
 
-async def record_event(
+async def create_event(
     client: KubeClient, ref: PoolRef, pool: Pool, reason: str, message: str, *, warning: bool
 ) -> None:
     """Best effort: what an Event tells of has happened either way."""

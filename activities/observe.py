@@ -13,39 +13,39 @@ from poolkeeper.plan.status.overview import Phase, deletion_overview, phase_of, 
 from poolkeeper.plan.view import Unknown, View
 
 
-async def observe(world: Cache, look: ObserveInput) -> ObserveResult:
-    ref, (parent, *others) = look.pool, look.signalled_by or [""]
-    with tracing.work("observe", ref, parent=parent, links=[*others, *look.follows]):
-        view = world.cached(ref)
-        agenda = await _agenda(world, look, view)
-        world.briefings.note_observation(look, agenda)
-        tracing.note({"poolkeeper.plan": agenda.summary})
+async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
+    ref, (parent, *others) = request.pool, request.signalled_by or [""]
+    with tracing.work("observe", ref, parent=parent, links=[*others, *request.follows]):
+        view = cache.cached(ref)
+        summary = await _plan_summary(cache, request, view)
+        cache.briefings.note_observation(request, summary)
+        tracing.note({"poolkeeper.plan": summary.summary})
 
         overview = pool_overview(ref, view.pool)
         phase = None if isinstance(view.pool, Unknown) else phase_of(view.pool)
-        wanted = search_attributes(world.searchable, ref, phase)
+        wanted = search_attributes(cache.search_attributes, ref, phase)
         return ObserveResult(
-            agenda,
-            overview="" if digest(overview) == look.overview else overview,
-            attributes={k: v for k, v in wanted.items() if look.attributes.get(k) != v},
+            summary,
+            overview="" if digest(overview) == request.overview else overview,
+            attributes={k: v for k, v in wanted.items() if request.attributes.get(k) != v},
             trace=tracing.handle(),
         )
 
 
-async def _agenda(world: Cache, look: ObserveInput, view: View) -> PlanSummary:
+async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> PlanSummary:
     """Where it leaves something out, the watchers see that, and signal again."""
-    at_rest = not (look.running or look.tried)
+    at_rest = not (request.running or request.tried)
     if at_rest and (urgent := fast_path(view, datetime.now(UTC))).steps:
         return urgent.summary()
-    result = await world.planning.recent(view)
-    if look.tried and world.briefings.others_wait() and yields_slot(view, result):
+    result = await cache.planning.recent(view)
+    if request.tried and cache.briefings.others_wait() and yields_slot(view, result):
         return PlanSummary()
     return result.summary()
 
 
-async def describe_debts(world: Cache, job: BatchInput) -> str:
-    result = await world.planning.recent(world.cached(job.pool))
-    return deletion_overview(job.pool, job.lane, result.deletions)
+async def describe_debts(cache: Cache, batch_input: BatchInput) -> str:
+    result = await cache.planning.recent(cache.cached(batch_input.pool))
+    return deletion_overview(batch_input.pool, batch_input.lane, result.deletions)
 
 
 def search_attributes(registered: Set[str], ref: PoolRef, phase: Phase | None) -> dict[str, str]:

@@ -134,8 +134,8 @@ def _enter(span: "Span") -> Iterator[None]:
     except Exception as error:
         if not isinstance(error, CallError):
             fail(type(error).__name__)  # Its text could quote a secret.
-        elif error.overtaken:
-            note({"poolkeeper.overtaken": str(error)})
+        elif error.is_conflict:
+            note({"poolkeeper.is_conflict": str(error)})
         else:
             fail(error.reason, str(error))
         raise

@@ -5,7 +5,6 @@ import logging
 import signal
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
-from functools import partial
 from importlib.metadata import version
 from urllib.parse import quote
 
@@ -22,7 +21,6 @@ from poolkeeper.activities.definitions import activities
 from poolkeeper.api.names import task_queue
 from poolkeeper.worker import startup
 from poolkeeper.worker.health import serve_health
-from poolkeeper.worker.inboxes import find_inbox
 from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signals.dispatcher import Dispatcher
 from poolkeeper.worker.signals.search_attributes import (
@@ -79,10 +77,10 @@ async def _operate(settings: Settings) -> None:
             world.workflows_url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows"
         telemetry = await stack.enter_async_context(Telemetry(world))
         if settings.http_address:
-            serving = serve_health(settings.http_address, world.unwatched, telemetry.scrape)
+            serving = serve_health(settings.http_address, world.unsynced_kinds, telemetry.scrape)
             await stack.enter_async_context(serving)
         if settings.webhook_address:
-            find = partial(find_inbox, world)
+            find = world.registry_caches.webhook_target
             await stack.enter_async_context(serve_webhooks(settings.webhook_address, find))
             world.receives_webhooks = True
         await startup.warn_without_guard(client)

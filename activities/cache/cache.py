@@ -10,7 +10,7 @@ from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Collection
 from poolkeeper.activities.cache.readers import read_pool, read_registry
 from poolkeeper.activities.cache.registries import RegistryCaches
-from poolkeeper.activities.cache.registry import RunnerRoster
+from poolkeeper.activities.cache.registry import CachedRegistry, WatchedRegistry
 from poolkeeper.activities.cache.remotes import Remotes
 from poolkeeper.activities.cache.routing import RoutingCache
 from poolkeeper.activities.cache.secrets import Secrets
@@ -19,10 +19,10 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.deduplication import Briefings
 from poolkeeper.activities.planning import Planning
-from poolkeeper.activities.registries.registry import Registry
-from poolkeeper.activities.registries.worker_objects.registry import WorkerObjects
+from poolkeeper.activities.registries.drivers import driver_of
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.api.systems import BUILT_IN, SYSTEMS
 from poolkeeper.plan.clusters.access import clusters_in_view, with_clusters
 from poolkeeper.plan.registration.binding import Records, with_records
 from poolkeeper.plan.registration.finalizers import secrets_in_view
@@ -39,15 +39,19 @@ class Cache:
         registries = Source(WORKER_REGISTRY, read_registry, shared=True)
         self.registries = Collection(client, registries, namespaces, self.listeners)
         self.secrets = Secrets(client, self.listeners)
-        self.rosters = RegistryCaches(installation, self.registries, self.secrets, self.listeners)
+        self.registry_caches = RegistryCaches(
+            installation, self.registries, self.secrets, self.listeners
+        )
         self.receives_webhooks = False
         self.workflows_url: str | None = None
-        self.searchable: frozenset[str] = frozenset()
+        self.search_attributes: frozenset[str] = frozenset()
         """Our search attributes that Temporal knows."""
-        self.routings = RoutingCache(self.listeners)
+        self.routing = RoutingCache(self.listeners)
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)
-        self._workers = WorkerObjects(client, installation, namespaces, self.listeners)
+        watch = driver_of(SYSTEMS[BUILT_IN]).watch
+        assert watch is not None
+        self._workers: WatchedRegistry = watch(client, installation, namespaces, self.listeners)
         self.planning = Planning()
         self.briefings = Briefings()
 
@@ -56,37 +60,42 @@ class Cache:
             raise KubeError(409, f"the connection to cluster {name} has been lost")
         return found
 
-    def registry(self, ref: PoolRef, name: str) -> Registry | RunnerRoster:
+    def registry(self, ref: PoolRef, name: str) -> CachedRegistry:
         """A WorkerRegistry in the pool's namespace, or without a name the Worker objects."""
-        return self.rosters.named(ref.namespace, name) if name else self._workers
+        return self.registry_caches.named(ref.namespace, name) if name else self._workers
 
     def cached(self, ref: PoolRef) -> View:
         pool = _only(self.pools.cached(ref))
-        clusters = {LOCAL: self.local.cached(ref, with_nodes=_minds_cordons(pool))}
+        clusters = {LOCAL: self.local.cached(ref, with_nodes=_reacts_to_cordons(pool))}
         named = [pool.registry_name] if isinstance(pool, Pool) else []
-        records, registries = self._workers.cached(ref), self.registries.cached(ref, named)
+        records, registries = (
+            self._workers.collection.cached(ref),
+            self.registries.cached(ref, named),
+        )
         view = View(
             ref, pool, clusters, records, registries, receives_webhooks=self.receives_webhooks
         )
         secrets = {name: self.secrets.cached(ref, name) for name in secrets_in_view(view)}
-        outside = {
-            name: roster if isinstance(roster, Unknown) else roster.cached(ref)
-            for name, roster in self.rosters.in_namespace(ref.namespace).items()
+        external_records = {
+            name: external if isinstance(external, Unknown) else external.cached(ref)
+            for name, external in self.registry_caches.in_namespace(ref.namespace).items()
         }
-        view = self._with_remotes(with_records(replace(view, secrets=secrets), outside), {})
+        view = self._with_remotes(
+            with_records(replace(view, secrets=secrets), external_records), {}
+        )
         url = self.workflows_url and f"{self.workflows_url}/{quote(ref.workflow_id, safe='')}"
-        return replace(view, routing=self.routings.cached(view), workflow_url=url)
+        return replace(view, routing=self.routing.cached(view), workflow_url=url)
 
     async def live(self, ref: PoolRef, remote: Iterable[str], *, every_kind: bool = False) -> View:
         """From the servers, each read at least as new as the one before it. Of the other clusters
         only those in `remote` are asked, so that one that hangs delays no other's lane."""
         pool = _only(await self.pools.live(ref))
-        options = {"every_kind": every_kind, "with_nodes": _minds_cordons(pool)}
+        options = {"every_kind": every_kind, "with_nodes": _reacts_to_cordons(pool)}
         names = sorted(set(remote) - {LOCAL})
         local, *others = await asyncio.gather(
             self.local.live(ref, **options), *(self.remotes.live(ref, n, **options) for n in names)
         )
-        records = await self._workers.live(ref)
+        records = await self._workers.collection.live(ref)
         view = View(ref, pool, {LOCAL: local}, records, receives_webhooks=self.receives_webhooks)
         named = pool.registry_name if isinstance(pool, Pool) else ""
         if named or pool is None or self.registries.cached(ref) != {}:
@@ -96,7 +105,7 @@ class Cache:
     def _with_remotes(self, view: View, read: dict[str, ClusterView]) -> View:
         view = replace(view, worker_clusters=self.remotes.known(view.ref), home=self.remotes.home)
         names = clusters_in_view(view) | self.remotes.having_objects(view.ref)
-        with_nodes = _minds_cordons(view.pool)
+        with_nodes = _reacts_to_cordons(view.pool)
         cached = {n: self.remotes.cached(view.ref, n, with_nodes=with_nodes) for n in names}
         return with_clusters(view, cached | read)
 
@@ -104,29 +113,31 @@ class Cache:
         ref = view.ref
         view = replace(view, registries=await self.registries.live(ref, [named]))
         secrets = {name: await self.secrets.live(ref, name) for name in secrets_in_view(view)}
-        view = with_records(replace(view, secrets=secrets), await self._live_outside(view, named))
-        return replace(view, routing=await self.routings.live(view))
+        view = with_records(
+            replace(view, secrets=secrets), await self._live_external_records(view, named)
+        )
+        return replace(view, routing=await self.routing.live(view))
 
-    async def _live_outside(self, view: View, named: str) -> dict[str, Records]:
+    async def _live_external_records(self, view: View, named: str) -> dict[str, Records]:
         """Only the registries that the pool has had to do with are asked."""
         assert not isinstance(view.registries, Unknown)
-        rosters, found = self.rosters.in_namespace(view.ref.namespace), dict[str, Records]()
+        caches, found = self.registry_caches.in_namespace(view.ref.namespace), dict[str, Records]()
         for name, registry in view.registries.items():
-            if isinstance(roster := rosters.get(name, Unknown()), Unknown):
+            if isinstance(external := caches.get(name, Unknown()), Unknown):
                 if registry.spec.system.connect_pod is None:
-                    found[name] = roster
+                    found[name] = external
                 continue
-            cached = roster.cached(view.ref)
+            cached = external.cached(view.ref)
             has_records = not isinstance(cached, Unknown) and bool(cached)
             if name == named or view.ref.finalizer in registry.finalizers or has_records:
-                found[name] = await roster.live(view.ref)
+                found[name] = await external.live(view.ref)
         return found
 
     async def live_cluster(self, ref: PoolRef) -> View:
         """The part of that which needs no credentials but those for the pool's own cluster."""
         pool = _only(await self.pools.live(ref))
         local = await self.local.live(ref, every_kind=True, with_nodes=False)
-        return View(ref, pool, {LOCAL: local}, await self._workers.live(ref))
+        return View(ref, pool, {LOCAL: local}, await self._workers.collection.live(ref))
 
     def collections(self) -> list[Collection[Any]]:
         return [
@@ -139,7 +150,7 @@ class Cache:
     def stores(self) -> Iterator[Store[Any]]:
         return (store for collection in self.collections() for store in collection.stores.values())
 
-    def unwatched(self) -> list[str]:
+    def unsynced_kinds(self) -> list[str]:
         """The essential kinds whose watch is not open."""
         essential = self._own() + self.local.essential()
         return [c.kind.plural for c in essential if any(s.unsynced for s in c.stores.values())]
@@ -147,41 +158,43 @@ class Cache:
     def refs(self, namespace: str | None = None) -> list[PoolRef]:
         """Every pool that exists, or that anything of ours says it belongs to."""
         keys = {key for store in self.stores() for key in store.pools()}
-        keys |= {(ns, pool) for (ns, _), r in self.rosters.current.items() for pool in r.pools()}
+        keys |= {
+            (ns, pool) for (ns, _), r in self.registry_caches.current.items() for pool in r.pools()
+        }
         refs = {PoolRef(self.installation, *key) for key in keys} | {*self.briefings.pools()}
         known = self.remotes.known()
         for found in () if isinstance(known, Unknown) else known.values():
-            refs |= self.remotes.holders(found.finalizers)
+            refs |= self.remotes.finalizer_owners(found.finalizers)
         for shared in [ref for ref in refs if ref.name == EVERY_POOL]:
             refs = refs - {shared} | self._registry_holders(shared)
         return sorted(ref for ref in refs if namespace in (None, ref.namespace))
 
-    def holders(self, namespace: str, finalizers: Iterable[str]) -> set[PoolRef]:
+    def finalizer_owners(self, namespace: str, finalizers: Iterable[str]) -> set[PoolRef]:
         """Whose those are, among our pools. Without a namespace they are a WorkerCluster's."""
         if not namespace:
-            return self.remotes.holders(finalizers)
+            return self.remotes.finalizer_owners(finalizers)
         refs = (PoolRef.from_finalizer(self.installation, namespace, name) for name in finalizers)
         return {ref for ref in refs if ref and self.pools.covers(ref.namespace)}
 
-    def forget_unused_secrets(self) -> None:
-        if self.secrets.watched and not self.unwatched():
+    def unwatch_unused_secrets(self) -> None:
+        if self.secrets.watched and not self.unsynced_kinds():
             namespaces = {namespace for namespace, _ in self.secrets.watched}
             views = [self.cached(ref) for ref in self.refs() if ref.namespace in namespaces]
             by_pools = {(view.ref.namespace, name) for view in views for name in view.secrets}
-            self.secrets.keep_only(by_pools | self.rosters.secrets_in_use())
+            self.secrets.keep_only(by_pools | self.registry_caches.secrets_in_use())
 
     def _registry_holders(self, shared: PoolRef) -> set[PoolRef]:
         """The pools whose finalizer is on a registry in that namespace."""
         found = self.registries.cached(shared)
         registries = () if isinstance(found, Unknown) else found.values()
-        holds = {finalizer for registry in registries for finalizer in registry.finalizers}
-        return self.holders(shared.namespace, holds)
+        finalizers = {finalizer for registry in registries for finalizer in registry.finalizers}
+        return self.finalizer_owners(shared.namespace, finalizers)
 
     def _own(self) -> list[Collection[Any]]:
         return [self.pools, self.registries, self._workers.collection]
 
 
-def _minds_cordons(pool: Pool | Unknown | None) -> bool:
+def _reacts_to_cordons(pool: Pool | Unknown | None) -> bool:
     return isinstance(pool, Pool) and pool.spec.protects_busy
 
 

@@ -53,9 +53,9 @@ class Cluster:
         self._listeners = listeners
         self._cordoned: Collection[Object] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
-        self.adopt(catalog)
+        self.set_catalog(catalog)
 
-    def adopt(self, catalog: Catalog) -> None:
+    def set_catalog(self, catalog: Catalog) -> None:
         """Hold a collection for each kind that can be rendered now."""
         self.catalog = catalog
         served = () if isinstance(catalog.served, Unknown) else catalog.served.values()

@@ -16,18 +16,18 @@ from poolkeeper.plan.view import Object, Pod, Unknown
 Expectation = Callable[[], bool]
 """Says whether a write has come back through the watch. Until then, a plan would repeat it."""
 
-_ECHO_SECONDS = 1.0
+_EXPECTATION_SECONDS = 1.0
 
 
-async def await_expectations(echoes: list[Expectation]) -> None:
+async def await_expectations(expectations: list[Expectation]) -> None:
     """Give the cache a moment to show our writes, so that the next plan starts from them."""
     started = time.monotonic()
-    while echoes and (waited := time.monotonic() - started) < _ECHO_SECONDS:
-        if echoes[-1]():
-            echoes.pop()
+    while expectations and (waited := time.monotonic() - started) < _EXPECTATION_SECONDS:
+        if expectations[-1]():
+            expectations.pop()
         else:
             await asyncio.sleep(0.001 + waited / 3)
-    echoes.clear()
+    expectations.clear()
 
 
 class Collection(Generic[T]):

@@ -3,15 +3,15 @@
 from weakref import WeakValueDictionary
 
 from poolkeeper.activities.cache.collection import Collection
-from poolkeeper.activities.cache.registry import ClaimRoster, RunnerRoster
+from poolkeeper.activities.cache.registry import RegistryCache, registry_changed
 from poolkeeper.activities.cache.registry_status import RegistryStatusStore
 from poolkeeper.activities.cache.secrets import Secrets
 from poolkeeper.activities.cache.store import EVERY_POOL, Key, Listeners
-from poolkeeper.activities.registries.backend import Access, RegistryError
+from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.drivers import Access, WebhookTarget, driver_of
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.view import RegistryObject, Unknown
-
-AnyRoster = ClaimRoster | RunnerRoster
 
 
 class RegistryCaches:
@@ -24,37 +24,51 @@ class RegistryCaches:
     ) -> None:
         self._installation, self._listeners = installation, listeners
         self._registries, self._secrets = registries, secrets
-        self.current: dict[Key, AnyRoster] = {}
-        self._boards: WeakValueDictionary[Key, RegistryStatusStore] = WeakValueDictionary()
+        self.current: dict[Key, RegistryCache] = {}
+        self._statuses: WeakValueDictionary[Key, RegistryStatusStore] = WeakValueDictionary()
 
-    def in_namespace(self, namespace: str) -> dict[str, AnyRoster | Unknown]:
+    def in_namespace(self, namespace: str) -> dict[str, RegistryCache | Unknown]:
         found = self._registries.cached(self._scope(namespace))
         if isinstance(found, Unknown):
             return {}
-        rosters = {
-            name: self._roster(namespace, registry)
+        caches = {
+            name: self._cache(namespace, registry)
             for name, registry in found.items()
             if registry.spec.system.connect_pod is None
         }
-        for key in [key for key in self.current if key[0] == namespace and key[1] not in rosters]:
+        for key in [key for key in self.current if key[0] == namespace and key[1] not in caches]:
             del self.current[key]
-            self._listeners.rosters_changed()
-        return rosters
+            self._listeners.registry_caches_changed()
+        return caches
 
-    def survey(self) -> None:
+    def open_all(self) -> None:
         """Open every registry, so that what is ours there is found even if no pool names it."""
         for namespace in self._namespaces() | {namespace for namespace, _ in self.current}:
             self.in_namespace(namespace)
 
-    def named(self, namespace: str, name: str) -> AnyRoster:
-        roster = self.in_namespace(namespace).get(name, Unknown())
-        if isinstance(roster, Unknown):
-            raise RegistryError("Overtaken", f"WorkerRegistry {name} has changed")
-        return roster
+    def named(self, namespace: str, name: str) -> RegistryCache:
+        cache = self.in_namespace(namespace).get(name, Unknown())
+        if isinstance(cache, Unknown):
+            raise registry_changed(name)
+        return cache
 
-    def board(self, namespace: str, name: str) -> RegistryStatusStore:
-        fresh = RegistryStatusStore(self._registries, self._scope(namespace), name)
-        return self._boards.setdefault((namespace, name), fresh)
+    async def webhook_target(self, namespace: str, name: str) -> WebhookTarget | None:
+        """Reads the cache, so that unauthenticated requests cost the API server nothing."""
+        if not self._registries.covers(namespace):
+            return None
+        scope = self._scope(namespace)
+        if isinstance(found := self._registries.cached(scope), Unknown):
+            raise KubeError(0, "the WorkerRegistries cannot be read")
+        if name not in found or (reference := found[name].spec.settings.webhook_secret) is None:
+            return None
+        secret_name, key = reference
+        if (secret := self._secrets.cached(scope, secret_name)) == Unknown():
+            secret = await self._secrets.live(scope, secret_name)  # Its watch is still opening.
+        if isinstance(secret, Unknown):
+            raise KubeError(0, secret.cause)
+        if secret is None or key not in secret.keys:
+            return None
+        return WebhookTarget(found[name].spec, secret.data[key], self._status(namespace, name))
 
     def secrets_in_use(self) -> set[Key]:
         return {
@@ -71,25 +85,25 @@ class RegistryCaches:
     def _scope(self, namespace: str) -> PoolRef:
         return PoolRef(self._installation, namespace, EVERY_POOL)
 
-    def _roster(self, namespace: str, registry: RegistryObject) -> AnyRoster | Unknown:
+    def _cache(self, namespace: str, registry: RegistryObject) -> RegistryCache | Unknown:
         key, access = (namespace, registry.name), self._access(namespace, registry)
-        roster = self.current.get(key)
-        if roster is not None and roster.access == access:
-            return roster
+        cache = self.current.get(key)
+        if cache is not None and cache.access == access:
+            return cache
         if access == Unknown():
             return Unknown()  # The Secret's watch is reconnecting.
         if self.current.pop(key, None):
-            self._listeners.rosters_changed()
+            self._listeners.registry_caches_changed()
         if isinstance(access, Unknown):
             return access
         try:
             self.current[key] = self._open(access)
-        except RegistryError as error:
+        except ExternalError as error:
             return Unknown(str(error), error.reason)
         except Exception as error:  # Its text could quote the Secret.
             cause = f"WorkerRegistry {registry.name} is unusable ({type(error).__name__})"
             return Unknown(f"{cause}; check its url", "RegistryUnreachable")
-        self._listeners.rosters_changed()
+        self._listeners.registry_caches_changed()
         return self.current[key]
 
     def _access(self, namespace: str, registry: RegistryObject) -> Access | Unknown:
@@ -103,17 +117,12 @@ class RegistryCaches:
             data = dict(secret.data)
         return Access(self._installation, namespace, registry.name, registry.spec, data)
 
-    def _open(self, access: Access) -> AnyRoster:
-        # Each client is imported when first needed: most installations use one at most.
-        if access.spec.type == "redis":
-            from poolkeeper.activities.registries.redis.registry import RedisStore
+    def _open(self, access: Access) -> RegistryCache:
+        connect = driver_of(access.spec.system).connect
+        assert connect is not None
+        seams = connect(access, self._status(access.namespace, access.name))
+        return RegistryCache(access, seams, self._listeners)
 
-            return ClaimRoster(access, RedisStore(access), self._listeners)
-        if access.spec.type == "http":
-            from poolkeeper.activities.registries.http.registry import HttpScheduler
-
-            return ClaimRoster(access, HttpScheduler(access), self._listeners)
-        from poolkeeper.activities.registries.github.runners import GitHubRunners
-
-        board = self.board(access.namespace, access.name)
-        return RunnerRoster(access, GitHubRunners(access, board), self._listeners)
+    def _status(self, namespace: str, name: str) -> RegistryStatusStore:
+        fresh = RegistryStatusStore(self._registries, self._scope(namespace), name)
+        return self._statuses.setdefault((namespace, name), fresh)

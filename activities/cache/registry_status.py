@@ -45,9 +45,9 @@ class RegistryStatusStore:
         if (registry := self._registry()) is None:
             raise KubeError(0, f"WorkerRegistry {self._name} cannot be seen")
         patch = {"status": batch.patch}
-        echo = await self._registries.merge(self._scope, registry, patch, part="status")
+        expectation = await self._registries.merge(self._scope, registry, patch, part="status")
         batch.stored = True
-        await await_expectations([echo])
+        await await_expectations([expectation])
 
     def _registry(self) -> RegistryObject | None:
         found = self._registries.cached(self._scope)

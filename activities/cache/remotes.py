@@ -20,7 +20,7 @@ _PROBE_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Link:
+class RemoteConnection:
     cluster: Cluster
     identity: str
 
@@ -55,18 +55,18 @@ class Remotes:
         self.home = ""
         """The identity of the operator's own cluster. It is known before any link is made."""
         self.scope = PoolRef(installation, "", EVERY_POOL)
-        self.links: dict[str, Link | Unknown] = {}
-        self.pinning: dict[str, str] = {}
+        self.connections: dict[str, RemoteConnection | Unknown] = {}
+        self.recording: dict[str, str] = {}
         """The identities that are being recorded just now, and for which name."""
         self._namespaces = namespaces
         # A change to a WorkerCluster may concern any pool, and such changes come in bursts.
-        sweeping = Listeners(
+        for_all_pools = Listeners(
             pool_changed=lambda _: listeners.all_changed(),
             all_changed=lambda: listeners.all_changed(),
-            holds_changed=lambda *change: listeners.holds_changed(*change),
+            finalizers_changed=lambda *change: listeners.finalizers_changed(*change),
         )
         source = Source(WORKER_CLUSTER, read_cluster, shared=True, namespaced=False)
-        self.objects = Collection(client, source, (), sweeping)
+        self.objects = Collection(client, source, (), for_all_pools)
         quiet = Listeners(stores_changed=lambda: listeners.stores_changed())
         self.kubeconfigs = Secrets(client, quiet, read_whole_secret)
 
@@ -76,13 +76,17 @@ class Remotes:
         return self.objects.cached(ref or self.scope, named) if self.enabled else {}
 
     def connected(self) -> dict[str, Cluster]:
-        return {name: link.cluster for name, link in self.links.items() if isinstance(link, Link)}
+        return {
+            name: connection.cluster
+            for name, connection in self.connections.items()
+            if isinstance(connection, RemoteConnection)
+        }
 
     def collections(self) -> list[Collection[Any]]:
         theirs = [c for cluster in self.connected().values() for c in cluster.collections()]
         return [self.objects, *self.kubeconfigs.watched.values(), *theirs] if self.enabled else []
 
-    def holders(self, finalizers: Iterable[str]) -> set[PoolRef]:
+    def finalizer_owners(self, finalizers: Iterable[str]) -> set[PoolRef]:
         """Whose those finalizers of a WorkerCluster are, among this operator's pools."""
         refs = (
             PoolRef.from_cluster_finalizer(self.scope.installation, name) for name in finalizers
@@ -93,27 +97,32 @@ class Remotes:
         return {name for name, c in self.connected().items() if c.cached(ref).has_objects}
 
     def cached(self, ref: PoolRef, name: str, *, with_nodes: bool) -> ClusterView:
-        link = self._link(ref, name)
-        if isinstance(link, Unknown):
-            return ClusterView.unseen(link)
-        return link.cluster.cached(ref, with_nodes=with_nodes)
+        connection = self._connection(ref, name)
+        if isinstance(connection, Unknown):
+            return ClusterView.unseen(connection)
+        return connection.cluster.cached(ref, with_nodes=with_nodes)
 
     async def live(
         self, ref: PoolRef, name: str, *, every_kind: bool, with_nodes: bool
     ) -> ClusterView:
-        link, cached = self._link(ref, name), self.cached(ref, name, with_nodes=with_nodes)
-        if isinstance(link, Unknown) or cached.unsynced:
+        connection, cached = (
+            self._connection(ref, name),
+            self.cached(ref, name, with_nodes=with_nodes),
+        )
+        if isinstance(connection, Unknown) or cached.unsynced:
             return cached
         try:
             # Another cluster's "not found" must never be taken for a cleanup.
-            if await identity_of(link.cluster.client) == link.identity:
-                return await link.cluster.live(ref, every_kind=every_kind, with_nodes=with_nodes)
+            if await identity_of(connection.cluster.client) == connection.identity:
+                return await connection.cluster.live(
+                    ref, every_kind=every_kind, with_nodes=with_nodes
+                )
         except KubeError:
             pass
         # Whether that is an outage is for the connection's own probe to say.
         return ClusterView.unseen(Unknown())
 
-    def _link(self, ref: PoolRef, name: str) -> Link | Unknown:
+    def _connection(self, ref: PoolRef, name: str) -> RemoteConnection | Unknown:
         if not self.enabled:
             return Unknown("the operator has no right to read WorkerClusters", "ClusterNotFound")
         if isinstance(known := self.known(ref, [name]), Unknown):
@@ -121,7 +130,8 @@ class Remotes:
         if name not in known:
             return Unknown("there is no such WorkerCluster", "ClusterNotFound")
         if not known[name].spec.allows(ref.namespace) and all(
-            holder.namespace != ref.namespace for holder in self.holders(known[name].finalizers)
+            owner.namespace != ref.namespace
+            for owner in self.finalizer_owners(known[name].finalizers)
         ):
             return Unknown("this namespace is not in its allowedNamespaces", "NamespaceNotAllowed")
-        return self.links.get(name, Unknown())
+        return self.connections.get(name, Unknown())

@@ -73,14 +73,14 @@ class Unreadable:
 @dataclass
 class Listeners:
     pool_changed: Callable[[Key], None] = lambda _: None
-    pool_lost_something: Callable[[Key], None] = lambda _: None
+    object_deleted: Callable[[Key], None] = lambda _: None
     """Follows `pool_changed` if the object is gone or going."""
-    holds_changed: Callable[[str, Set[str]], None] = lambda _namespace, _finalizers: None
+    finalizers_changed: Callable[[str, Set[str]], None] = lambda _namespace, _finalizers: None
     """Instead of `pool_changed`, if a shared object has only gained or lost those finalizers."""
     all_changed: Callable[[], None] = lambda: None
     stores_changed: Callable[[], None] = lambda: None
     reconnected: Callable[[Kind], None] = lambda _: None
-    rosters_changed: Callable[[], None] = lambda: None
+    registry_caches_changed: Callable[[], None] = lambda: None
 
     def namespace_changed(self, namespace: str) -> None:
         self.pool_changed((namespace, EVERY_POOL))
@@ -113,7 +113,7 @@ class Store(Generic[T]):
     def has_seen(self, obj: Json) -> bool:
         return self._position >= _number(obj)
 
-    def forgive(self) -> None:
+    def reset_failures(self) -> None:
         """Failures so far were the whole API server's, so wait for one of this kind's own."""
         if self.unsynced:
             self.unsynced, self._failures = Unknown(), 0
@@ -130,7 +130,7 @@ class Store(Generic[T]):
         pools = self._index.put(obj)
         # Every pool puts a finalizer on what it shares. To wake all for each would be quadratic.
         if holds := _mere_holds(before, self._index.get(key)):
-            self._listeners.holds_changed(key[0], holds)
+            self._listeners.finalizers_changed(key[0], holds)
             pools = set()
         self._announce(obj, pools, "deletionTimestamp" in obj["metadata"])
 
@@ -157,7 +157,7 @@ class Store(Generic[T]):
         for pool in pools:
             self._listeners.pool_changed(pool)
             if ending:
-                self._listeners.pool_lost_something(pool)
+                self._listeners.object_deleted(pool)
 
 
 class _Index(Generic[T]):

@@ -28,7 +28,7 @@ class KubeError(CallError):
         self.status = status
 
     @property
-    def overtaken(self) -> bool:
+    def is_conflict(self) -> bool:
         return self.status in (404, 409)
 
     @property

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from poolkeeper.activities.errors import CallError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.kinds import Json
 
 _HARMLESS = {"extensions", "disable-compression"}
@@ -37,14 +37,6 @@ _CODE_VARIABLES = (
     "RUBY",
     "GCONV_",
 )
-
-
-class ClusterError(CallError):
-    """Why a WorkerCluster cannot be used."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -155,9 +147,9 @@ def _text(value: Any) -> str:
     return value
 
 
-def _invalid(cause: str) -> ClusterError:
-    return ClusterError("KubeconfigInvalid", f"the kubeconfig is unusable: {cause}")
+def _invalid(cause: str) -> ExternalError:
+    return ExternalError("KubeconfigInvalid", f"the kubeconfig is unusable: {cause}")
 
 
-def _refused(cause: str) -> ClusterError:
-    return ClusterError("KubeconfigRefused", f"the kubeconfig is refused: {cause}")
+def _refused(cause: str) -> ExternalError:
+    return ExternalError("KubeconfigRefused", f"the kubeconfig is refused: {cause}")

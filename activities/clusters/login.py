@@ -16,12 +16,12 @@ from poolkeeper.activities.cache.readers import moment
 from poolkeeper.activities.clusters.client import KubeClient, open_transport
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.clusters.kubeconfig import (
-    ClusterError,
     Credential,
     Kubeconfig,
     Plugin,
     checked,
 )
+from poolkeeper.activities.errors import ExternalError
 
 _PLUGIN_SECONDS = 30
 
@@ -49,7 +49,7 @@ class Login:
         self._credential = None
         try:
             return await self._transport()
-        except ClusterError as error:
+        except ExternalError as error:
             raise KubeError(401, str(error)) from None
 
     async def _ask(self, plugin: Plugin) -> Credential:
@@ -78,7 +78,7 @@ class Login:
                 return open_transport(configuration)
             except KubeError:
                 message = "the kubeconfig is unusable: a certificate or key cannot be read"
-                raise ClusterError("KubeconfigInvalid", message) from None
+                raise ExternalError("KubeconfigInvalid", message) from None
 
 
 async def _run(plugin: Plugin) -> tuple[Credential, datetime | None]:
@@ -115,9 +115,9 @@ async def _run(plugin: Plugin) -> tuple[Credential, datetime | None]:
         keys = ("token", "clientCertificateData", "clientKeyData")
         credential = checked(Credential(*(status.get(key, "").strip() for key in keys)))
         return credential, moment(status.get("expirationTimestamp"))
-    except (AttributeError, ClusterError, LookupError, TypeError, ValueError):
+    except (AttributeError, ExternalError, LookupError, TypeError, ValueError):
         raise _failure(plugin, "printed no credential") from None
 
 
-def _failure(plugin: Plugin, what: str) -> ClusterError:
-    return ClusterError("ExecPluginFailed", f"the exec plugin {plugin.argv[0]} {what}")
+def _failure(plugin: Plugin, what: str) -> ExternalError:
+    return ExternalError("ExecPluginFailed", f"the exec plugin {plugin.argv[0]} {what}")

@@ -158,7 +158,7 @@ class Application:
         )
 
 
-async def rehearse(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> str | None:
+async def dry_run_apply(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> str | None:
     """Why an apply would be refused, if a dry run can tell."""
     if manifest.first_replicas is not None:
         return None  # Its stored template's precheck stands for it.

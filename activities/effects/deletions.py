@@ -6,18 +6,18 @@ from poolkeeper.activities.effects.workers import deregister_workers
 from poolkeeper.plan.steps import Deregister, Prune
 
 
-async def delete_remote(turn: BatchContext) -> None:
-    if await turn.planned(Deregister):
-        await deregister_workers(turn)
-    if await turn.planned(Prune):
-        await prune_resources(turn)
+async def delete_remote(batch: BatchContext) -> None:
+    if await batch.planned(Deregister):
+        await deregister_workers(batch)
+    if await batch.planned(Prune):
+        await prune_resources(batch)
 
 
-async def still_owed(turn: BatchContext, lane: str) -> str | None:
+async def describe_pending(batch: BatchContext, lane: str) -> str | None:
     """What is left, and why."""
-    result = await turn.world.planning.recent(turn.world.cached(turn.ref))
-    debts = [debt for debt in result.deletions if debt.lane == lane]
-    if not debts:
+    result = await batch.cache.planning.recent(batch.cache.cached(batch.ref))
+    pending = [deletion for deletion in result.deletions if deletion.lane == lane]
+    if not pending:
         return "the pool has not been observed yet" if result.loading else None
-    more = f" (and {len(debts) - 1} more)" if len(debts) > 1 else ""
-    return f"{debts[0].target}{more}: {debts[0].cause or 'not confirmed gone yet'}"
+    more = f" (and {len(pending) - 1} more)" if len(pending) > 1 else ""
+    return f"{pending[0].target}{more}: {pending[0].cause or 'not confirmed gone yet'}"

@@ -1,1 +1,1 @@
-"""The places where workers are registered to get their work."""
+"""The worker systems, one folder each. Shared code reaches them only through seams.py."""

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 
 
@@ -50,8 +50,8 @@ def expect_one_of(secret: Mapping[str, bytes], *keys: str) -> None:
         raise unusable(f"it has none of {', '.join(keys)}")
 
 
-def unusable(why: str) -> RegistryError:
-    return RegistryError("SecretInvalid", f"the Secret is unusable: {why}")
+def unusable(why: str) -> ExternalError:
+    return ExternalError("SecretInvalid", f"the Secret is unusable: {why}")
 
 
 def connection_fault(error: BaseException) -> str:

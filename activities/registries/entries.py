@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model
 from poolkeeper.api.worker import WorkerState
@@ -40,7 +40,7 @@ class Entry(Identity):
     lost_at: AwareDatetime | None = None
 
     def record(self, registry: str, *, busy: bool, oldest_claim: datetime | None) -> Record:
-        listing = WorkerInfo(
+        info = WorkerInfo(
             version=self.version,
             cluster=self.cluster,
             pod_name=self.pod_name,
@@ -58,7 +58,7 @@ class Entry(Identity):
             uid=self.id,
             resource_version=self.revision,
             registry=registry,
-            info=listing,
+            info=info,
             busy=busy,
             claimed_by=claimed_by,
             claims_are_dated=claimed_by is not None,
@@ -69,29 +69,29 @@ class Entry(Identity):
 
 def unreadable_record(registry: str, worker: str, revision: str, cause: str) -> Record:
     """Stands for a record that cannot be parsed, so that it affects only its own pool."""
-    listing = WorkerInfo("", "", worker, "", "", None, WorkerState.UNREADY, 0)
+    info = WorkerInfo("", "", worker, "", "", None, WorkerState.UNREADY, 0)
     return Record(
         name=worker,
         uid=worker,
         resource_version=revision,
         registry=registry,
-        info=listing,
+        info=info,
         busy=True,
         unreadable=cause,
     )
 
 
-def listing_json(listing: WorkerInfo) -> Json:
+def info_json(info: WorkerInfo) -> Json:
     return {
-        "version": listing.version,
-        "cluster": listing.cluster,
-        "podName": listing.pod_name,
-        "nodeName": listing.node,
-        "address": listing.address,
-        "capacity": listing.capacity,
-        "oneShot": listing.one_shot,
-        "state": listing.state.value,
-        "exits": listing.exits,
+        "version": info.version,
+        "cluster": info.cluster,
+        "podName": info.pod_name,
+        "nodeName": info.node,
+        "address": info.address,
+        "capacity": info.capacity,
+        "oneShot": info.one_shot,
+        "state": info.state.value,
+        "exits": info.exits,
     }
 
 
@@ -106,5 +106,5 @@ def flaw(error: ValidationError) -> str:
     return f"{field} is {'missing' if first['type'] == 'missing' else 'invalid'}"
 
 
-def overtaken(worker: str) -> RegistryError:
-    return RegistryError("Overtaken", f"the record of worker {worker} has changed or gone")
+def conflict(worker: str) -> ExternalError:
+    return ExternalError(CONFLICT, f"the record of worker {worker} has changed or gone")

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from poolkeeper.activities.registries.backend import Access, RegistryError
-from poolkeeper.activities.registries.http.registry import HttpScheduler
-from poolkeeper.activities.registries.redis.registry import RedisStore
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.drivers import Access
+from poolkeeper.activities.registries.http.driver import HttpRecords
+from poolkeeper.activities.registries.redis.driver import RedisRecords
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.api.worker import WorkerState
@@ -27,7 +28,7 @@ def backend(spec, secret, ref=CREW):
     spec = RegistrySpec.model_validate(spec)
     data = {key: value.encode() for key, value in secret.items()}
     access = Access(ref.installation, ref.namespace, "store", spec, data)
-    return RedisStore(access) if spec.redis else HttpScheduler(access)
+    return RedisRecords(access) if spec.redis else HttpRecords(access)
 
 
 @asynccontextmanager
@@ -39,9 +40,13 @@ async def connected(spec, secret, ref=CREW):
         await made.close()
 
 
+async def drain(store, ref, record):
+    return (await store.stop_intake(ref, record.name, record.uid)).record
+
+
 async def fails(call, reason, saying=""):
     """Every secret and every reply that must not be quoted has "canary" in it."""
-    with pytest.raises(RegistryError) as caught:
+    with pytest.raises(ExternalError) as caught:
         await call
     error = caught.value
     assert (error.reason, saying in str(error)) == (reason, True), str(error)

@@ -27,7 +27,7 @@ class Dispatcher:
         async with self._group:
             self._group.create_task(self._desk.stuck_runs.run())
             listeners.pool_changed, listeners.all_changed = self._on_change, self._sweep_due.set
-            listeners.pool_lost_something, listeners.holds_changed = self._on_loss, self._on_holds
+            listeners.object_deleted, listeners.finalizers_changed = self._on_loss, self._on_holds
             self._world.briefings.on_idle = self._on_idle
             self._world.briefings.others_wait = self._desk.turnstile.is_crowded
             try:
@@ -35,12 +35,12 @@ class Dispatcher:
                     await self._sweep()
             finally:
                 listeners.pool_changed = lambda _key: None
-                listeners.holds_changed = lambda _namespace, _finalizers: None
+                listeners.finalizers_changed = lambda _namespace, _finalizers: None
 
     async def _sweep(self) -> None:
         """Look at every pool, and at whatever is ours and has none."""
         self._sweep_due.clear()
-        self._world.rosters.survey()
+        self._world.registry_caches.open_all()
         refs = self._world.refs()
         for ref in refs:
             self._look_at(ref)
@@ -52,12 +52,12 @@ class Dispatcher:
         namespace, name = key
         one = [PoolRef(self._world.installation, namespace, name)]
         if name == EVERY_POOL and namespace:
-            self._world.rosters.in_namespace(namespace)
+            self._world.registry_caches.in_namespace(namespace)
         for ref in self._world.refs(namespace or None) if name == EVERY_POOL else one:
             self._look_at(ref)
 
     def _on_holds(self, namespace: str, finalizers: Set[str]) -> None:
-        for ref in self._world.holders(namespace, finalizers):
+        for ref in self._world.finalizer_owners(namespace, finalizers):
             self._look_at(ref)
 
     def _on_loss(self, key: Key) -> None:

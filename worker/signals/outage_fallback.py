@@ -6,7 +6,7 @@ from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.effects.pool import set_status
 from poolkeeper.activities.effects.runners import unregister_runners
-from poolkeeper.activities.effects.workers import drain_the_dying
+from poolkeeper.activities.effects.workers import drain_terminating_workers
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.result import BatchInput
 from poolkeeper.plan.status.report import with_condition
@@ -16,8 +16,8 @@ from poolkeeper.plan.steps import REGISTRY_LANE, STATUS_LANE, WriteStatus
 async def stand_in_for_workflow(world: Cache, ref: PoolRef, error: str) -> None:
     """Take dying pods out of service, and say that the pool is stalled."""
     turn = BatchContext(world, BatchInput(ref, REGISTRY_LANE))
-    await drain_the_dying(turn)
-    await unregister_runners(turn, only_the_dying=True)
+    await drain_terminating_workers(turn)
+    await unregister_runners(turn, only_terminating=True)
     await show_stalled(world, ref, error)
 
 

@@ -33,14 +33,14 @@ async def find_search_attributes(temporal: Client, world: Cache) -> None:
             # Only a Keyword can be compared so.
             await temporal.count_workflows(f'{name} STARTS_WITH "?"', rpc_timeout=_TIMEOUT)
         except RPCError as error:
-            return error.status not in _REFUSALS and name in world.searchable
+            return error.status not in _REFUSALS and name in world.search_attributes
         return True
 
     answers = await asyncio.gather(*map(is_known, SEARCH_ATTRIBUTES))
     known = frozenset(name for name, yes in zip(SEARCH_ATTRIBUTES, answers, strict=True) if yes)
-    if known != world.searchable:
+    if known != world.search_attributes:
         log.info("Search attributes in use: %s", ", ".join(sorted(known)) or "none")
-        world.searchable = known
+        world.search_attributes = known
 
 
 async def follow_search_attributes(temporal: Client, world: Cache) -> NoReturn:
@@ -51,6 +51,6 @@ async def follow_search_attributes(temporal: Client, world: Cache) -> NoReturn:
 
 def first_attributes(world: Cache, ref: PoolRef, phase: Phase | None) -> TypedSearchAttributes:
     """To start a workflow with."""
-    values = search_attributes(world.searchable, ref, phase).items()
+    values = search_attributes(world.search_attributes, ref, phase).items()
     pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in values]
     return TypedSearchAttributes(pairs)

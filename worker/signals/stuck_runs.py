@@ -145,7 +145,9 @@ class StuckRuns:
             await handle.terminate(reason="its workflow task keeps failing", rpc_timeout=_TIMEOUT)
             what = "Its workflow task kept failing, so a new run replaces"
             turn = BatchContext(self._world, BatchInput(ref, STATUS_LANE))
-            await turn.tell("RunReplaced", what, [f"{workflow_id} ({run.run_id})"], warning=True)
+            await turn.record_event(
+                "RunReplaced", what, [f"{workflow_id} ({run.run_id})"], warning=True
+            )
         elif health is Health.WELL:
             return True
         await self._signal(ref, lane)

@@ -11,12 +11,13 @@ from typing import NoReturn
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import await_expectations
-from poolkeeper.activities.cache.remotes import Link, identity_of
+from poolkeeper.activities.cache.remotes import RemoteConnection, identity_of
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.kubeconfig import ClusterError, parse_kubeconfig
+from poolkeeper.activities.clusters.kubeconfig import parse_kubeconfig
 from poolkeeper.activities.clusters.login import Login
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.cluster import EVERY_NAMESPACE
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import Condition
@@ -57,7 +58,7 @@ async def keep_connections(world: Cache, settings: Settings, operator_namespace:
 def _concerns(world: Cache, settings: Settings, found: ClusterObject) -> bool:
     """Another installation's, over other namespaces, is left to it."""
     allowed = not settings.namespaces or any(map(found.spec.allows, settings.namespaces))
-    return allowed or bool(world.remotes.holders(found.finalizers))
+    return allowed or bool(world.remotes.finalizer_owners(found.finalizers))
 
 
 class _Connection:
@@ -83,7 +84,7 @@ class _Connection:
                 await asyncio.sleep(_TICK)
         finally:
             await self._disconnect(Unknown())
-            del self._remotes.links[self._name]
+            del self._remotes.connections[self._name]
 
     async def _attend_safely(self, found: ClusterObject) -> None:
         """Whatever one cluster does, it must neither stop the operator nor leave its pools mute."""
@@ -100,7 +101,7 @@ class _Connection:
             await self._report(found)
 
     def _admit_delay(self) -> None:
-        if self._remotes.links.get(self._name) == Unknown():
+        if self._remotes.connections.get(self._name) == Unknown():
             self._set(Unknown("connecting is taking long", "ClusterUnreachable"))
 
     async def _attend(self, found: ClusterObject) -> None:
@@ -114,7 +115,7 @@ class _Connection:
                 self._probed_at = time.monotonic()
                 await self._probe(found, route)
                 self._failures = 0
-        except ClusterError as error:
+        except ExternalError as error:
             wait = _AFTER_A_PLUGIN_FAILS if error.reason == "ExecPluginFailed" else _PROBE_WHILE_UP
             self._not_before = time.monotonic() + wait
             await self._disconnect(Unknown(str(error), error.reason))
@@ -139,20 +140,24 @@ class _Connection:
                 if isinstance(secret, Unknown)
                 else f"no {where} with the key {reference.key}"
             )
-            raise ClusterError("SecretNotFound", cause)
+            raise ExternalError("SecretNotFound", cause)
         # A namespace that is no longer allowed is still watched until its pools have moved out.
         own = self._settings.namespaces
-        held = {ref.namespace for ref in self._remotes.holders(found.finalizers)}
+        held = {ref.namespace for ref in self._remotes.finalizer_owners(found.finalizers)}
         names = {*found.spec.allowed_namespaces, *held}
         namespaces = own if EVERY_NAMESPACE in names else sorted(names & set(own) if own else names)
         if not namespaces and EVERY_NAMESPACE not in names:
             self._route = None
-            raise ClusterError("NoNamespaces", "spec.allowedNamespaces is empty")
+            raise ExternalError("NoNamespaces", "spec.allowedNamespaces is empty")
         return _Route(secret.data[reference.key], tuple(namespaces))
 
     def _next_probe(self) -> float:
-        link = self._remotes.links.get(self._name)
-        sound = isinstance(link, Link) and not self._failures and not self._broken_watch(link)
+        link = self._remotes.connections.get(self._name)
+        sound = (
+            isinstance(link, RemoteConnection)
+            and not self._failures
+            and not self._broken_watch(link)
+        )
         interval = _PROBE_WHILE_UP if sound else _PROBE_WHILE_DOWN
         return max(self._probed_at + interval, self._not_before)
 
@@ -167,17 +172,17 @@ class _Connection:
         if found.status.identity is None:
             await self._pin(found, identity)
         elif identity != found.status.identity:
-            raise ClusterError(
+            raise ExternalError(
                 "ClusterChanged",
                 "the kubeconfig now leads to another cluster; restore it, or use a new name",
             )
-        if not isinstance(self._remotes.links.get(self._name), Link):
+        if not isinstance(self._remotes.connections.get(self._name), RemoteConnection):
             catalog = await discover(client, self._settings.allowed_kinds)
             world = self._world
             cluster = Cluster(
                 client, world.installation, route.namespaces, catalog, world.listeners, remote=True
             )
-            self._set(Link(cluster, identity))
+            self._set(RemoteConnection(cluster, identity))
 
     async def _pin(self, found: ClusterObject, identity: str) -> None:
         """Under two names, each would take the other's objects for leftovers."""
@@ -185,18 +190,18 @@ class _Connection:
         others = () if isinstance(known, Unknown) else known.values()
         rivals = (c for c in others if _concerns(self._world, self._settings, c))
         twin = next((c.name for c in rivals if c.status.identity == identity), None)
-        twin = twin or self._remotes.pinning.setdefault(identity, self._name)
+        twin = twin or self._remotes.recording.setdefault(identity, self._name)
         try:
             if identity == self._remotes.home:
                 twin = LOCAL
             if twin != self._name:
-                raise ClusterError("DuplicateCluster", f"it is the same cluster as {twin}")
+                raise ExternalError("DuplicateCluster", f"it is the same cluster as {twin}")
             patch, objects = {"status": {"identity": identity}}, self._remotes.objects
             echo = await objects.merge(self._home, found, patch, if_unchanged=True, part="status")
             await await_expectations([echo])
         finally:
-            if self._remotes.pinning.get(identity) == self._name:
-                del self._remotes.pinning[identity]
+            if self._remotes.recording.get(identity) == self._name:
+                del self._remotes.recording[identity]
 
     async def _disconnect(self, cause: Unknown) -> None:
         self._set(cause)
@@ -204,13 +209,13 @@ class _Connection:
         if client is not None:
             await client.close()
 
-    def _set(self, link: Link | Unknown) -> None:
-        if link != self._remotes.links.get(self._name):
-            self._remotes.links[self._name] = link
+    def _set(self, link: RemoteConnection | Unknown) -> None:
+        if link != self._remotes.connections.get(self._name):
+            self._remotes.connections[self._name] = link
             self._world.listeners.stores_changed()
             self._world.listeners.all_changed()
 
-    def _broken_watch(self, link: Link) -> Unknown | None:
+    def _broken_watch(self, link: RemoteConnection) -> Unknown | None:
         stores = (store for kind in link.cluster.essential() for store in kind.stores.values())
         return max(
             filter(None, (s.unsynced for s in stores)), key=lambda u: bool(u.cause), default=None
@@ -218,8 +223,8 @@ class _Connection:
 
     async def _report(self, found: ClusterObject) -> None:
         """Only when our own view changes, so that replicas which differ do not fight."""
-        link = self._remotes.links.get(self._name, Unknown())
-        problem = self._broken_watch(link) if isinstance(link, Link) else link
+        link = self._remotes.connections.get(self._name, Unknown())
+        problem = self._broken_watch(link) if isinstance(link, RemoteConnection) else link
         old = next((c for c in found.status.conditions if c.type == "Ready"), None)
         if problem == Unknown() or (problem == self._reported and old is not None):
             return

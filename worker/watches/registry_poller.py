@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.cache.registries import AnyRoster
-from poolkeeper.activities.cache.registry import RunnerRoster
+from poolkeeper.activities.cache.registry import RegistryCache
+from poolkeeper.activities.registries.seams import DemandSource
 from poolkeeper.plan.view import Pool, View
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,10 @@ class RegistryPoller:
     def __init__(self, world: Cache) -> None:
         self._world = world
         self._changed = asyncio.Event()
-        self._callers: dict[AnyRoster, _Caller] = {}
+        self._callers: dict[RegistryCache, _Caller] = {}
         self._eager: dict[tuple[str, str], str] = {}
         self._scaling: dict[tuple[str, str], str] = {}
-        world.listeners.rosters_changed = self._changed.set
+        world.listeners.registry_caches_changed = self._changed.set
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as group:
@@ -49,7 +49,7 @@ class RegistryPoller:
                 self._changed.set()
 
     def _match_rosters(self, group: asyncio.TaskGroup) -> None:
-        current = self._world.rosters.current
+        current = self._world.registry_caches.current
         for roster in self._callers.keys() - set(current.values()):
             self._callers.pop(roster).stop()
         eager = {(namespace, name) for (namespace, _), name in self._eager.items()}
@@ -61,7 +61,7 @@ class RegistryPoller:
 
 
 class _Caller:
-    def __init__(self, roster: AnyRoster, group: asyncio.TaskGroup) -> None:
+    def __init__(self, roster: RegistryCache, group: asyncio.TaskGroup) -> None:
         self._roster, self._group = roster, group
         self._eager = False
         self._nudge = asyncio.Event()
@@ -74,8 +74,8 @@ class _Caller:
         if self._following and not follow_demand:
             self._following.cancel()
             self._following = None
-        elif follow_demand and not self._following and isinstance(self._roster, RunnerRoster):
-            self._following = self._group.create_task(self._follow(self._roster))
+        elif follow_demand and not self._following and (source := self._roster.seams.demand_source):
+            self._following = self._group.create_task(self._follow(source))
 
     def stop(self) -> None:
         self.set(False, False)
@@ -94,16 +94,16 @@ class _Caller:
                         async with asyncio.timeout(wait):
                             await self._nudge.wait()
         finally:
-            await self._roster.backend.close()
+            await self._roster.seams.registry.close()
 
-    async def _follow(self, roster: RunnerRoster) -> None:
+    async def _follow(self, source: DemandSource) -> None:
         while True:
             with self._surviving():
-                await roster.backend.follow_demand()
+                await source.follow_demand()
             await asyncio.sleep(_LAST_RETRY)
 
     def _interval(self, took: float) -> float:
-        quick, slow = self._roster.backend.pace
+        quick, slow = self._roster.seams.registry.poll_seconds
         if failures := self._roster.failures:
             return min(_FIRST_RETRY * 2 ** min(failures - 1, 10), max(_LAST_RETRY, quick))
         return max(quick if self._eager else slow, took * _REST_FACTOR)

@@ -58,7 +58,7 @@ class RoutingPoller:
                     else AT_REST
                 )
                 if isinstance(enquiry, RoutingRequest) and wait <= 0:
-                    await self._world.routings.ask(enquiry)
+                    await self._world.routing.refresh(enquiry)
                     continue
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
@@ -67,11 +67,11 @@ class RoutingPoller:
             log.exception("%s: cannot read its router; trying again at the next change", ref)
         finally:
             del self._nudges[ref], self._intervals[ref]
-            self._world.routings.answers.pop(ref, None)
+            self._world.routing.responses.pop(ref, None)
 
     def _seconds_until_due(self, enquiry: RoutingRequest) -> float:
-        answer = self._world.routings.answers.get(enquiry.ref)
-        if answer is None or answer.enquiry != enquiry:
+        answer = self._world.routing.responses.get(enquiry.ref)
+        if answer is None or answer.request != enquiry:
             return 0
         reads = answer.routing.reads if isinstance(answer.routing, RoutingState) else 1
         interval = min(self._intervals[enquiry.ref], AT_REST * reads)

@@ -53,7 +53,7 @@ class Watchers:
         while True:
             await asyncio.sleep(_FORGET_SECRETS_SECONDS)
             try:
-                self._world.forget_unused_secrets()
+                self._world.unwatch_unused_secrets()
             except Exception:
                 log.exception("Cannot tell which Secrets are still in use")
             self._stores_changed.set()
@@ -80,7 +80,7 @@ class Watchers:
             return
         if catalog != cluster.catalog:
             self._kind_wanted.clear()
-            cluster.adopt(catalog)
+            cluster.set_catalog(catalog)
             self._stores_changed.set()
             self._world.listeners.all_changed()
 
@@ -88,4 +88,4 @@ class Watchers:
         # After an outage the watches return one by one. The late ones have not failed.
         if kind == WORKER_POOL:
             for store in self._world.stores():
-                store.forgive()
+                store.reset_failures()

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from yarl import URL
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.github.credentials import App, Token
 from poolkeeper.activities.registries.github.replies import InstallationToken
 from poolkeeper.activities.registries.github.shared import Shared
@@ -96,7 +96,7 @@ class Api:
         url = self._root / f"app/installations/{app.installation}/access_tokens"
         reply = await self._transport.send("POST", url, app.assertion())
         if reply.status in (401, 403, 404):
-            raise RegistryError(
+            raise ExternalError(
                 "CredentialsRefused",
                 f"GitHub refused to give the App a token ({reply.status}): check the App's ID and "
                 "private key, and that its installation exists and is not suspended",
@@ -107,7 +107,7 @@ class Api:
         return self._issued
 
 
-def refusal(status: int, purpose: str) -> RegistryError:
+def refusal(status: int, purpose: str) -> ExternalError:
     """The error for a status that the caller has no better use for."""
     known = {
         401: ("CredentialsRefused", "the token is wrong or has expired"),
@@ -117,5 +117,5 @@ def refusal(status: int, purpose: str) -> RegistryError:
     }
     if status in known:
         reason, cause = known[status]
-        return RegistryError(reason, f"GitHub refused to {purpose} ({status}): {cause}")
-    return RegistryError("RegistryFailing", f"GitHub answered {status} when asked to {purpose}")
+        return ExternalError(reason, f"GitHub refused to {purpose} ({status}): {cause}")
+    return ExternalError("RegistryFailing", f"GitHub answered {status} when asked to {purpose}")

@@ -11,7 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.systems.base import CA_CERT
 from poolkeeper.api.systems.github import GITHUB_APP, GITHUB_TOKEN
 
@@ -81,5 +81,5 @@ def _private_key(pem: bytes) -> RSAPrivateKey:
     return key
 
 
-def _invalid(fault: str) -> RegistryError:
-    return RegistryError("SecretInvalid", f"the registry's Secret {fault}")
+def _invalid(fault: str) -> ExternalError:
+    return ExternalError("SecretInvalid", f"the registry's Secret {fault}")

@@ -5,11 +5,11 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from poolkeeper.activities.errors import CallError
-from poolkeeper.activities.registries.backend import Board, RegistryError
+from poolkeeper.activities.errors import CallError, ExternalError
+from poolkeeper.activities.registries.drivers import StatusStore
 from poolkeeper.activities.registries.github.api import Api
-from poolkeeper.activities.registries.github.budget import Budget
 from poolkeeper.activities.registries.github.jobs import difference
+from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import Job, JobPage, RunPage
 from poolkeeper.activities.registries.github.scope import Level, Scope
 from poolkeeper.api.systems.github import GitHubRegistry
@@ -35,13 +35,18 @@ _RUN_STATUSES = ("waiting", "queued", "in_progress")
 
 class Demand:
     def __init__(
-        self, spec: GitHubRegistry, scope: Scope, api: Api, budget: Budget, board: Board
+        self,
+        spec: GitHubRegistry,
+        scope: Scope,
+        api: Api,
+        rate_limit: RateLimit,
+        status_store: StatusStore,
     ) -> None:
         self._spec = spec
         self._scope = scope
         self._api = api
-        self._budget = budget
-        self._board = board
+        self._rate_limit = rate_limit
+        self._status = status_store
         self._named = (
             {scope.qualify(name) for name in spec.poll.repositories} if spec.poll else set()
         )
@@ -52,16 +57,16 @@ class Demand:
         self._said: tuple[str | None, float] | None = None
 
     async def follow(self) -> None:
-        budget = self._budget
+        rate_limit = self._rate_limit
         while True:
-            calls, charged = budget.calls, budget.charged
+            calls, charged = rate_limit.calls, rate_limit.charged
             try:
                 await self._report(await self._round())
             except CallError as error:
                 log.warning("Cannot record the queued jobs of %s: %s", self._scope.name, error)
-            by_minute = (budget.calls - calls) * SECONDS_PER_CALL
+            by_minute = (rate_limit.calls - calls) * SECONDS_PER_CALL
             # Demand may have a quarter of what is left of the hour's calls.
-            by_hour = (budget.charged - charged) * 4 * budget.spacing
+            by_hour = (rate_limit.charged - charged) * 4 * rate_limit.spacing
             await self._wait(min(max(by_minute, by_hour), _SLOWEST_ROUND))
 
     async def _wait(self, at_least: float) -> None:
@@ -75,7 +80,7 @@ class Demand:
 
     def _listen(self) -> set[str]:
         """The repositories with jobs on the Board. Their next `queued` webhook may be lost."""
-        waiting = {job.repository for job in self._board.read().queued_jobs.values()}
+        waiting = {job.repository for job in self._status.read().queued_jobs.values()}
         if self._spec.webhook:
             now = time.monotonic()
             heard = self._heard | dict.fromkeys(waiting, now)
@@ -92,7 +97,7 @@ class Demand:
         for repository in sorted(needed | {name.lower() for name in self._heard}):
             try:
                 fault = await self._visit(repository)
-            except RegistryError as error:
+            except ExternalError as error:
                 if error.reason in ("RateLimited", "RegistryUnreachable"):
                     return str(error)
                 fault = str(error)
@@ -113,7 +118,7 @@ class Demand:
             return self._refused[repository][1]
 
         path, purpose = f"repos/{repository}/actions", f"show the jobs of {repository}"
-        known = self._board.read().queued_jobs
+        known = self._status.read().queued_jobs
         before = {key for key, job in known.items() if job.repository.lower() == repository}
         jobs = await self._active_jobs(path, purpose)
         started = {key for key in before if key in jobs and not jobs[key].queued}
@@ -136,7 +141,7 @@ class Demand:
         for run in sorted(runs):
             try:
                 pages = await self._api.pages(f"{path}/runs/{run}/jobs", JobPage, purpose)
-            except RegistryError as error:
+            except ExternalError as error:
                 if error.reason == "Refused":
                     continue  # The run has just been deleted.
                 raise
@@ -144,15 +149,15 @@ class Demand:
         return jobs
 
     async def _write(self, repository: str, queued: list[Job], started: set[str]) -> None:
-        known = self._board.read().queued_jobs
+        known = self._status.read().queued_jobs
         if patch := difference(known, repository, queued, started, datetime.now(UTC)):
-            await self._board.write({"queuedJobs": patch})
+            await self._status.write({"queuedJobs": patch})
 
     async def _report(self, fault: str | None) -> None:
         """Write news at once. If another replica then says otherwise, let that stand a while."""
         now = time.monotonic()
-        if self._board.read().demand_error != fault:
+        if self._status.read().demand_error != fault:
             if self._said and self._said[0] == fault and now - self._said[1] < DISPUTE_SECONDS:
                 return
-            await self._board.write({"demandError": fault})
+            await self._status.write({"demandError": fault})
         self._said = (fault, now)

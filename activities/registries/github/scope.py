@@ -7,7 +7,7 @@ from typing import Self
 
 from yarl import URL
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.systems.github import GitHubRegistry
 
 _NAME = r"(?!\.\.?(/|$))[-A-Za-z0-9._]{1,100}"
@@ -33,7 +33,7 @@ class Scope:
             url = URL(spec.url)
             api = URL(spec.api_url.rstrip("/")) if spec.api_url else _usual_api(url)
         except ValueError:
-            raise RegistryError("Refused", "the registry's url or apiUrl is not a URL") from None
+            raise ExternalError("Refused", "the registry's url or apiUrl is not a URL") from None
         match url.path.strip("/").split("/"):
             case ["enterprises", name]:
                 return cls(Level.ENTERPRISE, name, api)
@@ -41,7 +41,7 @@ class Scope:
                 return cls(Level.REPOSITORY, f"{owner}/{name.removesuffix('.git')}", api)
             case [name] if name:
                 return cls(Level.ORGANISATION, name, api)
-        raise RegistryError("Refused", f"{url} names no repository, organisation or enterprise")
+        raise ExternalError("Refused", f"{url} names no repository, organisation or enterprise")
 
     @property
     def actions(self) -> str:

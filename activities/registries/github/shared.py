@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import CONFLICT, ExternalError
 
 T = TypeVar("T")
 
@@ -16,7 +16,7 @@ class Shared(Generic[T]):
     def __init__(self, fetch: Callable[[], Awaitable[T]], keep_seconds: float) -> None:
         self._fetch = fetch
         self._keep_seconds = keep_seconds
-        self._task: asyncio.Task[T | RegistryError] | None = None
+        self._task: asyncio.Task[T | ExternalError] | None = None
         self._good_until = 0.0
 
     async def get(self) -> T:
@@ -28,8 +28,8 @@ class Shared(Generic[T]):
         await asyncio.wait([task])
         if task.cancelled():
             raise closed()
-        if isinstance(result := task.result(), RegistryError):
-            raise RegistryError(result.reason, str(result))
+        if isinstance(result := task.result(), ExternalError):
+            raise ExternalError(result.reason, str(result))
         return result
 
     def expire(self) -> None:
@@ -40,14 +40,14 @@ class Shared(Generic[T]):
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _run(self) -> T | RegistryError:
+    async def _run(self) -> T | ExternalError:
         try:
             result = await self._fetch()
-        except RegistryError as error:
+        except ExternalError as error:
             return error
         self._good_until = time.monotonic() + self._keep_seconds
         return result
 
 
-def closed() -> RegistryError:
-    return RegistryError("Overtaken", "the registry's settings have changed")
+def closed() -> ExternalError:
+    return ExternalError(CONFLICT, "the registry's settings have changed")

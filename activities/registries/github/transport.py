@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from yarl import URL
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.registries.backend import RegistryError
-from poolkeeper.activities.registries.github.budget import Budget
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import Shape
 from poolkeeper.activities.registries.github.shared import closed
 from poolkeeper.api.kinds import Json
@@ -48,10 +48,10 @@ class Reply:
 
 
 class Transport:
-    def __init__(self, root: URL, trust: ssl.SSLContext | bool, budget: Budget) -> None:
+    def __init__(self, root: URL, trust: ssl.SSLContext | bool, rate_limit: RateLimit) -> None:
         self._root = root
         self._trust = trust
-        self._budget = budget
+        self._rate_limit = rate_limit
         self._slots = asyncio.Semaphore(CONCURRENCY)
         self._session: aiohttp.ClientSession | None = None
         self._closed = False
@@ -66,7 +66,7 @@ class Transport:
     ) -> Reply:
         headers = {"Authorization": f"Bearer {bearer}"} | ({"If-None-Match": etag} if etag else {})
         for _ in range(_MOST_REDIRECTS + 1):
-            await self._budget.check()
+            await self._rate_limit.check()
             with tracing.http_call("github", method, str(url)):
                 reply = await self._in_turn(method, url, headers, body)
                 tracing.note({"http.response.status_code": reply.status})
@@ -82,7 +82,7 @@ class Transport:
             async with asyncio.timeout(_QUEUE_SECONDS) as deadline, self._slots:
                 deadline.reschedule(None)
                 # The limit may have been reached during the wait.
-                await self._budget.check()
+                await self._rate_limit.check()
                 return await self._exchange(method, url, headers, body)
         except TimeoutError:
             raise self._unreachable("timed out") from None
@@ -106,7 +106,7 @@ class Transport:
                 if len(content) > LARGEST_REPLY:
                     raise nonsense(f"is larger than {LARGEST_REPLY >> 20} MiB")
         data = bytes(content)
-        await self._budget.note(response.status, response.headers, data)
+        await self._rate_limit.note(response.status, response.headers, data)
         return Reply(response.status, response.headers.get("ETag"), self._onward(response), data)
 
     def _onward(self, response: aiohttp.ClientResponse) -> URL | None:
@@ -133,14 +133,14 @@ class Transport:
             )
         return self._session
 
-    def _unreachable(self, cause: str) -> RegistryError:
+    def _unreachable(self, cause: str) -> ExternalError:
         if self._closed:
             return closed()
-        return RegistryError("RegistryUnreachable", f"no answer from {self._root}: {cause}")
+        return ExternalError("RegistryUnreachable", f"no answer from {self._root}: {cause}")
 
 
-def nonsense(fault: str) -> RegistryError:
-    return RegistryError("RegistryFailing", f"GitHub's reply {fault}")
+def nonsense(fault: str) -> ExternalError:
+    return ExternalError("RegistryFailing", f"GitHub's reply {fault}")
 
 
 def _proxy(root: URL) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import aiohttp
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import connection_fault, tls_context, unusable
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.systems.http import TOKEN
@@ -16,8 +16,8 @@ MAX_REPLY = 4 * 2**20
 _CONNECTIONS = 32
 
 
-class HttpLink:
-    """Every failure is a `RegistryError`, which quotes nothing that the server sent."""
+class HttpConnection:
+    """Every failure is a `ExternalError`, which quotes nothing that the server sent."""
 
     def __init__(self, url: str, secret: Mapping[str, bytes]) -> None:
         self.url = url.rstrip("/")
@@ -48,7 +48,7 @@ class HttpLink:
     ) -> tuple[int, bytes]:
         session = self._open()
         if session.closed:
-            raise RegistryError("RegistryUnreachable", f"the connection to {self.url} was replaced")
+            raise ExternalError("RegistryUnreachable", f"the connection to {self.url} was replaced")
         try:
             async with session.request(
                 method,
@@ -64,13 +64,13 @@ class HttpLink:
         except (aiohttp.ClientResponseError, aiohttp.ClientPayloadError):
             raise self.failing("did not answer in well-formed HTTP") from None
         except aiohttp.InvalidURL:
-            raise RegistryError("RegistryUnreachable", f"{self.url} is not a valid URL") from None
+            raise ExternalError("RegistryUnreachable", f"{self.url} is not a valid URL") from None
         except (aiohttp.ClientError, OSError) as error:
             message = f"no answer from {self.url}: {connection_fault(error)}"
-            raise RegistryError("RegistryUnreachable", message) from None
+            raise ExternalError("RegistryUnreachable", message) from None
 
-    def failing(self, what: str) -> RegistryError:
-        return RegistryError("RegistryFailing", f"{self.url} {what}")
+    def failing(self, what: str) -> ExternalError:
+        return ExternalError("RegistryFailing", f"{self.url} {what}")
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -90,14 +90,14 @@ class HttpLink:
                 raise self.failing(f"sent a reply of more than {MAX_REPLY // 2**20} MiB")
         return bytes(reply)
 
-    def _refusal(self, status: int) -> RegistryError:
+    def _refusal(self, status: int) -> ExternalError:
         answered = f"answered {status}"
         if status in (401, 403):
-            return RegistryError("CredentialsRefused", f"{self.url} {answered}: check the {TOKEN}")
+            return ExternalError("CredentialsRefused", f"{self.url} {answered}: check the {TOKEN}")
         if status == 429:
-            return RegistryError("RateLimited", f"{self.url} {answered}: too many requests")
+            return ExternalError("RateLimited", f"{self.url} {answered}: too many requests")
         if status in (400, 422):
-            return RegistryError("Refused", f"{self.url} {answered}")
+            return ExternalError("Refused", f"{self.url} {answered}")
         if status in (404, 405):
             return self.failing(f"{answered}: check the url")
         if 300 <= status < 400:

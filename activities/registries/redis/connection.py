@@ -14,7 +14,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import connection_fault, tls_context, unusable
 from poolkeeper.api.systems.redis import PASSWORD, USERNAME
 
@@ -45,8 +45,8 @@ class _Connection(Connection):
         return {**super()._connection_arguments(), "ssl": self._tls}
 
 
-class RedisLink:
-    """Every command must be safe to repeat, and every failure is a `RegistryError`."""
+class RedisConnection:
+    """Every command must be safe to repeat, and every failure is a `ExternalError`."""
 
     def __init__(self, url: str, secret: Mapping[str, bytes]) -> None:
         self.url = url
@@ -54,7 +54,7 @@ class RedisLink:
             parts = urlsplit(url)
             port = parts.port or _DEFAULT_PORT
         except ValueError:
-            raise RegistryError("RegistryUnreachable", f"{url} has no valid host or port") from None
+            raise ExternalError("RegistryUnreachable", f"{url} has no valid host or port") from None
         username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in (USERNAME, PASSWORD))
         if username and not password:
             raise unusable(f"it has a {USERNAME} but no {PASSWORD}")
@@ -102,15 +102,15 @@ class RedisLink:
             async with asyncio.timeout(TIMEOUT):
                 return await self._client.execute_command(*command)  # type: ignore[no-untyped-call]
 
-    def _failure(self, error: Exception, command: str) -> RegistryError:
+    def _failure(self, error: Exception, command: str) -> ExternalError:
         for kind, (reason, what) in _REFUSALS.items():
             if isinstance(error, kind):
-                return RegistryError(reason, f"{self.url} {what}")
+                return ExternalError(reason, f"{self.url} {what}")
         if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
             fault = connection_fault(error)
-            return RegistryError("RegistryUnreachable", f"no answer from {self.url}: {fault}")
+            return ExternalError("RegistryUnreachable", f"no answer from {self.url}: {fault}")
         if isinstance(error, exceptions.ResponseError):
             if "ACL failure" in str(error):
                 return self._failure(exceptions.NoPermissionError(), command)
-            return RegistryError("RegistryFailing", f"{self.url} answered {command} with an error")
-        return RegistryError("RegistryFailing", f"{self.url} did not answer as Redis does")
+            return ExternalError("RegistryFailing", f"{self.url} answered {command} with an error")
+        return ExternalError("RegistryFailing", f"{self.url} did not answer as Redis does")

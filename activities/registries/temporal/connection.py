@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.registries.router import RouterError
+from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.systems.temporal import API_KEY
@@ -52,11 +52,11 @@ class ReadBudget:
         self._next = max(self._next, time.monotonic() + _PAUSE_WHEN_LIMITED)
 
 
-class Link:
+class TemporalConnection:
     """Holds one set of credentials, and is replaced when they change."""
 
     def __init__(self, wanted: Connection, secret: Mapping[str, bytes], budget: ReadBudget) -> None:
-        self.connection = wanted
+        self.in_use = wanted
         self._wanted, self._budget = wanted, budget
         self._secret = {key: secret[key] for key in wanted.secret_keys}
         self._client: Client | None = None
@@ -74,7 +74,7 @@ class Link:
             await self._budget.take()
             try:
                 return await self.call(call())
-            except RouterError as error:
+            except ExternalError as error:
                 if error.reason == "LimitReached":
                     self._budget.pause()
                 if error.reason != "Busy" or (delay := next(delays, None)) is None:
@@ -102,7 +102,7 @@ class Link:
             public = [key for key in self._wanted.secret_keys if key != CA_CERT]
             try:
                 return await self._open(self._wanted.model_copy(update={"secret_keys": public}))
-            except RouterError as error:
+            except ExternalError as error:
                 if "certificate" not in str(error):
                     raise
         return await self._open(self._wanted)
@@ -133,15 +133,15 @@ class Link:
             )
         except (RuntimeError, ValueError) as error:
             raise self._error(*_diagnose(str(error))) from None
-        self.connection = connection
+        self.in_use = connection
         return client
 
-    def _explain(self, error: RPCError) -> RouterError:
+    def _explain(self, error: RPCError) -> ExternalError:
         details = error.grpc_status.details if error.raw_grpc_status else ()
         if any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in details):
             return self._error("NamespaceNotFound", f"no namespace {self._wanted.namespace}")
         if "conflict token" in error.message:
-            return self._error("Overtaken", error.message)
+            return self._error(CONFLICT, error.message)
         # A deployment is one workflow, which answers few callers at a time. That soon passes.
         if "too many requests issued to" in error.message:
             return self._error("Busy", error.message)
@@ -150,12 +150,12 @@ class Link:
         self._client = None  # The next try connects anew, which says more about the cause.
         return self._error(*_diagnose(error.message))
 
-    def _error(self, reason: str, cause: str) -> RouterError:
+    def _error(self, reason: str, cause: str) -> ExternalError:
         if api_key := self._secret.get(API_KEY):
             cause = cause.replace(api_key.strip().decode(errors="replace"), "…")
         secret = self._wanted.secret_name
         using = f" with Secret {secret}" if secret and reason.startswith(("Cred", "Secret")) else ""
-        return RouterError(reason, f"Temporal at {self._wanted.address}{using}: {cause[:300]}")
+        return ExternalError(reason, f"Temporal at {self._wanted.address}{using}: {cause[:300]}")
 
 
 def _diagnose(text: str) -> tuple[str, str]:

@@ -16,8 +16,8 @@ from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.client import Client, WorkflowExecutionStatus
 
-from poolkeeper.activities.registries.router import RouterError
-from poolkeeper.activities.registries.temporal.connection import Link
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.temporal.connection import TemporalConnection
 from poolkeeper.plan.routing import (
     UNVERSIONED,
     RoutedVersion,
@@ -43,15 +43,15 @@ _QUIET = (VersionState.INACTIVE, VersionState.DRAINED)
 
 
 @dataclass
-class Reading:
-    link: Link
+class DeploymentReader:
+    connection: TemporalConnection
     client: Client
-    question: RoutingQuery
+    query: RoutingQuery
     _calls: int = 0
 
     @property
     def _name(self) -> str:
-        return self.question.connection.deployment_name
+        return self.query.connection.deployment_name
 
     async def routing(self) -> RoutingState:
         request = rpc.DescribeWorkerDeploymentRequest(
@@ -61,14 +61,14 @@ class Reading:
             self.client.workflow_service.describe_worker_deployment, request
         )
         # A link is shared by pools, each with a deployment name of its own.
-        connection = self.link.connection.model_copy(update={"deployment_name": self._name})
+        in_use = self.connection.in_use.model_copy(update={"deployment_name": self._name})
         if reply is None:
-            return RoutingState(connection)
+            return RoutingState(in_use)
         info, config = reply.worker_deployment_info, reply.worker_deployment_info.routing_config
         listed = {s.deployment_version.build_id: _version(s) for s in info.version_summaries}
         changes = (_time(config, f"{role}_version_changed_time") for role in ("current", "ramping"))
         routing = RoutingState(
-            connection,
+            in_use,
             exists=True,
             current=config.current_deployment_version.build_id or None,
             ramping=config.ramping_deployment_version.build_id
@@ -82,7 +82,7 @@ class Reading:
         return replace(await self._with_target(routing), reads=self._calls)
 
     async def _completed(self, versions: dict[str, RoutedVersion]) -> dict[str, RoutedVersion]:
-        old = [name for name in self.question.versions if name != self.question.target]
+        old = [name for name in self.query.versions if name != self.query.target]
         for name in old:
             # A listing can leave a live version out.
             if name not in versions and (info := await self._describe(name)):
@@ -96,9 +96,9 @@ class Reading:
         return versions
 
     async def _with_target(self, routing: RoutingState) -> RoutingState:
-        target, gate_id = self.question.target, self.question.gate_id
-        wants_pollers = self.question.wants_pollers and not routing.current
-        wants_pollers |= self.question.wants_last_poll
+        target, gate_id = self.query.target, self.query.gate_id
+        wants_pollers = self.query.wants_pollers and not routing.current
+        wants_pollers |= self.query.wants_last_poll
         if target is None or target not in routing.versions or not (gate_id or wants_pollers):
             return routing
         info = await self._describe(target)
@@ -135,12 +135,12 @@ class Reading:
 
     async def _has_pinned(self, versions: list[str]) -> bool:
         names = ", ".join(json.dumps(f"{self._name}:{version}") for version in versions)
-        query = (
+        visibility_query = (
             f"TemporalWorkerDeploymentVersion IN ({names})"
             ' AND TemporalWorkflowVersioningBehavior = "Pinned" AND ExecutionStatus = "Running"'
-            f" AND WorkflowId NOT STARTS_WITH {json.dumps(self.question.all_gates)}"
+            f" AND WorkflowId NOT STARTS_WITH {json.dumps(self.query.all_gates)}"
         )
-        return (await self._read(self.client.count_workflows, query)).count > 0
+        return (await self._read(self.client.count_workflows, visibility_query)).count > 0
 
     async def _gate(self, workflow_id: str) -> str | None:
         found = await self._or_none(self.client.get_workflow_handle(workflow_id).describe)
@@ -158,16 +158,16 @@ class Reading:
 
     def _is_of_target(self, poller: PollerInfo) -> bool:
         options = poller.deployment_options
-        return (options.deployment_name, options.build_id) == (self._name, self.question.target)
+        return (options.deployment_name, options.build_id) == (self._name, self.query.target)
 
     async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         self._calls += 1
-        return await self.link.read(lambda: call(*arguments))
+        return await self.connection.read(lambda: call(*arguments))
 
     async def _or_none(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T | None:
         try:
             return await self._read(call, *arguments)
-        except RouterError as error:
+        except ExternalError as error:
             if error.reason == "NotFound":
                 return None
             raise

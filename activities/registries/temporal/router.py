@@ -10,9 +10,9 @@ from temporalio.api.deployment.v1 import WorkerDeploymentVersion
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from poolkeeper.activities.registries.router import RouterError
-from poolkeeper.activities.registries.temporal.connection import Link
-from poolkeeper.activities.registries.temporal.reads import Reading
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.temporal.connection import TemporalConnection
+from poolkeeper.activities.registries.temporal.reads import DeploymentReader
 from poolkeeper.api.kinds import Json
 from poolkeeper.plan.routing import RoutingQuery, RoutingState
 from poolkeeper.plan.steps import StartGate
@@ -20,15 +20,17 @@ from poolkeeper.plan.steps import StartGate
 
 @dataclass(frozen=True)
 class TemporalRouter:
-    link: Link
+    connection: TemporalConnection
     name: str
     identity: str
 
-    async def read(self, question: RoutingQuery) -> RoutingState:
-        return await Reading(self.link, await self.link.client(), question).routing()
+    async def read(self, query: RoutingQuery) -> RoutingState:
+        return await DeploymentReader(
+            self.connection, await self.connection.client(), query
+        ).routing()
 
     async def route(self, seen: RoutingState, version: str | None, percent: int | None) -> None:
-        service = (await self.link.client()).workflow_service
+        service = (await self.connection.client()).workflow_service
         token = seen.token
         if seen.manager != self.identity:
             token = await self._set_manager(self.identity, token)
@@ -42,14 +44,14 @@ class TemporalRouter:
         }
         if percent is None:
             current = rpc.SetWorkerDeploymentCurrentVersionRequest(**fields)
-            await self.link.call(service.set_worker_deployment_current_version(current))
+            await self.connection.call(service.set_worker_deployment_current_version(current))
         else:
             ramp = rpc.SetWorkerDeploymentRampingVersionRequest(**fields, percentage=percent)
-            await self.link.call(service.set_worker_deployment_ramping_version(ramp))
+            await self.connection.call(service.set_worker_deployment_ramping_version(ramp))
 
     async def start_gate(self, step: StartGate) -> None:
         version = common.WorkerDeploymentVersion(self.name, step.version)
-        starting = (await self.link.client()).start_workflow(
+        starting = (await self.connection.client()).start_workflow(
             step.gate.workflow_type,
             args=[] if step.gate.input is None else [step.gate.input],
             id=step.workflow_id,
@@ -59,10 +61,10 @@ class TemporalRouter:
             versioning_override=common.PinnedVersioningOverride(version),
         )
         with suppress(WorkflowAlreadyStartedError):
-            await self.link.call(starting)
+            await self.connection.call(starting)
 
     async def register(self, version: str) -> None:
-        service = (await self.link.client()).workflow_service
+        service = (await self.connection.client()).workflow_service
         fields: Json = {**self._caller, "request_id": str(uuid.uuid4())}
         deployment = rpc.CreateWorkerDeploymentRequest(**fields, deployment_name=self.name)
         record = rpc.CreateWorkerDeploymentVersionRequest(
@@ -73,7 +75,7 @@ class TemporalRouter:
         await self._tolerating(harmless, service.create_worker_deployment_version(record))
 
     async def delete_version(self, version: str, *, forced: bool) -> None:
-        service = (await self.link.client()).workflow_service
+        service = (await self.connection.client()).workflow_service
         request = rpc.DeleteWorkerDeploymentVersionRequest(
             **self._caller, deployment_version=self._version(version), skip_drainage=forced
         )
@@ -83,30 +85,32 @@ class TemporalRouter:
         if not delete:
             await self._set_manager("", seen.token)
             return
-        service = (await self.link.client()).workflow_service
+        service = (await self.connection.client()).workflow_service
         request = rpc.DeleteWorkerDeploymentRequest(**self._caller, deployment_name=self.name)
         await self._tolerating(("NotFound",), service.delete_worker_deployment(request))
 
     @property
     def _caller(self) -> Json:
-        return {"namespace": self.link.connection.namespace, "identity": self.identity}
+        return {"namespace": self.connection.in_use.namespace, "identity": self.identity}
 
     def _version(self, version: str) -> WorkerDeploymentVersion:
         return WorkerDeploymentVersion(deployment_name=self.name, build_id=version)
 
     async def _set_manager(self, manager: str, token: bytes) -> bytes:
-        service = (await self.link.client()).workflow_service
+        service = (await self.connection.client()).workflow_service
         request = rpc.SetWorkerDeploymentManagerRequest(
             **self._caller,
             deployment_name=self.name,
             manager_identity=manager,
             conflict_token=token,
         )
-        return (await self.link.call(service.set_worker_deployment_manager(request))).conflict_token
+        return (
+            await self.connection.call(service.set_worker_deployment_manager(request))
+        ).conflict_token
 
     async def _tolerating(self, reasons: tuple[str, ...], call: Awaitable[object]) -> None:
         try:
-            await self.link.call(call)
-        except RouterError as error:
+            await self.connection.call(call)
+        except ExternalError as error:
             if error.reason not in reasons:
                 raise

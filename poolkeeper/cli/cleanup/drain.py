@@ -77,7 +77,7 @@ async def _request(client: KubeClient, pod: Json) -> None:
     try:
         await merge_patch(client, POD, pod, patch)
     except KubeError as error:
-        if not error.overtaken:  # Otherwise the pod is already deleted.
+        if not error.is_conflict:  # Otherwise the pod is already deleted.
             raise
 
 

@@ -10,7 +10,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.effects.apply import rehearse
+from poolkeeper.activities.effects.apply import dry_run_apply
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
 from poolkeeper.api.registry import SECRET_KEYS
 from poolkeeper.api.systems.base import TLS_KEYS
@@ -70,7 +70,7 @@ class _DryRun:
 
         result = preview(view, pool, datetime.now(UTC))
         for manifest in result.to_apply:
-            if error := await rehearse(cache.local, ref, manifest):
+            if error := await dry_run_apply(cache.local, ref, manifest):
                 result.problems.append(error)
         if pool.status.workflow_id is None:
             parent = replace(ref, installation="<installation>").parent

@@ -56,7 +56,7 @@ class Pod:
             try:
                 await self._sync()
             except (KubeError, OSError) as error:
-                if not (isinstance(error, KubeError) and error.overtaken):
+                if not (isinstance(error, KubeError) and error.is_conflict):
                     log.warning("Pod %s/%s: %s", self._namespace, self._name, error)
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._changed.set)
             if self._deleted and self._finished:

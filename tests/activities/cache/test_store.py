@@ -29,7 +29,7 @@ def secret(finalizers, token="YQ=="):
 )
 def test_a_finalizer_wakes_only_its_owner(before, after, woken):
     heard = []
-    listeners = Listeners(heard.append, holds_changed=lambda *change: heard.append(change))
+    listeners = Listeners(heard.append, finalizers_changed=lambda *change: heard.append(change))
     store = Store(Source(SECRET, read_secret, shared=True), listeners)
     store.put(before)
     heard.clear()

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from poolkeeper.activities.clusters.kubeconfig import ClusterError, parse_kubeconfig
+from poolkeeper.activities.clusters.kubeconfig import parse_kubeconfig
+from poolkeeper.activities.errors import ExternalError
 
 PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": "aws"}
 
@@ -49,13 +50,13 @@ def test_inline_credentials_and_allowed_plugins_are_taken_and_never_shown():
     ],
 )
 def test_what_could_reach_the_operators_files_or_run_code_is_refused(cluster, user, cause):
-    with pytest.raises(ClusterError, match=cause) as refusal:
+    with pytest.raises(ExternalError, match=cause) as refusal:
         parse(cluster, user)
     assert "canary" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("text", [b"", b"canary", b"[canary", b"\xff\xfe\x00", b"contexts: canary"])
 def test_what_is_no_kubeconfig_is_named_without_being_quoted(text):
-    with pytest.raises(ClusterError, match="unusable") as refusal:
+    with pytest.raises(ExternalError, match="unusable") as refusal:
         parse_kubeconfig(text, frozenset())
     assert "canary" not in str(refusal.value)

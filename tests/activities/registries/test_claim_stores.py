@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from poolkeeper.activities.errors import CONFLICT
 from poolkeeper.activities.registries.http import connection as http_link
 from poolkeeper.activities.registries.redis import connection as redis_link
 from poolkeeper.api.worker import WorkerState
-from support.backends import CREW, connected, fails, listing
+from support.backends import CREW, connected, drain, fails, listing
 from support.proxy.tcp import HTTP_FAULTS
 from support.stores import ClaimRefused
 
@@ -18,13 +19,16 @@ NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
 
 async def current(store, worker="w"):
     """A poll and a live read must agree."""
-    polled, live = (await store.read())["crew"][worker], (await store.read("crew"))["crew"][worker]
+    polled, live = (
+        (await store.list_records())["crew"][worker],
+        (await store.list_records("crew"))["crew"][worker],
+    )
     assert (polled, polled.resource_version) == (live, live.resource_version)
     return live
 
 
 async def test_a_worker_is_registered_claimed_released_drained_and_removed(side, store):
-    assert await store.read() == await store.read("crew") == {}
+    assert await store.list_records() == await store.list_records("crew") == {}
     record = await store.register(CREW, "w", listing(capacity=2), None)
     assert (record.name, record.uid, record.registry) == ("w", "w", "store")
     assert record.info == listing(capacity=2) and not record.busy
@@ -40,7 +44,7 @@ async def test_a_worker_is_registered_claimed_released_drained_and_removed(side,
         await side.claim(CREW, "w", "one too many")
     await side.release(CREW, "w", "second")
 
-    retired = await store.retire(CREW, record)
+    retired = await drain(store, CREW, record)
     assert retired.state is WorkerState.DRAINING and retired.claimed_by == claimed.claimed_by
     with pytest.raises(ClaimRefused):
         await side.claim(CREW, "w", "late")
@@ -51,7 +55,7 @@ async def test_a_worker_is_registered_claimed_released_drained_and_removed(side,
 
     await store.deregister(CREW, idle)
     await store.deregister(CREW, idle)
-    assert await store.read() == {}
+    assert await store.list_records() == {}
     assert await side.lost(CREW) == await side.leftovers(CREW) == []
 
 
@@ -65,28 +69,28 @@ async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(side, 
         await side.claim(CREW, "w", "another")
     assert await store.register(CREW, "w", listing(), None) == corrected
 
-    await store.retire(CREW, first)
+    await drain(store, CREW, first)
     assert (await store.register(CREW, "w", listing(), first)).state is WorkerState.DRAINING
 
     await store.deregister(CREW, await current(store))
-    await fails(store.register(CREW, "w", listing(), first), "Overtaken")
-    await fails(store.retire(CREW, first), "Overtaken")
-    await fails(store.report_lost(CREW, first, NOW), "Overtaken")
-    assert await store.read() == {}
+    await fails(store.register(CREW, "w", listing(), first), CONFLICT)
+    await fails(drain(store, CREW, first), CONFLICT)
+    await fails(store.report_lost(CREW, first, NOW), CONFLICT)
+    assert await store.list_records() == {}
 
 
 async def test_what_was_judged_before_a_claim_is_not_done_after_it(side, store):
     idle = await store.register(CREW, "w", listing(), None)
     await side.claim(CREW, "w", "job")
-    await fails(store.register(CREW, "w", listing(exits=1), idle), "Overtaken")
-    await fails(store.report_lost(CREW, idle, NOW), "Overtaken")
-    await fails(store.deregister(CREW, idle), "Overtaken")
+    await fails(store.register(CREW, "w", listing(exits=1), idle), CONFLICT)
+    await fails(store.report_lost(CREW, idle, NOW), CONFLICT)
+    await fails(store.deregister(CREW, idle), CONFLICT)
 
     busy = await current(store)
     assert busy.info == listing() and busy.busy
     for _ in range(2):
         assert (await store.register(CREW, "w", listing(exits=1), busy)).info.exits == 1
-    await fails(store.register(CREW, "w", listing(exits=0), idle), "Overtaken")
+    await fails(store.register(CREW, "w", listing(exits=0), idle), CONFLICT)
 
 
 async def test_lost_claims_are_handed_back_once_with_the_deregistration(side, store):
@@ -98,7 +102,7 @@ async def test_lost_claims_are_handed_back_once_with_the_deregistration(side, st
 
     lost = await store.report_lost(CREW, busy, NOW)
     assert (lost.state, lost.lost_at, lost.busy) == (WorkerState.LOST, NOW, True)
-    assert await store.report_lost(CREW, busy, NOW) == await store.retire(CREW, busy) == lost
+    assert await store.report_lost(CREW, busy, NOW) == await drain(store, CREW, busy) == lost
     assert await side.lost(CREW) == []
 
     await store.deregister(CREW, lost)
@@ -129,16 +133,16 @@ async def test_those_who_share_a_registry_neither_see_nor_touch_each_other(side,
     await store.register(replace(CREW, name="crew-2"), "x", listing(), None)
 
     async with connected(side.spec, side.secret, theirs) as neighbour:
-        assert await neighbour.read() == {}
-        await fails(neighbour.retire(theirs, ours), "Overtaken")
+        assert await neighbour.list_records() == {}
+        await fails(drain(neighbour, theirs, ours), CONFLICT)
         await neighbour.deregister(theirs, ours)
         await neighbour.register(theirs, "y", listing(), None)
 
-    assert {pool: set(found) for pool, found in (await store.read()).items()} == {
+    assert {pool: set(found) for pool, found in (await store.list_records()).items()} == {
         "crew": {"w"},
         "crew-2": {"x"},
     }
-    assert await store.read("crew") == {"crew": {"w": ours}}
+    assert await store.list_records("crew") == {"crew": {"w": ours}}
 
 
 @pytest.mark.parametrize("fault", HTTP_FAULTS)
@@ -153,37 +157,37 @@ async def test_every_call_to_a_faulty_registry_fails_with_the_reason(
             impatient.setattr(redis_link, "TIMEOUT", 0.1)
             impatient.setattr(http_link, "TIMEOUT", 0.1)
         calls = [
-            store.read(),
-            store.read("crew"),
+            store.list_records(),
+            store.list_records("crew"),
             store.register(CREW, "new", listing(), None),
-            store.retire(CREW, record),
+            drain(store, CREW, record),
             store.report_lost(CREW, record, NOW),
             store.deregister(CREW, record),
         ]
         messages = await asyncio.gather(*(fails(call, reason) for call in calls))
-        assert await fails(store.read(), reason) == messages[0]
+        assert await fails(store.list_records(), reason) == messages[0]
 
     failing.lift()
-    assert await store.read() == {"crew": {"w": record}}
+    assert await store.list_records() == {"crew": {"w": record}}
 
 
 async def test_a_wrong_or_missing_credential_is_refused(side):
     for secret in ({}, dict.fromkeys(side.secret, "canary-wrong")):
         async with connected(side.spec, secret) as store:
-            await fails(store.read(), "CredentialsRefused")
+            await fails(store.list_records(), "CredentialsRefused")
 
 
 async def test_a_credential_may_end_in_the_newline_that_echo_adds(side):
     async with connected(side.spec, {key: f"{v}\n" for key, v in side.secret.items()}) as store:
-        assert await store.read() == {}
+        assert await store.list_records() == {}
 
 
 async def test_a_read_stops_at_whatever_moment_it_is_cancelled(store):
     """A poller that missed its cancellation would outlive its registry, and hold up a shutdown."""
     await store.register(CREW, "a", listing(), None)
     for turns in range(50):
-        assert set((await store.read())["crew"]) == {"a"}
-        reading = asyncio.create_task(store.read("crew"))
+        assert set((await store.list_records())["crew"]) == {"a"}
+        reading = asyncio.create_task(store.list_records("crew"))
         for _ in range(turns):
             await asyncio.sleep(0)
         asked = reading.cancel()

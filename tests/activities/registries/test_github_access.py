@@ -10,9 +10,10 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
-from poolkeeper.activities.registries.backend import RegistryError, Verdict
-from poolkeeper.activities.registries.github import roster, transport
-from poolkeeper.activities.registries.github.runners import GitHubRunners
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.github import runner_cache, transport
+from poolkeeper.activities.registries.github.driver import GitHubRunners
+from poolkeeper.activities.registries.seams import BusyState
 from poolkeeper.api.names import PoolRef
 from support.certificates import Authority
 from support.github import FakeGitHub, MemoryBoard
@@ -30,7 +31,7 @@ async def github():
 
 @pytest.fixture
 async def connect(github, monkeypatch):
-    monkeypatch.setattr(roster, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(runner_cache, "FRESH_SECONDS", 0)
     async with AsyncExitStack() as stack:
 
         def connect(secret=None, board=None, to=github, **spec):
@@ -42,11 +43,11 @@ async def connect(github, monkeypatch):
 
 
 def enrol(runners, worker="w"):
-    return runners.enrol(POOL, worker, ["self-hosted"], None)
+    return runners.register_runner(POOL, worker, ["self-hosted"], None)
 
 
 async def failure(call):
-    with pytest.raises(RegistryError) as caught:
+    with pytest.raises(ExternalError) as caught:
         await call
     return caught.value
 
@@ -54,7 +55,7 @@ async def failure(call):
 async def succeeds(call):
     try:
         await call
-    except RegistryError:
+    except ExternalError:
         return False
     return True
 
@@ -72,14 +73,14 @@ async def succeeds(call):
     ],
 )
 async def test_an_unusable_secret_is_explained(github, connect, change, message):
-    with pytest.raises(RegistryError, match=message) as caught:
+    with pytest.raises(ExternalError, match=message) as caught:
         connect(github.app.secret | change)
     assert caught.value.reason == "SecretInvalid"
     assert "hush" not in str(caught.value)
 
 
 async def test_a_token_may_end_in_a_newline(github, connect):
-    assert await connect({"github_token": github.token + "\n"}).read() == {}
+    assert await connect({"github_token": github.token + "\n"}).list_records() == {}
 
 
 async def test_an_app_shares_one_token_and_renews_it(github, connect):
@@ -89,16 +90,16 @@ async def test_an_app_shares_one_token_and_renews_it(github, connect):
 
     github.app.tokens.clear()
     github.app.token_seconds = 60
-    assert len((await runners.read())["linux"]) == 5
+    assert len((await runners.list_records())["linux"]) == 5
     assert [call.status for call in github.calls[-3:]] == [401, 201, 200]
     # That one is about to expire, so it is replaced before it is refused.
-    await runners.read()
+    await runners.list_records()
     assert [call.status for call in github.calls[-2:]] == [201, 304]
 
 
 @pytest.mark.parametrize("key", ["github_app_id", "github_app_installation_id"])
 async def test_an_unknown_app_is_refused(github, connect, key):
-    error = await failure(connect(github.app.secret | {key: "9"}).read())
+    error = await failure(connect(github.app.secret | {key: "9"}).list_records())
     assert error.reason == "CredentialsRefused"
     assert "check the App's ID" in str(error)
 
@@ -132,7 +133,11 @@ async def test_a_failing_github_never_looks_empty_or_idle(
         await fault
     with monkeypatch.context() as patch:
         patch.setattr(transport, "REPLY_SECONDS", 0.1 if "Unreachable" in reason else 15)
-        calls = runners.read(), runners.remove(POOL, "w", record.uid), enrol(runners, "other")
+        calls = (
+            runners.list_records(),
+            runners.stop_intake(POOL, "w", record.uid),
+            enrol(runners, "other"),
+        )
         errors = [await failure(call) for call in calls]
     assert [error.reason for error in errors] == [reason] * 3
     shown = caplog.text + "".join(line for e in errors for line in traceback.format_exception(e))
@@ -140,7 +145,7 @@ async def test_a_failing_github_never_looks_empty_or_idle(
         assert secret not in shown
 
     await github.start() if asyncio.iscoroutine(fault) else fault.lift()
-    assert await runners.read() == {"linux": {"w": record}}
+    assert await runners.list_records() == {"linux": {"w": record}}
 
 
 @pytest.mark.parametrize("header", ["Location", "Link"])
@@ -153,7 +158,7 @@ async def test_the_token_goes_to_no_other_origin(github, connect, header):
             "Link": web.json_response(page, headers={"Link": f'<{target}>; rel="next"'}),
         }
         github.intercept(lambda _: response[header])
-        assert "points away from" in str(await failure(connect().read()))
+        assert "points away from" in str(await failure(connect().list_records()))
         assert not elsewhere.calls
 
 
@@ -168,7 +173,7 @@ async def test_a_redirect_within_the_api_is_followed_but_not_for_ever(github, co
 async def test_pages_that_never_end_are_an_error(github, connect):
     link = {"Link": '</api/v3/orgs/acme/actions/runners?page=2>; rel="next"'}
     github.intercept(lambda _: web.json_response({"total_count": 0, "runners": []}, headers=link))
-    assert "has no last page" in str(await failure(connect().read()))
+    assert "has no last page" in str(await failure(connect().list_records()))
 
 
 async def test_the_api_may_be_elsewhere_than_the_url(github, connect):
@@ -182,8 +187,10 @@ async def test_a_private_authority_is_trusted_only_if_the_secret_has_it(connect,
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     context.load_cert_chain(pem)
     async with FakeGitHub(tls=context) as github:
-        assert "is ca.crt missing" in str(await failure(connect(to=github).read()))
-        assert await connect(github.secret | {"ca.crt": authority.pem}, to=github).read() == {}
+        assert "is ca.crt missing" in str(await failure(connect(to=github).list_records()))
+        assert (
+            await connect(github.secret | {"ca.crt": authority.pem}, to=github).list_records() == {}
+        )
 
 
 async def test_few_calls_are_under_way_and_none_starts_once_limited(github, connect):
@@ -213,12 +220,12 @@ async def test_one_refusal_for_the_rate_stops_every_replica(github, connect, imp
     board, start = MemoryBoard(), time.time()
     first, second = connect(board=board), connect(board=board)
     impose(github.limits)
-    errors = [await failure(first.read())]
+    errors = [await failure(first.list_records())]
     until = board.status.rate_limited_until
     assert start + seconds - 1 <= until.timestamp() <= time.time() + seconds + 2
 
     for runners in (first, second):
-        calls = runners.read(), enrol(runners), runners.remove(POOL, "w", "1")
+        calls = runners.list_records(), enrol(runners), runners.stop_intake(POOL, "w", "1")
         errors += [await failure(call) for call in calls]
     message = f"GitHub's rate limit is used up until {until:%FT%TZ}"
     assert {(error.reason, str(error)) for error in errors} == {("RateLimited", message)}
@@ -230,8 +237,8 @@ async def test_the_last_call_of_a_budget_succeeds_and_calls_resume_after_it(gith
     runners = connect(board=board)
     github.limits.exhaust(2, remaining=1)
     record, _ = await enrol(runners)
-    await eventually(lambda: succeeds(runners.read()))
-    assert await runners.remove(POOL, "w", record.uid) is Verdict.IDLE
+    await eventually(lambda: succeeds(runners.list_records()))
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.IDLE
     assert [call.status for call in github.calls] == [201, 200, 204]
     assert [bool(patch["rateLimitedUntil"]) for patch in board.patches] == [True, False]
 
@@ -242,7 +249,7 @@ async def test_waits_double_while_github_keeps_refusing(github, connect, monkeyp
     monkeypatch.setattr(time, "time", lambda: now[0])
     github.limits.throttle(3000, retry_after=False)
     for _ in range(3):
-        await failure(runners.read())
+        await failure(runners.list_records())
         until = board.status.rate_limited_until.timestamp()
         waits.append(until - now[0])
         now[0] = until
@@ -254,7 +261,7 @@ async def test_a_limit_is_obeyed_though_it_cannot_be_shared(github, connect):
     board.failing = True
     runners = connect(board=board)
     github.limits.exhaust(900)
-    assert [(await failure(runners.read())).reason for _ in range(2)] == ["RateLimited"] * 2
+    assert [(await failure(runners.list_records())).reason for _ in range(2)] == ["RateLimited"] * 2
     assert len(github.calls) == 1
 
 
@@ -262,15 +269,15 @@ async def test_reads_slow_down_as_the_budget_runs_low(github, connect):
     runners, paces = connect(), []
     for remaining in (4000, 2000, 100):
         github.limits.exhaust(3000, remaining=remaining)
-        await runners.read()
-        paces.append(runners.pace)
+        await runners.list_records()
+        paces.append(runners.poll_seconds)
     assert paces == [(2, 30), (pytest.approx(6, rel=0.1), 30), pytest.approx((120, 120), rel=0.1)]
 
 
 async def test_closing_ends_the_calls_under_way(github, connect):
     runners = connect()
     github.stall()
-    calls = asyncio.gather(failure(runners.read()), failure(enrol(runners)))
+    calls = asyncio.gather(failure(runners.list_records()), failure(enrol(runners)))
     await eventually(lambda: len(github.calls) == 2)
     await runners.close()
-    assert all(error.overtaken for error in [*await calls, await failure(runners.read())])
+    assert all(error.is_conflict for error in [*await calls, await failure(runners.list_records())])

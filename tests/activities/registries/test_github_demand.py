@@ -13,10 +13,11 @@ import aiohttp
 import pytest
 
 from poolkeeper.activities.errors import CallError
+from poolkeeper.activities.registries.drivers import WebhookTarget
 from poolkeeper.activities.registries.github import demand, jobs
-from poolkeeper.activities.registries.github.inbox import Inbox, is_signed
+from poolkeeper.activities.registries.github.driver import GitHubRunners
 from poolkeeper.activities.registries.github.replies import Job
-from poolkeeper.activities.registries.github.runners import GitHubRunners
+from poolkeeper.activities.registries.github.webhooks import is_signed
 from poolkeeper.api.registry import MAX_QUEUED_JOBS, QueuedJob
 from poolkeeper.worker.webhooks import LARGEST_BODY, serve_webhooks
 from support.github import FakeGitHub, MemoryBoard, description
@@ -71,8 +72,8 @@ class Rig:
             raise CallError("not watching")
         if (namespace, name) != ("ci", "github"):
             return None
-        spec = self.github.access(webhook=WEBHOOK).spec.github
-        return Inbox(spec, self.github.webhook_secret.encode(), self.board)
+        spec = self.github.access(webhook=WEBHOOK).spec
+        return WebhookTarget(spec, self.github.webhook_secret.encode(), self.board)
 
     async def _cancel(self, task):
         task.cancel()

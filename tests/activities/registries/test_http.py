@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from poolkeeper.activities.registries.http import connection as http_link
-from poolkeeper.activities.registries.http import registry as http_scheduler
-from support.backends import CREW, connected, fails, listing
+from poolkeeper.activities.registries.http import driver as http_scheduler
+from support.backends import CREW, connected, drain, fails, listing
 from support.proxy.tcp import CANARY, http_reply
 from support.stores import HttpSide
 
@@ -38,24 +38,28 @@ async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(side, store, mo
     for worker in "abcde":
         await store.register(CREW, worker, listing(), None)
     before = len(side.wire.sent)
-    assert set((await store.read())["crew"]) == set("abcde")
+    assert set((await store.list_records())["crew"]) == set("abcde")
     assert len(side.wire.sent) - before == 3
 
     side.wire.fail(http_reply(500), containing=b"cursor=d", times=1)
-    await fails(store.read(), "RegistryFailing", "500")
+    await fails(store.list_records(), "RegistryFailing", "500")
     monkeypatch.setattr(http_scheduler, "MAX_PAGES", 2)
-    await fails(store.read(), "RegistryFailing", "more than 2 pages")
+    await fails(store.list_records(), "RegistryFailing", "more than 2 pages")
 
 
 async def test_a_cursor_that_loops_is_refused(side, store, worker):
     looping = side.wire.fail(page(worker, cursor=CANARY))
-    await fails(store.read(), "RegistryFailing", "same cursor")
+    await fails(store.list_records(), "RegistryFailing", "same cursor")
     assert looping.fired == 2
 
 
 async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
     async with connected({"http": {"url": side.spec["http"]["url"] + "z"}}, side.secret) as astray:
-        for call in (astray.read(), astray.retire(CREW, record), astray.deregister(CREW, record)):
+        for call in (
+            astray.list_records(),
+            drain(astray, CREW, record),
+            astray.deregister(CREW, record),
+        ):
             await fails(call, "RegistryFailing", "404: check the url")
 
 
@@ -79,21 +83,21 @@ async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
 )
 async def test_only_a_reply_that_says_so_means_empty_or_gone(side, store, record, answer, reason):
     side.wire.fail(answer)
-    for call in (store.read(), store.retire(CREW, record), store.deregister(CREW, record)):
+    for call in (store.list_records(), drain(store, CREW, record), store.deregister(CREW, record)):
         await fails(call, reason)
 
 
 async def test_a_redirect_is_not_followed(side, store, record):
     async with HttpSide() as elsewhere:
         side.wire.fail(http_reply(307, Location=elsewhere.spec["http"]["url"] + f"?{CANARY}"))
-        for call in (store.read(), store.deregister(CREW, record)):
+        for call in (store.list_records(), store.deregister(CREW, record)):
             await fails(call, "RegistryFailing", "redirects are not followed")
         assert elsewhere.wire.sent == []
 
 
 async def test_an_oversized_reply_is_refused(side, store):
     side.wire.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_link.MAX_REPLY)
-    await fails(store.read(), "RegistryFailing", "more than 4 MiB")
+    await fails(store.list_records(), "RegistryFailing", "more than 4 MiB")
 
 
 async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, store, worker):
@@ -104,7 +108,7 @@ async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, st
         (worker | {"state": CANARY}, "state is invalid"),
     ]:
         side.wire.fail(page(worker, wrong | {"id": "bad"}), times=1)
-        records = (await store.read())["crew"]
+        records = (await store.list_records())["crew"]
         assert records["bad"].busy and records["bad"].unreadable.endswith(saying)
         assert not (records["w"].busy or records["w"].unreadable)
 
@@ -117,12 +121,12 @@ async def test_a_worker_that_is_nameless_or_not_ours_fails_the_listing(side, sto
         (worker | {"pool": CANARY}, "another installation"),
     ]:
         side.wire.fail(page(worker, wrong), times=1)
-        await fails(store.read("crew"), "RegistryFailing", saying)
+        await fails(store.list_records("crew"), "RegistryFailing", saying)
 
 
 async def test_a_drain_that_the_server_did_not_carry_out_is_a_failure(side, store, record, worker):
     side.wire.fail(http_reply(200, json.dumps(worker)))
-    await fails(store.retire(CREW, record), "RegistryFailing", "in service")
+    await fails(drain(store, CREW, record), "RegistryFailing", "in service")
     await fails(store.report_lost(CREW, record, datetime.now(UTC)), "RegistryFailing", "Lost")
     await fails(store.register(CREW, "other", listing(), None), "RegistryFailing", "another worker")
 
@@ -130,5 +134,5 @@ async def test_a_drain_that_the_server_did_not_carry_out_is_a_failure(side, stor
 async def test_a_server_need_not_date_its_claims(side, store, worker):
     del worker["oldestClaimAt"]
     side.wire.fail(page(worker | {"busy": True, "ownField": 1}))
-    record = (await store.read())["crew"]["w"]
+    record = (await store.list_records())["crew"]["w"]
     assert (record.busy, record.claimed_by, record.claims_are_dated) == (True, None, False)

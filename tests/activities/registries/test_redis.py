@@ -6,9 +6,10 @@ import json
 import pytest
 from redis.exceptions import ResponseError
 
-from poolkeeper.activities.registries.redis import registry as redis_store
+from poolkeeper.activities.errors import CONFLICT
+from poolkeeper.activities.registries.redis import driver as redis_store
 from poolkeeper.api.worker import WorkerState
-from support.backends import CREW, connected, fails, listing
+from support.backends import CREW, connected, drain, fails, listing
 from support.stores import ClaimRefused
 
 ROOT = "poolkeeper:{main/jobs}"
@@ -28,20 +29,20 @@ async def commands(side, call):
 
 
 async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed(side, store):
-    await store.read()
-    assert await commands(side, store.read()) == ["XRANGE"]
+    await store.list_records()
+    assert await commands(side, store.list_records()) == ["XRANGE"]
     async with side.redis.pipeline(transaction=False) as many:
-        fields = json.dumps(redis_store.listing_json(listing()))
+        fields = json.dumps(redis_store.info_json(listing()))
         for number in range(5000):
             await side.script([KEY], ["create", f"w{number}", fields], many)
         await many.execute()
 
-    assert (await commands(side, store.read())).count("HMGET") == 10
-    assert await commands(side, store.read()) == ["XRANGE"]
+    assert (await commands(side, store.list_records())).count("HMGET") == 10
+    assert await commands(side, store.list_records()) == ["XRANGE"]
     await side.claim(CREW, "w7", "job")
-    assert await commands(side, store.read()) == ["XRANGE", "HMGET"]
+    assert await commands(side, store.list_records()) == ["XRANGE", "HMGET"]
     assert side.wire.sent[-1].endswith(f"{KEY}\r\n$2\r\nw7\r\n".encode())
-    records = (await store.read())["crew"]
+    records = (await store.list_records())["crew"]
     assert len(records) == 5000 and [name for name, r in records.items() if r.busy] == ["w7"]
     assert await side.redis.xlen(f"{ROOT}:changes") < 2200
 
@@ -49,26 +50,26 @@ async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed
 async def test_a_poll_is_right_after_the_log_has_been_trimmed(side, store):
     for worker in "ab":
         await store.register(CREW, worker, listing(), None)
-    await store.read()
+    await store.list_records()
     await side.claim(CREW, "a", "job")
     await side.claim(CREW, "b", "job")
     await side.redis.xtrim(f"{ROOT}:changes", 1, approximate=False)
 
-    assert all(record.busy for record in (await store.read())["crew"].values())
+    assert all(record.busy for record in (await store.list_records())["crew"].values())
 
 
 async def test_a_poll_is_right_after_a_wipe_even_if_writes_have_followed(side, store):
     old = await store.register(CREW, "old", listing(), None)
-    await store.read()
+    await store.list_records()
     await side.redis.flushall()
     await side.redis.script_flush()
     await store.register(CREW, "new", listing(), None)
-    assert set((await store.read())["crew"]) == {"new"}
+    assert set((await store.list_records())["crew"]) == {"new"}
 
     await store.register(CREW, "old", listing(), None)
-    await fails(store.deregister(CREW, old), "Overtaken")
+    await fails(store.deregister(CREW, old), CONFLICT)
     await side.redis.flushall()
-    assert await store.read() == {}
+    assert await store.list_records() == {}
 
 
 async def test_a_poll_is_right_after_a_backup_is_restored(side, store):
@@ -77,36 +78,39 @@ async def test_a_poll_is_right_after_a_backup_is_restored(side, store):
     for key in keys:
         await side.redis.copy(key, f"backup:{key}")
     await side.claim(CREW, "a", "job")
-    assert (await store.read())["crew"]["a"].busy
+    assert (await store.list_records())["crew"]["a"].busy
 
     for key in keys:
         await side.redis.rename(f"backup:{key}", key)
     await store.register(CREW, "b", listing(), None)
 
-    assert [record.busy for record in (await store.read())["crew"].values()] == [False, False]
+    assert [record.busy for record in (await store.list_records())["crew"].values()] == [
+        False,
+        False,
+    ]
 
 
 async def test_a_killed_server_is_unreachable_and_then_has_its_claims_again(side, store, valkey):
     await store.register(CREW, "w", listing(), None)
     await side.claim(CREW, "w", "job")
-    before = await store.read()
+    before = await store.list_records()
     await asyncio.to_thread(valkey.kill)
     try:
-        await fails(store.read(), "RegistryUnreachable")
+        await fails(store.list_records(), "RegistryUnreachable")
         async with connected({"redis": {"url": valkey.url}}, side.secret) as direct:
-            await fails(direct.read(), "RegistryUnreachable", "Connection refused")
+            await fails(direct.list_records(), "RegistryUnreachable", "Connection refused")
     finally:
         await asyncio.to_thread(valkey.start)
-    assert await store.read() == before
-    assert (await store.retire(CREW, before["crew"]["w"])).busy
+    assert await store.list_records() == before
+    assert (await drain(store, CREW, before["crew"]["w"])).busy
 
 
 async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(side, store, monkeypatch):
     monkeypatch.setattr(redis_store, "_FULL_READ_EVERY", 0)
     await store.register(CREW, "w", listing(), None)
-    await store.read()
+    await store.list_records()
     await side.redis.hdel(KEY, "w")
-    assert await store.read() == {}
+    assert await store.list_records() == {}
     with pytest.raises(ClaimRefused, match="MISSING"):
         await side.claim(CREW, "w", "job")
     assert await side.redis.zcard(f"{KEY}:free") == 0
@@ -133,16 +137,16 @@ async def test_a_record_that_cannot_be_read_is_busy_and_can_be_removed(side, sto
     )
 
     for pool in (None, None, "crew"):
-        bad, good = (r for _, r in sorted((await store.read(pool))["crew"].items()))
+        bad, good = (r for _, r in sorted((await store.list_records(pool))["crew"].items()))
         assert f"bad in {KEY}" in bad.unreadable and "canary" not in bad.unreadable
         assert (bad.busy, good.busy, good.unreadable) == (True, False, "")
 
     damaged = await side.redis.hget(KEY, "bad")
     await side.redis.hset(KEY, "bad", sound)
-    await fails(store.deregister(CREW, bad), "Overtaken")
+    await fails(store.deregister(CREW, bad), CONFLICT)
     await side.redis.hset(KEY, "bad", damaged)
     await store.deregister(CREW, bad)
-    assert await store.read() == {"crew": {"good": good}}
+    assert await store.list_records() == {"crew": {"good": good}}
     assert await side.redis.zrange(f"{KEY}:free", 0, -1) == ["good"]
     has_claims = damage is not None and "claims" not in damage
     assert (("bad", "job") in await side.lost(CREW)) == has_claims
@@ -153,7 +157,7 @@ async def test_a_reply_of_the_wrong_shape_is_never_an_empty_listing(side, store,
     record = await store.register(CREW, "w", listing(), None)
     for command in (b"HKEYS", b"HMGET", b"SMEMBERS", b"EVALSHA"):
         fault = side.wire.fail(answer, containing=command)
-        call = store.deregister(CREW, record) if command == b"EVALSHA" else store.read()
+        call = store.deregister(CREW, record) if command == b"EVALSHA" else store.list_records()
         await fails(call, "RegistryFailing")
         fault.lift()
 
@@ -173,7 +177,7 @@ async def test_the_free_set_has_the_claimable_workers_least_loaded_first(side, s
     await side.release(CREW, "a", "one")
     await store.deregister(CREW, b)
     assert await free() == ["a"]
-    await store.retire(CREW, a)
+    await drain(store, CREW, a)
     assert await free() == []
 
 
@@ -188,11 +192,11 @@ async def test_the_script_refuses_bad_calls_and_takes_any_bytes_as_a_claim(side,
     ]:
         with pytest.raises(ResponseError, match=r"give the|a claim has|unknown action"):
             await side.script([key], arguments)
-    assert await store.read() == {"crew": {"w": record}}
+    assert await store.list_records() == {"crew": {"w": record}}
 
     with pytest.raises(UnicodeDecodeError):  # In this test's own client, once it has the claim.
         await side.claim(CREW, "w", b"\xff\x00")
-    assert (await store.read())["crew"]["w"].busy
+    assert (await store.list_records())["crew"]["w"].busy
 
 
 async def test_a_key_prefix_and_a_database_keep_registries_apart(side, store):
@@ -200,7 +204,7 @@ async def test_a_key_prefix_and_a_database_keep_registries_apart(side, store):
     url = side.spec["redis"]["url"]
     for spec in ({"url": url, "keyPrefix": "other"}, {"url": url.removesuffix("0") + "3"}):
         async with connected({"redis": spec}, side.secret) as other:
-            assert await other.read() == {}
+            assert await other.list_records() == {}
 
 
 async def test_the_documented_rights_are_enough_and_less_is_refused(side):
@@ -212,9 +216,9 @@ async def test_the_documented_rights_are_enough_and_less_is_refused(side):
     await side.redis.execute_command(*set_user, "reset", "on", ">canary", *rights.split())
     async with connected(side.spec, {"username": "keeper", "password": "canary"}) as store:
         record = await store.register(CREW, "w", listing(), None)
-        assert await store.read() == await store.read() == {"crew": {"w": record}}
-        await store.deregister(CREW, await store.retire(CREW, record))
+        assert await store.list_records() == await store.list_records() == {"crew": {"w": record}}
+        await store.deregister(CREW, await drain(store, CREW, record))
 
         await side.redis.execute_command(*set_user, "-xadd", "-hkeys")
         await fails(store.register(CREW, "w", listing(), None), "CredentialsRefused")
-        await fails(store.read("crew"), "CredentialsRefused")
+        await fails(store.list_records("crew"), "CredentialsRefused")

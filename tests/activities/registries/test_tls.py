@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from poolkeeper.activities.registries.backend import RegistryError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.sandbox.loopback import reserve_port
 from support.backends import CREW, backend, connected, fails, listing
 from support.certificates import Authority
@@ -47,7 +47,7 @@ async def test_both_ends_of_a_connection_are_verified(mutual):
     spec, secret = mutual
     async with connected(spec, secret | TRUST | CLIENT) as store:
         record = await store.register(CREW, "w", listing(), None)
-        assert await store.read() == {"crew": {"w": record}}
+        assert await store.list_records() == {"crew": {"w": record}}
 
     ((kind, fields),) = spec.items()
     misnamed = {kind: {"url": fields["url"].replace("127.0.0.1", "localhost")}}
@@ -59,7 +59,7 @@ async def test_both_ends_of_a_connection_are_verified(mutual):
         (spec, TRUST | STRANGER.issue("client"), ""),
     ]:
         async with connected(where, secret | keys) as store:
-            await fails(store.read(), "RegistryUnreachable", saying)
+            await fails(store.list_records(), "RegistryUnreachable", saying)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,6 @@ async def test_both_ends_of_a_connection_are_verified(mutual):
 )
 def test_an_unusable_secret_is_refused_with_the_cause(url, secret, saying):
     kind = "redis" if url.startswith("redis") else "http"
-    with pytest.raises(RegistryError, match=saying) as caught:
+    with pytest.raises(ExternalError, match=saying) as caught:
         backend({kind: {"url": url, "secretRef": {"name": "s"}}}, secret)
     assert caught.value.reason == "SecretInvalid" and "canary" not in str(caught.value)

@@ -6,10 +6,10 @@ import random
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.registries.worker_objects.registry import WorkerObjects
+from poolkeeper.activities.registries.worker_objects.driver import WorkerObjects
 from poolkeeper.api.kinds import NAMESPACE, WORKER
 from poolkeeper.api.names import PoolRef
-from support.backends import connected, listing
+from support.backends import connected, drain, listing
 from support.stores import ClaimRefused, RedisSide
 
 AT_ONCE = 4
@@ -62,8 +62,8 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_seen_idle(stack)
             return True
 
         async def drain_and_read(record):
-            await store.retire(ref(record.name), record)
-            return (await store.read(record.name))[record.name][record.name]
+            await drain(store, ref(record.name), record)
+            return (await store.list_records(record.name))[record.name][record.name]
 
         async with connected(direct, side.secret, ref("any")) as store:
             await race(
@@ -95,7 +95,7 @@ async def test_no_claim_succeeds_on_a_worker_object_that_was_seen_idle(stack):
             return True
 
         async def drain_and_read(record):
-            await registry.retire(ref, record)
+            await registry.drain(ref, record)
             return await registry.collection.live_one(ref, record.name)
 
         await race(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import aiohttp
 from aiohttp import web
 
-from poolkeeper.activities.registries.backend import Access
+from poolkeeper.activities.registries.drivers import Access
 from poolkeeper.api.registry import RegistrySpec
 from support.github import description
 from support.github.access import App, Limits

@@ -63,9 +63,9 @@ async def test_a_refusal_turns_search_attributes_off_and_an_outage_changes_nothi
     async def count_workflows(*_, **__):
         raise RPCError("no", status, b"")
 
-    world = SimpleNamespace(searchable=frozenset({"PoolkeeperPool"}))
+    world = SimpleNamespace(search_attributes=frozenset({"PoolkeeperPool"}))
     await find_search_attributes(SimpleNamespace(count_workflows=count_workflows), world)
-    assert world.searchable == kept
+    assert world.search_attributes == kept
 
 
 async def test_any_number_of_pools_can_come_and_go(monkeypatch):

@@ -1,6 +1,6 @@
 """The built-in registry: a Worker object for each pod."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from poolkeeper.activities.cache.collection import Collection, Expectation
@@ -8,12 +8,13 @@ from poolkeeper.activities.cache.readers import annotation, identity, moment
 from poolkeeper.activities.cache.store import Listeners, Source
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.registries.drivers import Driver
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import WORKER, Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.worker import WorkerSpec, WorkerState
-from poolkeeper.plan.view import Record, Unknown, WorkerInfo
+from poolkeeper.plan.view import Record, WorkerInfo
 
 
 class WorkerObjects:
@@ -25,40 +26,34 @@ class WorkerObjects:
         source = Source(WORKER, read_worker, f"{keys.INSTALLATION}={installation}")
         self.collection = Collection(client, source, namespaces, listeners)
 
-    def cached(self, ref: PoolRef) -> Mapping[str, Record] | Unknown:
-        return self.collection.cached(ref)
-
-    async def live(self, ref: PoolRef) -> Mapping[str, Record]:
-        return await self.collection.live(ref)
-
     async def register(
-        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
+        self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Expectation:
         spec = WorkerSpec(
             pool=ref.name,
-            version=listing.version,
-            cluster=listing.cluster,
-            pod_name=listing.pod_name,
-            node_name=listing.node,
-            address=listing.address,
-            capacity=listing.capacity,
-            one_shot=listing.one_shot or None,
-            state=listing.state,
+            version=info.version,
+            cluster=info.cluster,
+            pod_name=info.pod_name,
+            node_name=info.node,
+            address=info.address,
+            capacity=info.capacity,
+            one_shot=info.one_shot or None,
+            state=info.state,
         )
-        annotations = {keys.EXITS: str(listing.exits)}
-        unclaimed = listing.one_shot and bool(listing.capacity)
+        annotations = {keys.EXITS: str(info.exits)}
+        unclaimed = info.one_shot and bool(info.capacity)
         if unclaimed:
             annotations[keys.UNCLAIMED_AT] = str(existing.generation + 1 if existing else 1)
-        labels = ref.labels(listing.version)
+        labels = ref.labels(info.version)
         metadata = {"name": worker, "labels": labels, "annotations": annotations}
         body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude={"claims"})}
         if existing is None:
             return await self._create(ref, worker, body)
         # A restart is harmless only if the worker is still as idle as when that was judged.
-        restarted = listing.exits != existing.info.exits
+        restarted = info.exits != existing.info.exits
         return await self.collection.merge(ref, existing, body, if_unchanged=restarted or unclaimed)
 
-    async def retire(self, ref: PoolRef, record: Record) -> Expectation:
+    async def drain(self, ref: PoolRef, record: Record) -> Expectation:
         return await self.collection.merge(ref, record, {"spec": {"state": WorkerState.DRAINING}})
 
     async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Expectation:
@@ -88,7 +83,7 @@ class WorkerObjects:
 def read_worker(obj: Json) -> Record:
     spec = WorkerSpec.model_validate(obj["spec"])
     exits = annotation(obj, keys.EXITS)
-    listing = WorkerInfo(
+    info = WorkerInfo(
         version=spec.version,
         cluster=spec.cluster,
         pod_name=spec.pod_name,
@@ -105,9 +100,9 @@ def read_worker(obj: Json) -> Record:
     writers = _claim_writers(obj)
     return Record(
         **identity(obj),
-        info=listing,
+        info=info,
         busy=bool(spec.claims),
-        used=listing.one_shot and (bool(spec.claims) or spec.capacity == 0 or touched),
+        used=info.one_shot and (bool(spec.claims) or spec.capacity == 0 or touched),
         generation=generation,
         claimed_by=min(writers, default=None),
         claims_are_dated=len(writers) == len(spec.claims),
@@ -124,3 +119,6 @@ def _claim_writers(obj: Json) -> list[datetime]:
         if entry.get("fieldsV1", {}).get("f:spec", {}).get("f:claims", {}).keys() - {"."}
     )
     return [time for time in times if time is not None]
+
+
+DRIVER = Driver(watch=WorkerObjects)

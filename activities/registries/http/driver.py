@@ -6,18 +6,20 @@ from typing import Literal, TypeVar
 
 from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
-from poolkeeper.activities.registries.backend import Access, RegistryError, Roll
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import expect_one_of
+from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
 from poolkeeper.activities.registries.entries import (
     Entry,
     Identity,
     Reply,
+    conflict,
     flaw,
-    listing_json,
-    overtaken,
+    info_json,
     unreadable_record,
 )
-from poolkeeper.activities.registries.http.connection import HttpLink
+from poolkeeper.activities.registries.http.connection import HttpConnection
+from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
@@ -62,10 +64,10 @@ class _Gone(Reply):
     gone: str
 
 
-class HttpScheduler:
+class HttpRecords:
     """Only a reply that says so means gone or empty. A bare status could be any server's."""
 
-    pace = (1.0, 10.0)
+    poll_seconds = (1.0, 10.0)
 
     def __init__(self, access: Access) -> None:
         spec = access.spec.settings
@@ -74,31 +76,31 @@ class HttpScheduler:
         self._scope = {"installation": access.installation, "namespace": access.namespace}
         if spec.secret_ref:
             expect_one_of(access.secret, TOKEN, CA_CERT, CLIENT_CERT)
-        self._link = HttpLink(spec.url, access.secret)
+        self._connection = HttpConnection(spec.url, access.secret)
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._connection.close()
 
-    async def read(self, pool: str | None = None) -> Roll:
+    async def list_records(self, pool: str | None = None) -> RecordsByPool:
         try:
             async with asyncio.timeout(_LISTING_TIMEOUT):
                 return await self._list(pool)
         except TimeoutError:
-            message = f"{self._link.url} did not list its workers in {_LISTING_TIMEOUT:.0f} s"
-            raise RegistryError("RegistryUnreachable", message) from None
+            message = f"{self._connection.url} did not list its workers in {_LISTING_TIMEOUT:.0f} s"
+            raise ExternalError("RegistryUnreachable", message) from None
 
     async def register(
-        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
+        self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Record:
         seen = {"revision": existing.resource_version} if existing else {}
-        return await self._write("PUT", ref, worker, "", listing_json(listing) | seen)
+        return await self._write("PUT", ref, worker, "", info_json(info) | seen)
 
-    async def retire(self, ref: PoolRef, record: Record) -> Record:
+    async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
         body = {"state": WorkerState.DRAINING}
-        retired = await self._write("POST", ref, record.name, "/drain", body)
-        if not retired.state.retired:
-            raise self._link.failing("left a worker in service after draining it")
-        return retired
+        drained = await self._write("POST", ref, worker, "/drain", body)
+        if not drained.state.retired:
+            raise self._connection.failing("left a worker in service after draining it")
+        return DrainResult.of(drained)
 
     async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Record:
         body = {
@@ -108,46 +110,46 @@ class HttpScheduler:
         }
         lost = await self._write("POST", ref, record.name, "/drain", body)
         if lost.state is not WorkerState.LOST or lost.lost_at is None:
-            raise self._link.failing("did not record a worker as Lost, with its lostAt")
+            raise self._connection.failing("did not record a worker as Lost, with its lostAt")
         return lost
 
     async def deregister(self, ref: PoolRef, record: Record) -> None:
         query = self._scope | {"pool": ref.name, "revision": record.resource_version}
-        status, reply = await self._link.call("DELETE", f"/{record.name}", query)
+        status, reply = await self._connection.call("DELETE", f"/{record.name}", query)
         if status == 409:
             if self._parse(_Conflict, reply).reason == "Changed":
-                raise overtaken(record.name)
+                raise conflict(record.name)
         elif self._parse(_Gone, reply).gone != record.name:
-            raise self._link.failing("answered for another worker")
+            raise self._connection.failing("answered for another worker")
 
-    async def _list(self, pool: str | None) -> Roll:
+    async def _list(self, pool: str | None) -> RecordsByPool:
         query = self._scope | {"limit": str(PAGE_SIZE)} | ({"pool": pool} if pool else {})
-        roll: Roll = {}
+        by_pool: RecordsByPool = {}
         cursors: set[str] = set()
         while len(cursors) < MAX_PAGES:
-            status, reply = await self._link.call("GET", "", query)
+            status, reply = await self._connection.call("GET", "", query)
             if status != 200:
-                raise self._link.failing(f"answered {status}")
+                raise self._connection.failing(f"answered {status}")
             page = self._parse(_Page, reply)
             for worker in page.workers:
-                roll.setdefault(worker.pool, {})[worker.id] = self._listed_record(worker, pool)
+                by_pool.setdefault(worker.pool, {})[worker.id] = self._listed_record(worker, pool)
             if page.next_cursor is None:
-                return roll
+                return by_pool
             if page.next_cursor in cursors:
-                raise self._link.failing("gave the same cursor twice in one listing")
+                raise self._connection.failing("gave the same cursor twice in one listing")
             cursors.add(page.next_cursor)
             query["cursor"] = page.next_cursor
-        raise self._link.failing(f"listed more than {MAX_PAGES} pages")
+        raise self._connection.failing(f"listed more than {MAX_PAGES} pages")
 
     async def _write(self, method: str, ref: PoolRef, worker: str, verb: str, body: Json) -> Record:
         query = self._scope | {"pool": ref.name}
-        status, reply = await self._link.call(method, f"/{worker}{verb}", query, body)
+        status, reply = await self._connection.call(method, f"/{worker}{verb}", query, body)
         if status == 409:
             self._parse(_Conflict, reply)
-            raise overtaken(worker)
+            raise conflict(worker)
         record = self._record(self._parse(_Worker, reply), ref.name)
         if record.name != worker:
-            raise self._link.failing("answered for another worker")
+            raise self._connection.failing("answered for another worker")
         return record
 
     def _listed_record(self, listed: _Listed, pool: str | None) -> Record:
@@ -155,14 +157,16 @@ class HttpScheduler:
         try:
             worker = _Worker.model_validate_json(listed.model_dump_json(by_alias=True))
         except ValidationError as error:
-            cause = f"cannot read {listed.id} at {self._link.url}: {flaw(error)}"
+            cause = f"cannot read {listed.id} at {self._connection.url}: {flaw(error)}"
             return unreadable_record(self._registry, listed.id, listed.revision, cause)
         return self._record(worker, pool)
 
     def _check_scope(self, worker: _Listed | _Worker, pool: str | None) -> None:
         scope = {"installation": worker.installation, "namespace": worker.namespace}
         if scope != self._scope or pool not in (None, worker.pool):
-            raise self._link.failing("gave a worker of another installation, namespace or pool")
+            raise self._connection.failing(
+                "gave a worker of another installation, namespace or pool"
+            )
 
     def _record(self, worker: _Worker, pool: str | None) -> Record:
         self._check_scope(worker, pool)
@@ -172,4 +176,14 @@ class HttpScheduler:
         try:
             return shape.model_validate_json(reply)
         except ValidationError as error:
-            raise self._link.failing(f"sent a reply that cannot be read: {flaw(error)}") from None
+            raise self._connection.failing(
+                f"sent a reply that cannot be read: {flaw(error)}"
+            ) from None
+
+
+def _connect(access: Access, _status: StatusStore) -> Seams:
+    records = HttpRecords(access)
+    return Seams(registry=records, busy_source=records)
+
+
+DRIVER = Driver(connect=_connect)

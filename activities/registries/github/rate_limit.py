@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from poolkeeper.activities.errors import CallError
-from poolkeeper.activities.registries.backend import Board, RegistryError
+from poolkeeper.activities.errors import CallError, ExternalError
+from poolkeeper.activities.registries.drivers import StatusStore
 from poolkeeper.api.model import timestamp
 
 log = logging.getLogger(__name__)
@@ -18,9 +18,9 @@ _LONGEST_WAIT = 3660
 _POST_TIMEOUT = 5
 
 
-class Budget:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+class RateLimit:
+    def __init__(self, status_store: StatusStore) -> None:
+        self._status = status_store
         self._until = 0
         self._strikes = 0
         self._limit = self._remaining = self._reset = 0
@@ -38,7 +38,7 @@ class Budget:
 
     async def check(self) -> None:
         """Fail if GitHub may not be called now."""
-        until = max(self._until, self._on_board)
+        until = max(self._until, self._stored_until)
         if until > time.time():
             await self._share()
             raise _limited(until)
@@ -72,19 +72,19 @@ class Budget:
         self._until = max(self._until, math.ceil(min(until, now + _LONGEST_WAIT)))
         await self._share()
         if refused:
-            raise _limited(max(self._until, self._on_board))
+            raise _limited(max(self._until, self._stored_until))
 
     @property
-    def _on_board(self) -> int:
-        until = self._board.read().rate_limited_until
+    def _stored_until(self) -> int:
+        until = self._status.read().rate_limited_until
         return math.ceil(until.timestamp()) if until else 0
 
     async def _share(self) -> None:
         """Put a later limit on the Board, or take off one that has passed."""
-        now, on_board = time.time(), self._on_board
-        if self._until > max(now, on_board):
+        now, stored_until = time.time(), self._stored_until
+        if self._until > max(now, stored_until):
             wanted = self._until
-        elif 0 < on_board <= now:
+        elif 0 < stored_until <= now:
             wanted = 0
         else:
             return
@@ -95,7 +95,7 @@ class Budget:
         value = timestamp(datetime.fromtimestamp(wanted, UTC)) if wanted else None
         try:
             async with asyncio.timeout(_POST_TIMEOUT):
-                await self._board.write({"rateLimitedUntil": value})
+                await self._status.write({"rateLimitedUntil": value})
         except (CallError, TimeoutError) as error:
             log.warning("Cannot record GitHub's rate limit: %s", str(error) or "timed out")
 
@@ -105,8 +105,8 @@ def _number(headers: Mapping[str, str], name: str) -> int | None:
     return int(value) if value.isdecimal() and len(value) <= 11 else None
 
 
-def _limited(until: int) -> RegistryError:
+def _limited(until: int) -> ExternalError:
     moment = datetime.fromtimestamp(until, UTC)
-    return RegistryError(
+    return ExternalError(
         "RateLimited", f"GitHub's rate limit is used up until {moment:%Y-%m-%dT%H:%M:%SZ}"
     )

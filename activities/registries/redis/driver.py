@@ -13,18 +13,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from poolkeeper.activities.registries.backend import Access, RegistryError, Roll
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import expect_one_of
+from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
 from poolkeeper.activities.registries.entries import (
     NAME,
     Entry,
     Name,
+    conflict,
     flaw,
-    listing_json,
-    overtaken,
+    info_json,
     unreadable_record,
 )
-from poolkeeper.activities.registries.redis.connection import RedisLink
+from poolkeeper.activities.registries.redis.connection import RedisConnection
+from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT
@@ -52,10 +54,10 @@ class _Stored(Entry):
     """When each was made, in Unix seconds."""
 
 
-class RedisStore:
+class RedisRecords:
     """Polling follows a log of changes, so a store at rest costs one command."""
 
-    pace = (0.25, 5.0)
+    poll_seconds = (0.25, 5.0)
 
     def __init__(self, access: Access) -> None:
         spec = access.spec.settings
@@ -64,16 +66,16 @@ class RedisStore:
         self._root = f"{spec.key_prefix}:{{{access.installation}/{access.namespace}}}"
         if spec.secret_ref:
             expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
-        self._link = RedisLink(spec.url, access.secret)
+        self._connection = RedisConnection(spec.url, access.secret)
         self._polling = asyncio.Lock()
-        self._roll: Roll = {}
+        self._by_pool: RecordsByPool = {}
         self._last_change: _Change | None = None
         self._full_read_due = 0.0
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._connection.close()
 
-    async def read(self, pool: str | None = None) -> Roll:
+    async def list_records(self, pool: str | None = None) -> RecordsByPool:
         if pool is not None:
             records = await self._read_pool(pool)
             return {pool: records} if records else {}
@@ -84,18 +86,18 @@ class RedisStore:
                 await self._read_all()
                 due = time.monotonic() + _FULL_READ_EVERY
             self._full_read_due = due
-            return {name: dict(records) for name, records in self._roll.items() if records}
+            return {name: dict(records) for name, records in self._by_pool.items() if records}
 
     async def register(
-        self, ref: PoolRef, worker: str, listing: WorkerInfo, existing: Record | None
+        self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Record:
-        fields = json.dumps(listing_json(listing))
+        fields = json.dumps(info_json(info))
         if existing is None:
             return await self._write(ref, "create", worker, fields)
         return await self._write(ref, "correct", worker, existing.resource_version, fields)
 
-    async def retire(self, ref: PoolRef, record: Record) -> Record:
-        return await self._write(ref, "drain", record.name)
+    async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
+        return DrainResult.of(await self._write(ref, "drain", worker))
 
     async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Record:
         return await self._write(ref, "lose", record.name, record.resource_version, timestamp(now))
@@ -103,15 +105,15 @@ class RedisStore:
     async def deregister(self, ref: PoolRef, record: Record) -> None:
         action = "discard" if record.unreadable else "deregister"
         arguments = (action, record.name, record.resource_version)
-        reply = await self._link.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
+        reply = await self._connection.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
         if reply[0] == b"CHANGED":
-            raise overtaken(record.name)
+            raise conflict(record.name)
 
     async def _write(self, ref: PoolRef, action: str, worker: str, *arguments: str) -> Record:
         key = self._key(ref.name)
-        reply = await self._link.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
+        reply = await self._connection.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
         if reply[0] != b"OK":
-            raise overtaken(worker)
+            raise conflict(worker)
         return self._parse(ref.name, worker, reply[-1])
 
     async def _catch_up(self) -> bool:
@@ -120,25 +122,27 @@ class RedisStore:
         last = self._last_change
         log = f"{self._root}:changes"
         if last is None:
-            return not await self._link.ask(_CHANGES, "XRANGE", log, "-", "+", "COUNT", 1)
-        changes = await self._link.ask(_CHANGES, "XRANGE", log, last[0], "+")
+            return not await self._connection.ask(_CHANGES, "XRANGE", log, "-", "+", "COUNT", 1)
+        changes = await self._connection.ask(_CHANGES, "XRANGE", log, last[0], "+")
         if changes[:1] != [last]:
             return False
         touched: dict[str, set[str]] = defaultdict(set)
         for _, (_, pool, _, worker, _, _) in changes[1:]:
             touched[pool].add(worker)
         for pool, workers in touched.items():
-            kept = {name: r for name, r in self._roll.get(pool, {}).items() if name not in workers}
-            self._roll[pool] = kept | await self._fetch(pool, sorted(workers))
+            kept = {
+                name: r for name, r in self._by_pool.get(pool, {}).items() if name not in workers
+            }
+            self._by_pool[pool] = kept | await self._fetch(pool, sorted(workers))
         self._last_change = changes[-1]
         return True
 
     async def _read_all(self) -> None:
         # The log comes first, so that what changes during the reading is read again.
         log = f"{self._root}:changes"
-        latest = await self._link.ask(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
+        latest = await self._connection.ask(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
         pools = await self._names("SMEMBERS", f"{self._root}:pools")
-        self._roll = {pool: await self._read_pool(pool) for pool in sorted(pools)}
+        self._by_pool = {pool: await self._read_pool(pool) for pool in sorted(pools)}
         self._last_change = latest[0] if latest else None
 
     async def _read_pool(self, pool: str) -> dict[str, Record]:
@@ -147,16 +151,18 @@ class RedisStore:
 
     async def _names(self, command: str, key: str) -> list[str]:
         """A name that no pool or pod could have was not written by Poolkeeper, and is skipped."""
-        names = await self._link.ask(_NAMES, command, key)
+        names = await self._connection.ask(_NAMES, command, key)
         return [name.decode() for name in names if re.fullmatch(NAME.encode(), name)]
 
     async def _fetch(self, pool: str, workers: Sequence[str]) -> dict[str, Record]:
         records = {}
         for start in range(0, len(workers), _BATCH):
             batch = workers[start : start + _BATCH]
-            values = await self._link.ask(_VALUES, "HMGET", self._key(pool), *batch)
+            values = await self._connection.ask(_VALUES, "HMGET", self._key(pool), *batch)
             if len(values) != len(batch):
-                raise RegistryError("RegistryFailing", f"{self._link.url} left out some workers")
+                raise ExternalError(
+                    "RegistryFailing", f"{self._connection.url} left out some workers"
+                )
             for worker, value in zip(batch, values, strict=True):
                 if value is not None:
                     records[worker] = self._parse(pool, worker, value)
@@ -175,9 +181,17 @@ class RedisStore:
         return entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
 
     def _unreadable(self, pool: str, worker: str, value: bytes, why: str) -> Record:
-        where = f"{worker} in {self._key(pool)} at {self._link.url}"
+        where = f"{worker} in {self._key(pool)} at {self._connection.url}"
         digest = hashlib.sha1(value, usedforsecurity=False).hexdigest()
         return unreadable_record(self._registry, worker, digest, f"cannot read {where}: {why}")
 
     def _key(self, pool: str) -> str:
         return f"{self._root}:pool:{pool}"
+
+
+def _connect(access: Access, _status: StatusStore) -> Seams:
+    records = RedisRecords(access)
+    return Seams(registry=records, busy_source=records)
+
+
+DRIVER = Driver(connect=_connect)

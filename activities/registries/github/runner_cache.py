@@ -16,7 +16,7 @@ _MOST_PASSES = 3
 _LAG_SECONDS = 120
 
 
-class Roster:
+class RunnerCache:
     def __init__(self, api: Api, scope: Scope, is_ours: Callable[[Runner], object]) -> None:
         self._api = api
         self._path = f"{scope.actions}/runners"
@@ -34,7 +34,7 @@ class Roster:
         await self._listing.get()
         return list(self._runners.values())
 
-    async def recall(self, name: str, runner_id: str | None) -> Runner | None:
+    async def find(self, name: str, runner_id: str | None) -> Runner | None:
         """From memory, or else by an ID, which is trusted only if the name agrees."""
         runner = next((r for r in self._runners.values() if r.name == name), None)
         if not runner and runner_id and runner_id.isdecimal() and int(runner_id) not in self._gone:

@@ -1,0 +1,104 @@
+"""How shared code gets a worker system's seams: from `DRIVER` in the system's driver.py."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Protocol
+
+from poolkeeper.activities.registries.seams import BusySource, DemandSource, Registry, Router
+from poolkeeper.api.connection import Connection
+from poolkeeper.api.kinds import Json
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.registry import RegistrySpec, RegistryStatus
+from poolkeeper.api.systems.base import System
+
+
+@dataclass(frozen=True)
+class Access:
+    """A WorkerRegistry, with the content of its Secret."""
+
+    installation: str
+    namespace: str
+    name: str
+    spec: RegistrySpec
+    secret: Mapping[str, bytes] = field(repr=False)
+
+
+class StatusStore(Protocol):
+    """A WorkerRegistry's status, in which the operator's replicas share what they learn."""
+
+    def read(self) -> RegistryStatus:
+        """Return the cached status."""
+
+    async def write(self, patch: Json) -> None:
+        """Merge-patch the status. Raises `CallError`."""
+
+
+@dataclass(frozen=True)
+class Seams:
+    """The seams of one WorkerRegistry. One client may serve as several of them."""
+
+    registry: Registry
+    busy_source: BusySource
+    demand_source: DemandSource | None = None
+
+
+@dataclass(frozen=True)
+class WebhookTarget:
+    """The WorkerRegistry that a webhook is addressed to."""
+
+    spec: RegistrySpec
+    signing_key: bytes = field(repr=False)
+    status: StatusStore
+
+
+WebhookReceiver = Callable[
+    [Mapping[str, str], bytes, WebhookTarget | None], Awaitable[tuple[int, str]]
+]
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What a worker system offers. Most systems set only `connect`."""
+
+    connect: Callable[[Access, StatusStore], Seams] | None = None
+    """Creates a WorkerRegistry's clients, without I/O, whenever its spec or Secret changes."""
+    router: Callable[[PoolRef, Connection, Mapping[str, bytes]], Router] | None = None
+    """Creates a pool's router from the connection that its pods use, and that one's Secret."""
+    check: Callable[[Access], Awaitable[None]] | None = None
+    """Tests a WorkerRegistry's address and credentials, if there is no registry to list."""
+    receive_webhook: WebhookReceiver | None = None
+    """Verifies a webhook's headers and body, stores the demand that it reports, and returns the
+    HTTP status and text. A missing target must get the same answer as a wrong signature."""
+    watch: Callable[..., Any] | None = None
+    """Creates the built-in registry, which is watched and not polled. See `WatchedRegistry`."""
+
+
+def driver_of(system: System) -> Driver:
+    # A driver is imported when first needed, because most installations use one at most.
+    driver: Driver = import_module(f"{system.package}.driver").DRIVER
+    return driver
+
+
+async def check_registry(access: Access, status: RegistryStatus) -> None:
+    """Contact a WorkerRegistry of any type, and change nothing. Raises `ExternalError`."""
+    driver = driver_of(access.spec.system)
+    if driver.check:
+        await driver.check(access)
+    elif driver.connect:
+        registry = driver.connect(access, _ReadOnlyStatus(status)).registry
+        try:
+            await registry.list_records()
+        finally:
+            await registry.close()
+
+
+@dataclass(frozen=True)
+class _ReadOnlyStatus:
+    status: RegistryStatus
+
+    def read(self) -> RegistryStatus:
+        return self.status
+
+    async def write(self, patch: Json) -> None:
+        """Discard the write: a rate limit that a check meets does not concern the operator."""

@@ -1,0 +1,122 @@
+"""The four seams that a worker system may offer: registry, busy source, demand source and router.
+
+Every call has a timeout, and fails only with `ExternalError`. That error is how a seam says
+"unknown": a system that does not answer never looks empty or idle.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from typing import Protocol, Self, runtime_checkable
+
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.routing import RoutingQuery, RoutingState
+from poolkeeper.plan.steps import StartGate
+from poolkeeper.plan.view import Record, WorkerInfo
+
+RecordsByPool = dict[str, dict[str, Record]]
+"""Records by pool, and then by worker. A worker's name is its pod's UID."""
+
+
+class Registry(Protocol):
+    """Lists a system's workers. The two kinds below can also register them."""
+
+    poll_seconds: tuple[float, float]
+    """The time between listings while a pool waits for a change, and at rest."""
+
+    async def list_records(self, pool: str | None = None) -> RecordsByPool:
+        """List one pool's records, or all those of this installation and namespace."""
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class RecordRegistry(Registry, Protocol):
+    """Holds a record for each ready pod, in which a scheduler claims the worker.
+
+    Every write may be repeated, or arrive late, without harm, and returns the new record.
+    Only the first `register` creates a record. Any other write to a missing one is a conflict.
+    """
+
+    async def register(
+        self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
+    ) -> Record:
+        """Create or correct a record. Claims stay, a drained worker stays drained, and a used
+        one-shot worker keeps its capacity of 0. Changing `exits` is a conflict if the record has
+        changed since `existing` was read."""
+
+    async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Record:
+        """Mark the worker Lost and keep its claims. A changed record is a conflict."""
+
+    async def deregister(self, ref: PoolRef, record: Record) -> None:
+        """Remove the record, and in the same step report its open claims to the scheduler as
+        lost. A changed record is a conflict, and a missing one is a success."""
+
+
+@runtime_checkable
+class RunnerRegistry(Registry, Protocol):
+    """Registers a CI runner for each pod. The busy source deregisters it, by stopping its intake.
+
+    A record's `uid` is the runner's ID, and its state is Active if online and otherwise Unready.
+    """
+
+    async def register_runner(
+        self, ref: PoolRef, worker: str, labels: Sequence[str], group: str | None
+    ) -> tuple[Record, str]:
+        """Register a runner for a pod that has not started, and return its record and credential.
+        Replace any runner that an earlier call created for the pod."""
+
+
+class BusyState(Enum):
+    BUSY = auto()
+    IDLE = auto()
+    """The worker has no job, and can get none."""
+    ABSENT = auto()
+    """The system did not have the worker. A CI system removes a runner that has done its job."""
+
+
+@dataclass(frozen=True)
+class DrainResult:
+    state: BusyState
+    record: Record | None = None
+    """The worker's new record, or None if the system no longer lists the worker."""
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(BusyState.BUSY if record.busy else BusyState.IDLE, record)
+
+
+class BusySource(Protocol):
+    """Takes a worker out of service, and says whether it still has a job."""
+
+    async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
+        """Keep new work from the worker for good. The call may be repeated, and a job that races
+        with it is either refused or reported. `worker_id` is the record's `uid`, if known."""
+
+
+class DemandSource(Protocol):
+    """Finds the work that waits for a worker. For webhooks, see `Driver.receive_webhook`."""
+
+    async def follow_demand(self) -> None:
+        """Keep the waiting work in the WorkerRegistry's status up to date, until cancelled."""
+
+
+class Router(Protocol):
+    """Routes one pool's work to its versions. A write with a stale `seen` is a conflict."""
+
+    async def read(self, query: RoutingQuery) -> RoutingState: ...
+
+    async def route(self, seen: RoutingState, version: str | None, percent: int | None) -> None:
+        """Make a version current, or with `percent` the ramp, after becoming the manager."""
+
+    async def start_gate(self, step: StartGate) -> None:
+        """Start a gate workflow, unless it has already run."""
+
+    async def register(self, version: str) -> None:
+        """Register a version as a worker's first poll would, to get the same error."""
+
+    async def delete_version(self, version: str, *, forced: bool) -> None: ...
+
+    async def leave(self, seen: RoutingState, *, delete: bool) -> None:
+        """Delete the pool's deployment, or only stop being its manager."""

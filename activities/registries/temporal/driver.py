@@ -1,0 +1,44 @@
+"""Temporal's driver: a router for each pool, on connections that the pools share."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from weakref import WeakValueDictionary
+
+from temporalio.api.workflowservice.v1 import ListWorkerDeploymentsRequest
+
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.drivers import Access, Driver
+from poolkeeper.activities.registries.temporal.connection import ReadBudget, TemporalConnection
+from poolkeeper.activities.registries.temporal.router import TemporalRouter
+from poolkeeper.api.connection import Connection
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.systems.temporal import TemporalRegistry
+
+_connections: WeakValueDictionary[object, TemporalConnection] = WeakValueDictionary()
+_budgets: dict[tuple[str, str], ReadBudget] = defaultdict(ReadBudget)
+
+
+def _router(ref: PoolRef, wanted: Connection, secret: Mapping[str, bytes]) -> TemporalRouter:
+    shared = wanted.model_copy(update={"deployment_name": ""})
+    # With the Kubernetes namespace in the key, no tenant can get another tenant's client.
+    key = ref.namespace, repr(shared), frozenset(secret.items())
+    if (connection := _connections.get(key)) is None:
+        budget = _budgets[shared.address, shared.namespace]
+        connection = _connections[key] = TemporalConnection(shared, secret, budget)
+    return TemporalRouter(connection, wanted.deployment_name, ref.manager_identity)
+
+
+async def _check(access: Access) -> None:
+    settings = access.spec.settings
+    assert isinstance(settings, TemporalRegistry)
+    try:
+        wanted = settings.connection("", access.secret.keys())
+    except ValueError as needed:
+        raise ExternalError("SecretInvalid", f"its Secret must have {needed}") from None
+    connection = TemporalConnection(wanted, access.secret, ReadBudget())
+    service = (await connection.client()).workflow_service
+    request = ListWorkerDeploymentsRequest(namespace=settings.namespace, page_size=1)
+    await connection.call(service.list_worker_deployments(request))
+
+
+DRIVER = Driver(router=_router, check=_check)
