@@ -9,10 +9,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Json, Kind
-from poolkeeper.cli.kube import (
-    connect,
-    remove_finalizer,
-)
+from poolkeeper.cli.kube import connect, remove_finalizer
 from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
 from poolkeeper.plan.view import Pool, SharedObject
 

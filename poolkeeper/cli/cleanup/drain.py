@@ -12,11 +12,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import (
-    connect,
-    full_name,
-    merge_patch,
-)
+from poolkeeper.cli.kube import connect, full_name, merge_patch
 from poolkeeper.cli.status.follow import changes
 
 _NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")

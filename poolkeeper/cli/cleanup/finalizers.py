@@ -15,11 +15,7 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.consequences import left_behind, work_at_risk
 from poolkeeper.cli.cleanup.leftovers import Leftovers, find
 from poolkeeper.cli.errors import fail, printable
-from poolkeeper.cli.kube import (
-    connect,
-    merge_patch,
-    remove_finalizer,
-)
+from poolkeeper.cli.kube import connect, merge_patch, remove_finalizer
 from poolkeeper.plan.steps import count
 
 Step = tuple[str, Callable[[], Awaitable[object]]]

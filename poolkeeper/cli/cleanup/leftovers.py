@@ -26,10 +26,7 @@ from poolkeeper.api.kinds import (
 )
 from poolkeeper.api.names import PoolRef
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import (
-    installation_of,
-    list_objects,
-)
+from poolkeeper.cli.kube import installation_of, list_objects
 from poolkeeper.plan.view import Pool
 
 _LABELLED = (CONFIG_MAP, CONTROLLER_REVISION, POD, WORKER)

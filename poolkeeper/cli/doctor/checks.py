@@ -12,9 +12,7 @@ from poolkeeper.cli.doctor.registries import check_registries
 from poolkeeper.cli.doctor.rights import check_rights
 from poolkeeper.cli.doctor.scope import Request, Scope, find_scope
 from poolkeeper.cli.doctor.temporal import check_temporal
-from poolkeeper.cli.kube import (
-    connect,
-)
+from poolkeeper.cli.kube import connect
 
 _CHECKS: dict[str, Callable[[Scope], Awaitable[list[Finding]]]] = {
     "crds": check_crds,

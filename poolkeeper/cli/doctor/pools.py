@@ -9,9 +9,7 @@ from poolkeeper.api.model import timestamp
 from poolkeeper.cli.doctor.findings import Finding, Result
 from poolkeeper.cli.doctor.fixes import fix_for
 from poolkeeper.cli.doctor.scope import Scope
-from poolkeeper.cli.kube import (
-    full_name,
-)
+from poolkeeper.cli.kube import full_name
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Pool
 

@@ -15,10 +15,7 @@ from poolkeeper.api.kinds import (
     Json,
     Kind,
 )
-from poolkeeper.cli.kube import (
-    installation_of,
-    list_objects,
-)
+from poolkeeper.cli.kube import installation_of, list_objects
 
 _CHART_LABEL = "app.kubernetes.io/name=poolkeeper"
 

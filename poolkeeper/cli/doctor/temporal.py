@@ -14,9 +14,7 @@ from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import task_queue
 from poolkeeper.cli.doctor.findings import Finding
 from poolkeeper.cli.doctor.scope import Scope
-from poolkeeper.cli.kube import (
-    installation_of,
-)
+from poolkeeper.cli.kube import installation_of
 from poolkeeper.worker.settings import StartupError
 from poolkeeper.worker.startup import connect_temporal
 

@@ -14,9 +14,7 @@ from poolkeeper.activities.effects.apply import dry_run_apply
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
 from poolkeeper.api.registry import SECRET_KEYS
 from poolkeeper.api.systems.base import TLS_KEYS
-from poolkeeper.cli.kube import (
-    connect,
-)
+from poolkeeper.cli.kube import connect
 from poolkeeper.cli.status.report import ref_of
 from poolkeeper.plan.preview import Preview, preview
 from poolkeeper.plan.registration.finalizers import secrets_in_view
