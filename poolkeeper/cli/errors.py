@@ -1,4 +1,4 @@
-"""How a command reports an error."""
+"""How a command prints untrusted text, and how it reports an error."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -14,9 +14,15 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
+def echo(*lines: str, err: bool = False) -> None:
+    """Print lines that may quote untrusted text."""
+    for line in lines:
+        typer.echo(printable(line), err=err)
+
+
 def fail(message: object) -> NoReturn:
     """End with one line on standard error, and no traceback."""
-    typer.echo(f"error: {printable(' '.join(str(message).split()))}", err=True)
+    echo(f"error: {' '.join(str(message).split())}", err=True)
     raise typer.Exit(1)
 
 

@@ -1,5 +1,8 @@
 """The Kubernetes calls that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
@@ -11,16 +14,23 @@ async def connect() -> KubeClient:
     return await KubeClient.connect(agent="poolkeeper-cli")
 
 
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Suppress a `KubeError` that has one of these HTTP statuses."""
+    try:
+        yield
+    except KubeError as error:
+        if error.status not in statuses:
+            raise
+
+
 async def list_objects(
     client: KubeClient, kind: Kind, namespace: str | None = None, labels: str = ""
 ) -> list[Json]:
     """An empty list if the kind's CRD is not installed."""
-    try:
+    with ignoring(404):
         return await client.items(kind, namespace, labels)
-    except KubeError as error:
-        if error.status != 404:
-            raise
-        return []
+    return []
 
 
 async def merge_patch(client: KubeClient, kind: Kind, obj: Json, patch: Json) -> None:
@@ -39,12 +49,9 @@ async def remove_finalizer(client: KubeClient, kind: Kind, obj: Json, finalizer:
             return
         others = [name for name in meta.get("finalizers", ()) if name != finalizer]
         patch = {"finalizers": others, "resourceVersion": meta["resourceVersion"]}
-        try:
+        with ignoring(409) if attempts_left else ignoring():
             await client.patch(*path, {"metadata": patch})
             return
-        except KubeError as error:
-            if error.status != 409 or not attempts_left:
-                raise
 
 
 def full_name(obj: Json) -> str:

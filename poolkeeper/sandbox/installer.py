@@ -11,7 +11,6 @@ import sys
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from rattler import Gateway, VirtualPackage, install, solve
 
@@ -30,7 +29,7 @@ async def install_packages(prefix: Path, packages: Sequence[str]) -> None:
     shutil.rmtree(downloads)
 
 
-def main() -> NoReturn:
+if __name__ == "__main__":
     status = 1
     try:
         asyncio.run(install_packages(Path(sys.argv[1]), sys.argv[2:]))
@@ -40,7 +39,3 @@ def main() -> NoReturn:
         print(*str(error).split(), flush=True)
     finally:
         os._exit(status)
-
-
-if __name__ == "__main__":
-    main()

@@ -98,7 +98,7 @@ class Sandbox:
             kubectl_cache=str(self.directory / "kubectl-cache"),
             temporal_address=self.temporal_address,
             temporal_ui=self.temporal_ui,
-            valkey_url=self.valkey_url if self.valkey.started else "",
+            valkey_url=self.valkey_url if self._with_valkey else "",
             valkey_password=self.valkey_password,
             bin=str(self.bin),
         )
@@ -136,6 +136,7 @@ class Sandbox:
         self._cleanup.close()
 
     def _start_services(self, manifests: Sequence[Json], valkey: bool) -> None:
+        self._with_valkey = valkey
         servers = [self.temporal, self.valkey] if valkey else [self.temporal]
         with ThreadPoolExecutor(len(self.clusters) + 2) as threads:
             try:

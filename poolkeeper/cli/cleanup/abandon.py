@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 from poolkeeper.activities.cache.readers import read_cluster, read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
-from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Json, Kind
-from poolkeeper.cli.kube import connect, remove_finalizer
+from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Kind
+from poolkeeper.cli.kube import connect, ignoring, remove_finalizer
 from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
 from poolkeeper.plan.view import Pool, SharedObject
 
@@ -38,20 +37,14 @@ async def find_affected(
             if reason := _why_not(pool, target):
                 reasons.append(f"Pool {pool_namespace}/{name} {reason}.")
             else:
-                affected.append(
-                    AffectedPool(pool_namespace, name, abandoned_objects(pool, target), pool)
-                )
+                left = abandoned_objects(pool, target)
+                affected.append(AffectedPool(pool_namespace, name, left, pool))
     for finalizer in target_object.finalizers if target_object else ():
         prefix, _, name = finalizer.partition(f".{GROUP}/")
-        pool_namespace = (
-            prefix.partition(".")[0] if target.startswith("cluster/") else namespace or ""
-        )
-        if (
-            name
-            and (pool_namespace, name) not in pools
-            and namespace in (None, pool_namespace)
-            and only in (None, name)
-        ):
+        is_cluster = target.startswith("cluster/")
+        pool_namespace = prefix.partition(".")[0] if is_cluster else namespace or ""
+        selected = namespace in (None, pool_namespace) and only in (None, name)
+        if name and selected and (pool_namespace, name) not in pools:
             left = ["whatever it had there; the pool is deleted, and its status with it"]
             affected.append(AffectedPool(pool_namespace, name, left, finalizer=finalizer))
     return affected, reasons
@@ -99,22 +92,17 @@ async def _read_target(
     client: KubeClient, target: str, namespace: str | None
 ) -> SharedObject | None:
     path = _target_path(target, namespace)
-    try:
-        found = await client.get(*path)
-    except KubeError as error:
-        if error.status != 403:  # A pool's author may abandon for that pool, without this right.
-            raise
-        return None
     read = read_cluster if path[0] == WORKER_CLUSTER else read_registry
-    return read(found) if found else None
+    with ignoring(403):  # A pool's author may abandon for that pool, without this right.
+        if found := await client.get(*path):
+            return read(found)
+    return None
 
 
 async def _abandon_for_deleted_pool(client: KubeClient, target: str, entry: AffectedPool) -> None:
     """A deleted pool cannot be annotated, so the command removes the pool's finalizer itself."""
     path = _target_path(target, entry.namespace)
     abandoned = Abandoned(target=target, request="", at=datetime.now(UTC), left=entry.left)
-    record: Json = {
-        "status": {"abandoned": {f"{entry.namespace}/{entry.name}": abandoned.to_json()}}
-    }
-    found = await client.patch(*path, record, "status")
+    record = {f"{entry.namespace}/{entry.name}": abandoned.to_json()}
+    found = await client.patch(*path, {"status": {"abandoned": record}}, "status")
     await remove_finalizer(client, path[0], found, entry.finalizer)

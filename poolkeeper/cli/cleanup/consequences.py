@@ -34,13 +34,13 @@ def work_at_risk(leftovers: Leftovers) -> dict[str, str]:
 
 
 def _other_clusters(leftovers: Leftovers) -> set[str]:
-    rows = leftovers.pool.status.clusters if leftovers.pool else ()
     with_finalizer = {cluster["metadata"]["name"] for cluster in leftovers.clusters}
-    return with_finalizer | {row.name for row in rows if row.identity}
+    return with_finalizer | {row.name for row in leftovers.status.clusters if row.identity}
 
 
 def left_behind(leftovers: Leftovers, *, keep_pods: bool) -> list[str]:
-    ref, lines = leftovers.ref, []
+    ref, status, lines = leftovers.ref, leftovers.status, []
+    running = [pod for pod in leftovers.pods if "deletionTimestamp" not in pod["metadata"]]
     if keep_pods and (leftovers.parent or leftovers.pods or leftovers.workers):
         pods = count(len(leftovers.pods), "pod")
         workers = count(len(leftovers.workers), "Draining Worker")
@@ -48,23 +48,17 @@ def left_behind(leftovers: Leftovers, *, keep_pods: bool) -> list[str]:
         lines.append(
             f"{pods}, {workers} and all that was rendered; to remove them later, run `{again}`"
         )
-    elif not leftovers.parent and any(
-        "deletionTimestamp" not in p["metadata"] for p in leftovers.pods
-    ):
+    elif not leftovers.parent and running:
         selector = keys.selector(ref.labels())
-        lines.append(
-            f"pods whose ConfigMap is deleted; if they stay, delete all that has {selector}"
-        )
+        lines.append(f"pods without their ConfigMap; if they stay, delete all that has {selector}")
     lines += [_in_registry(leftovers, obj) for obj in map(read_registry, leftovers.registries)]
-
-    status = leftovers.pool.status if leftovers.pool else None
     lines += [
         f"its pods and objects in cluster {name}; to remove them, run there"
         f" `kubectl delete configmap {ref.parent} -n {ref.namespace}`,"
         f" and take {keys.FINALIZER} off any one-shot pods"
         for name in sorted(_other_clusters(leftovers))
     ]
-    if status and status.pending_deletions_total:
+    if status.pending_deletions_total:
         pending = count(status.pending_deletions_total, "pending deletion")
         lines.append(f"{pending}: {', '.join(row.target for row in status.pending_deletions)}")
     lines += [f"any finalizer on {what}, which you may not list" for what in leftovers.unread]
@@ -76,21 +70,18 @@ def left_behind(leftovers: Leftovers, *, keep_pods: bool) -> list[str]:
 def _in_registry(leftovers: Leftovers, registry: RegistryObject) -> str:
     ref, spec = leftovers.ref, registry.spec
     if spec.system.connect_pod:
-        status = leftovers.pool.status if leftovers.pool else None
-        versions = ", ".join(version.name for version in status.versions) if status else ""
-        connection = status.connection if status else None
-        name = (
-            f"{connection.deployment_name} at {connection.address}"
-            if connection
-            else f"of the pool in {spec.system.title}"
-        )
+        versions = ", ".join(version.name for version in leftovers.status.versions)
+        name = f"of the pool in {spec.system.title}"
+        if connection := leftovers.status.connection:
+            name = f"{connection.deployment_name} at {connection.address}"
         return (
             f"the Worker Deployment {name}, with its routing, its"
             f" versions{versions and f' ({versions})'} and the manager {ref.manager_identity};"
             " workflows pinned to a version wait while it has no pods"
         )
     what = "runners" if spec.system.runners else "workers' records"
+    where = getattr(spec.settings, "url", spec.system.title)
     return (
-        f"its {what} at {getattr(spec, spec.type).url}; remove them there, or keep"
+        f"its {what} at {where}; remove them there, or keep"
         f" WorkerRegistry {registry.name} so that {ref.installation} does when it is back"
     )

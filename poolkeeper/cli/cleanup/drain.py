@@ -8,11 +8,10 @@ import typer
 from poolkeeper.activities.cache.readers import label, read_pod
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
-from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import connect, full_name, merge_patch
+from poolkeeper.cli.kube import connect, full_name, ignoring, merge_patch
 from poolkeeper.cli.status.follow import changes
 
 _NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
@@ -70,11 +69,8 @@ def _why_not(obj: Json) -> str | None:
 
 async def _request(client: KubeClient, pod: Json) -> None:
     patch = {"metadata": {"annotations": {keys.DRAIN: pod["metadata"]["uid"]}}}
-    try:
+    with ignoring(404, 409):  # The pod is already deleted.
         await merge_patch(client, POD, pod, patch)
-    except KubeError as error:
-        if not error.is_conflict:  # Otherwise the pod is already deleted.
-            raise
 
 
 async def _follow(

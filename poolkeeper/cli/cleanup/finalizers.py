@@ -4,18 +4,15 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-import typer
-
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
-from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.consequences import left_behind, work_at_risk
-from poolkeeper.cli.cleanup.leftovers import Leftovers, find
-from poolkeeper.cli.errors import fail, printable
-from poolkeeper.cli.kube import connect, merge_patch, remove_finalizer
+from poolkeeper.cli.cleanup.leftovers import Leftovers, find, with_finalizer
+from poolkeeper.cli.errors import echo, fail
+from poolkeeper.cli.kube import connect, ignoring, merge_patch, remove_finalizer
 from poolkeeper.plan.steps import count
 
 Step = tuple[str, Callable[[], Awaitable[object]]]
@@ -40,7 +37,7 @@ async def remove(
             delete = f"kubectl delete workerpool {name} -n {namespace} --wait=false"
             _stop(f"pool {name} is not being deleted; first run `{delete}`", options)
         if leftovers.is_orphaning:
-            _print("The pool was deleted with --cascade=orphan, so its pods stay.")
+            echo("The pool was deleted with --cascade=orphan, so its pods stay.")
             options = replace(options, keep_pods=True)
 
         announced = _check_risks(leftovers, options, {})
@@ -52,20 +49,17 @@ async def remove(
         await _run_steps(_removal_steps(client, leftovers, options), options)
 
     lines = left_behind(leftovers, keep_pods=options.keep_pods)
-    _print("Left behind:" if lines else "Nothing is left behind.", *(f"  - {x}" for x in lines))
+    echo("Left behind:" if lines else "Nothing is left behind.", *(f"  - {x}" for x in lines))
     if options.dry_run:
-        _print("This was a dry run, and changed nothing.")
+        echo("This was a dry run, and changed nothing.")
 
 
-def _check_risks(
-    leftovers: Leftovers, options: Options, announced: dict[str, str]
-) -> dict[str, str]:
+def _check_risks(leftovers: Leftovers, options: Options, announced: Json) -> Json:
     """Name the pods whose work would end, and stop unless --kill-busy is given."""
     risks = {} if options.keep_pods else work_at_risk(leftovers)
     if unannounced := sorted(risks.items() - announced.items()):
-        _print(
-            "Removing these pods kills their work:", *(f"  {pod} {why}" for pod, why in unannounced)
-        )
+        echo("Removing these pods kills their work:")
+        echo(*(f"  {pod} {why}" for pod, why in unannounced))
         if not options.kill_busy:
             choice = "give --keep-pods to let it finish, or --kill-busy to end it"
             _stop(f"there may be work in {count(len(risks), 'pod')}; {choice}", options)
@@ -75,28 +69,22 @@ def _check_risks(
 def _stop(reason: str, options: Options) -> None:
     if not options.dry_run:
         fail(reason)
-    _print(f"A real run would stop here: {reason}")
+    echo(f"A real run would stop here: {reason}")
 
 
 async def _run_steps(steps: Iterator[Step], options: Options) -> None:
-    for description, effect in steps:
-        _print(
-            f"Would {description}" if options.dry_run else description[0].upper() + description[1:]
-        )
-        try:
-            if not options.dry_run:
+    for text, effect in steps:
+        echo(f"Would {text}" if options.dry_run else text[0].upper() + text[1:])
+        if not options.dry_run:
+            with ignoring(404):
                 await effect()
-        except KubeError as error:
-            if error.status != 404:
-                raise
 
 
 def _drain_steps(client: KubeClient, leftovers: Leftovers) -> Iterator[Step]:
     for worker in leftovers.workers:
         if not WorkerState(worker["spec"]["state"]).retired:
-            drain = partial(
-                merge_patch, client, kinds.WORKER, worker, {"spec": {"state": "Draining"}}
-            )
+            patch = {"spec": {"state": "Draining"}}
+            drain = partial(merge_patch, client, kinds.WORKER, worker, patch)
             yield f"take the worker of {worker['spec']['podName']} out of service", drain
 
 
@@ -104,9 +92,8 @@ def _removal_steps(client: KubeClient, leftovers: Leftovers, options: Options) -
     ref, parent = leftovers.ref, leftovers.parent
     if parent and options.keep_pods:
         # Without the mark, a restarted operator would delete the pods.
-        mark = partial(
-            merge_patch, client, kinds.CONFIG_MAP, parent, {"data": {keys.ORPHANED: "true"}}
-        )
+        patch = {"data": {keys.ORPHANED: "true"}}
+        mark = partial(merge_patch, client, kinds.CONFIG_MAP, parent, patch)
         yield f"mark ConfigMap {ref.parent} as orphaned", mark
     elif parent:
         owned = f"{count(len(leftovers.pods), 'pod')} and all that was rendered"
@@ -126,7 +113,7 @@ def _removal_steps(client: KubeClient, leftovers: Leftovers, options: Options) -
         (kinds.WORKER_REGISTRY, leftovers.registries, ref.finalizer),
         (kinds.WORKER_POOL, _pool(leftovers), keys.FINALIZER),
     ):
-        for obj in (obj for obj in objects if finalizer in obj["metadata"].get("finalizers", ())):
+        for obj in with_finalizer(objects, finalizer):
             effect = partial(remove_finalizer, client, kind, obj, finalizer)
             yield f"remove {finalizer} from {kind.name} {_name(obj)}", effect
 
@@ -134,8 +121,8 @@ def _removal_steps(client: KubeClient, leftovers: Leftovers, options: Options) -
 def _pool(leftovers: Leftovers) -> list[Json]:
     if (pool := leftovers.pool) is None:
         return []
-    place = {"namespace": leftovers.ref.namespace, "name": pool.name}
-    return [{"metadata": place | {"uid": pool.uid, "finalizers": pool.finalizers}}]
+    key = {"namespace": leftovers.ref.namespace, "name": pool.name}
+    return [{"metadata": key | {"uid": pool.uid, "finalizers": pool.finalizers}}]
 
 
 async def _delete(client: KubeClient, kind: Kind, obj: Json) -> None:
@@ -145,8 +132,3 @@ async def _delete(client: KubeClient, kind: Kind, obj: Json) -> None:
 
 def _name(obj: Json) -> str:
     return str(obj["metadata"]["name"])
-
-
-def _print(*lines: str) -> None:
-    for line in lines:
-        typer.echo(printable(line))

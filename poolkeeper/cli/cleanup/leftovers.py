@@ -11,25 +11,15 @@ from poolkeeper.activities.cache.readers import (
 )
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import keys
-from poolkeeper.api.kinds import (
-    CONFIG_MAP,
-    CONTROLLER_REVISION,
-    POD,
-    SECRET,
-    WORKER,
-    WORKER_CLUSTER,
-    WORKER_POOL,
-    WORKER_REGISTRY,
-    Json,
-    Kind,
-)
+from poolkeeper.api import keys, kinds
+from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
+from poolkeeper.api.status import PoolStatus
 from poolkeeper.cli.errors import fail
 from poolkeeper.cli.kube import installation_of, list_objects
 from poolkeeper.plan.view import Pool
 
-_LABELLED = (CONFIG_MAP, CONTROLLER_REVISION, POD, WORKER)
+_LABELLED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.POD, kinds.WORKER)
 
 
 @dataclass
@@ -48,6 +38,10 @@ class Leftovers:
     """The kinds that may have the finalizer too, but that the user may not list."""
 
     @property
+    def status(self) -> PoolStatus:
+        return self.pool.status if self.pool else PoolStatus()
+
+    @property
     def is_empty(self) -> bool:
         own = self.pool, self.parent, self.revisions, self.pods, self.workers
         return not any((*own, self.registries, self.secrets, self.clusters))
@@ -62,12 +56,11 @@ class Leftovers:
 async def find(
     client: KubeClient, namespace: str, name: str, installation: str | None
 ) -> Leftovers:
-    obj = await client.get(WORKER_POOL, namespace, name)
+    obj = await client.get(kinds.WORKER_POOL, namespace, name)
     pool = read_pool(obj) if obj else None
-    labelled = {
-        k: await list_objects(client, k, namespace, f"{keys.POOL}={name}") for k in _LABELLED
-    }
-    registries = await list_objects(client, WORKER_REGISTRY, namespace)
+    selector = f"{keys.POOL}={name}"
+    labelled = {kind: await list_objects(client, kind, namespace, selector) for kind in _LABELLED}
+    registries = await list_objects(client, kinds.WORKER_REGISTRY, namespace)
 
     manager = installation_of(obj) if obj else ""
     if manager and installation not in (None, manager):
@@ -76,18 +69,14 @@ async def find(
     installation = manager or installation or _infer_installation(name, marked, registries)
     ref = PoolRef(installation, namespace, name)
 
-    def ours(kind: Kind) -> list[Json]:
-        return [o for o in labelled[kind] if label(o, keys.INSTALLATION) == ref.installation]
-
-    leftovers = Leftovers(
-        ref,
-        pool,
-        parent=next((o for o in ours(CONFIG_MAP) if o["metadata"]["name"] == ref.parent), None),
-        revisions=[o for o in ours(CONTROLLER_REVISION) if is_rendered(CONTROLLER_REVISION, o)],
-        pods=[pod for pod in ours(POD) if read_pod(pod)],
-        workers=ours(WORKER),
-        registries=_with_finalizer(registries, ref.finalizer),
+    config_maps, revisions, pods, workers = (
+        [obj for obj in objects if label(obj, keys.INSTALLATION) == ref.installation]
+        for objects in labelled.values()
     )
+    parent = next((obj for obj in config_maps if obj["metadata"]["name"] == ref.parent), None)
+    revisions = [obj for obj in revisions if is_rendered(kinds.CONTROLLER_REVISION, obj)]
+    pods, registries = list(filter(read_pod, pods)), with_finalizer(registries, ref.finalizer)
+    leftovers = Leftovers(ref, pool, parent, revisions, pods, workers, registries)
     await _find_secrets(client, leftovers)
     await _find_clusters(client, leftovers)
     return leftovers
@@ -96,9 +85,7 @@ async def find(
 def _infer_installation(name: str, marked: list[Json], registries: list[Json]) -> str:
     """Infer the installation of a pool that is deleted, or whose status names none."""
     found = {label(obj, keys.INSTALLATION) for obj in marked} - {""}
-    for finalizer in (
-        finalizer for obj in registries for finalizer in obj["metadata"].get("finalizers", ())
-    ):
+    for finalizer in (f for obj in registries for f in obj["metadata"].get("finalizers", ())):
         if finalizer == PoolRef(candidate := finalizer.partition(".")[0], "", name).finalizer:
             found.add(candidate)
     if len(found) > 1:
@@ -107,19 +94,18 @@ def _infer_installation(name: str, marked: list[Json], registries: list[Json]) -
 
 
 async def _find_secrets(client: KubeClient, leftovers: Leftovers) -> None:
-    names = set(leftovers.pool.status.held_secrets if leftovers.pool else ())
+    names = set(leftovers.status.held_secrets)
     names |= {name for obj in leftovers.registries if (name := read_registry(obj).spec.secret_name)}
     for name in sorted(names):
-        if secret := await client.get(SECRET, leftovers.ref.namespace, name):
-            leftovers.secrets += _with_finalizer(
-                [{"metadata": secret["metadata"]}], leftovers.ref.finalizer
-            )
+        if secret := await client.get(kinds.SECRET, leftovers.ref.namespace, name):
+            without_data = {"metadata": secret["metadata"]}
+            leftovers.secrets += with_finalizer([without_data], leftovers.ref.finalizer)
 
 
 async def _find_clusters(client: KubeClient, leftovers: Leftovers) -> None:
     try:
-        clusters = await list_objects(client, WORKER_CLUSTER)
-        leftovers.clusters = _with_finalizer(clusters, leftovers.ref.cluster_finalizer)
+        clusters = await list_objects(client, kinds.WORKER_CLUSTER)
+        leftovers.clusters = with_finalizer(clusters, leftovers.ref.cluster_finalizer)
     except KubeError as error:
         if error.status != 403:
             raise
@@ -127,5 +113,5 @@ async def _find_clusters(client: KubeClient, leftovers: Leftovers) -> None:
             leftovers.unread.append("WorkerClusters")
 
 
-def _with_finalizer(objects: list[Json], finalizer: str) -> list[Json]:
+def with_finalizer(objects: list[Json], finalizer: str) -> list[Json]:
     return [obj for obj in objects if finalizer in obj["metadata"].get("finalizers", ())]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from poolkeeper.cli.errors import fail, printable, run_or_fail
+from poolkeeper.cli.errors import echo, fail, run_or_fail
 from poolkeeper.cli.options import Namespace
 
 
@@ -28,14 +28,11 @@ def abandon(
     target = f"cluster/{cluster}" if cluster else f"registry/{registry}"
     scope = namespace or (context_namespace() if registry or pool else None)
     affected, reasons = run_or_fail(find_affected(target, scope, pool))
-    for reason in reasons:
-        typer.echo(printable(reason), err=True)
+    echo(*reasons, err=True)
     if not affected:
         fail(f"no pool can abandon {target.replace('/', ' ')} now")
     for found in affected:
-        typer.echo(printable(f"Pool {found.namespace}/{found.name} will leave:"))
-        for line in found.left:
-            typer.echo(printable(f"  {line}"))
+        echo(f"Pool {found.namespace}/{found.name} will leave:", *(f"  {x}" for x in found.left))
     if registry:
         typer.echo("Their pods will be deleted, whether or not they are busy.")
     if not yes:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from poolkeeper.cli.errors import fail, printable
+from poolkeeper.cli.errors import echo, fail
 
 
 def import_(
@@ -32,6 +32,7 @@ def import_(
     Exits with 1 if anything could not be read or converted.
     """
     from poolkeeper.cli.importers.convert import convert
+    from poolkeeper.cli.importers.credentials import redact
     from poolkeeper.cli.importers.inputs import Options
     from poolkeeper.cli.importers.notes import Level, report
     from poolkeeper.cli.manifests import yaml_text
@@ -47,13 +48,12 @@ def import_(
             unreadable.append(f"error: {error}")
     if unreadable:
         # An unreadable file may hold a pool's scaler or connection, so no output would be reliable.
-        typer.echo("\n".join(map(_safe, unreadable)), err=True)
+        echo(*map(redact, unreadable), err=True)
         raise typer.Exit(1)
 
     manifests, notes = convert(documents, Options(namespace, release, webhook_secret))
     typer.echo(yaml_text.dump(manifests), nl=False)
-    for line in report(notes):
-        typer.echo(_safe(line), err=True)
+    echo(*map(redact, report(notes)), err=True)
     if any(note.level is Level.ERROR for note in notes):
         raise typer.Exit(1)
     if not manifests:
@@ -61,9 +61,3 @@ def import_(
             "nothing to import: found no WorkerDeployment, AutoscalingRunnerSet or its Helm values,"
             " RunnerDeployment or Deployment"
         )
-
-
-def _safe(line: str) -> str:
-    from poolkeeper.cli.importers.credentials import redact
-
-    return printable(redact(line))

@@ -50,8 +50,5 @@ def _lines(report: Json) -> list[str]:
     ]
     rows += [("PROBLEM", problem) for problem in report["problems"]]
     title = f"Pool {report['namespace']}/{report['name']}"
-    return (
-        [title, *(f"  {verb:<9} {text}" for verb, text in rows)]
-        if rows
-        else [f"{title}: no change"]
-    )
+    lines = [f"  {verb:<9} {text}" for verb, text in rows]
+    return [title, *lines] if lines else [f"{title}: no change"]

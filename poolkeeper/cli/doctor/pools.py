@@ -22,9 +22,8 @@ Problem = tuple[Result, str, str]
 
 async def check_pools(scope: Scope) -> list[Finding]:
     now = datetime.now(UTC)
-    findings = list(
-        filter(None, (check_pool(obj, now, scope.request.stuck_after) for obj in scope.pools))
-    )
+    checked = (check_pool(obj, now, scope.request.stuck_after) for obj in scope.pools)
+    findings = list(filter(None, checked))
     if not scope.pools:
         return [Finding("skipped", "Pools", "there are none in the namespaces that were checked")]
     if healthy := len(scope.pools) - len(findings):

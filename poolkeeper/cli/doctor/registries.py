@@ -1,4 +1,4 @@
-"""Whether each WorkerRegistry has its Secret, and answers."""
+"""Checks that each WorkerRegistry has its Secrets, and answers."""
 
 import asyncio
 
@@ -6,23 +6,20 @@ from poolkeeper.activities.cache.readers import read_pool, read_registry, read_s
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import Access, check_registry
 from poolkeeper.api.kinds import SECRET, Json
-from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
 from poolkeeper.cli.doctor.findings import Finding
 from poolkeeper.cli.doctor.fixes import fix_for
 from poolkeeper.cli.doctor.scope import Scope
-from poolkeeper.cli.kube import (
-    full_name,
-)
+from poolkeeper.cli.kube import full_name
 from poolkeeper.plan.view import RegistryObject
 
-_AT_ONCE = 8
+_CONCURRENCY = 8
 
 
 async def check_registries(scope: Scope) -> list[Finding]:
-    turns = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(_CONCURRENCY)
 
     async def check(obj: Json) -> Finding:
-        async with turns:
+        async with slots:
             return await _check(scope, obj)
 
     return await asyncio.gather(*map(check, scope.registries))
@@ -43,8 +40,10 @@ async def _check(scope: Scope, obj: Json) -> Finding:
     if cause := registry.status.demand_error:
         return Finding("failed", subject, cause, fix_for("DemandUnknown"))
     if registry.terminating:
-        message = f"it is being deleted, and held by {', '.join(registry.finalizers)}"
-        fix = "delete the pools named there; for one that is gone, `poolkeeper remove-finalizers`"
+        message = (
+            f"it is being deleted, and waits for the finalizers {', '.join(registry.finalizers)}"
+        )
+        fix = "delete the pools they name; for a deleted pool, `poolkeeper remove-finalizers`"
         return Finding("warning", subject, message, fix)
     if not scope.request.connect:
         return Finding("skipped", subject, "no Secret is missing, but it was not contacted")
@@ -59,15 +58,15 @@ async def _access(scope: Scope, namespace: str, registry: RegistryObject) -> Acc
 
     spec = registry.spec
     if webhook := spec.settings.webhook_secret:
-        name = webhook[0]
-        if GITHUB_WEBHOOK_SECRET not in await secret(name):
-            raise ExternalError("SecretInvalid", f"Secret {name} has no {GITHUB_WEBHOOK_SECRET}")
+        name, key = webhook
+        if key not in await secret(name):
+            raise ExternalError("SecretInvalid", f"Secret {name} has no {key}")
     data = await secret(spec.secret_name) if spec.secret_name else {}
     return Access(next(iter(scope.installations), "doctor"), namespace, registry.name, spec, data)
 
 
 def _has_a_ready_pool(scope: Scope, registry: Json) -> bool:
-    """Then the operator reaches it, by a name or a route that only the cluster has."""
+    """A Ready pool shows that the operator reaches the registry from inside the cluster."""
     meta = registry["metadata"]
     pools = (read_pool(p) for p in scope.pools if p["metadata"]["namespace"] == meta["namespace"])
     ready = (p.status.condition("Ready") for p in pools if p.registry_name == meta["name"])

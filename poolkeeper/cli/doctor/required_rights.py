@@ -32,9 +32,8 @@ def for_pools(namespace: str, allowed: Iterable[Kind]) -> set[Right]:
     managed |= {kinds.CONFIG_MAP, kinds.DISRUPTION_BUDGET, *allowed}
     rights = {right for kind in managed for right in _rights(_MANAGE, kind, namespace)}
     for kind in (kinds.WORKER_POOL, kinds.WORKER_REGISTRY):
-        rights |= _rights(_READ_AND_PATCH, kind, namespace) | _rights(
-            "patch", kind, namespace, "status"
-        )
+        rights |= _rights(_READ_AND_PATCH, kind, namespace)
+        rights |= _rights("patch", kind, namespace, "status")
     rights |= _rights("list watch", kinds.REPLICA_SET, namespace)
     return rights | _rights("create", kinds.EVENT, namespace)
 

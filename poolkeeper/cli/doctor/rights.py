@@ -18,10 +18,9 @@ from poolkeeper.cli.doctor.scope import Scope
 from poolkeeper.plan.view import Unknown
 
 _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
-_ACCESS_REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews")
-_SELF_ACCESS_REVIEW = Kind(
-    "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"
-)
+_AUTHORIZATION = "authorization.k8s.io/v1"
+_ACCESS_REVIEW = Kind(_AUTHORIZATION, "SubjectAccessReview", "subjectaccessreviews")
+_SELF_ACCESS_REVIEW = Kind(_AUTHORIZATION, "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 _ACCOUNTS = "system:serviceaccount:"
 _CONCURRENCY = 16
 _TARGETS_SHOWN = 6
@@ -72,9 +71,8 @@ def _accounts(scope: Scope, caller: str) -> list[Account]:
     if scope.operators and not request.account:
         return [Account(o.account, o.namespaces, o.kinds) for o in scope.operators]
     # In the operator's own pod, the caller may have no right to list its Deployment.
-    own = request.operator_namespace and caller.startswith(
-        f"{_ACCOUNTS}{request.operator_namespace}:"
-    )
+    prefix = f"{_ACCOUNTS}{request.operator_namespace}:"
+    own = request.operator_namespace and caller.startswith(prefix)
     name = request.account or (own and caller.removeprefix(_ACCOUNTS).replace(":", "/"))
     return [Account(name, scope.namespaces, request.kinds)] if name else []
 

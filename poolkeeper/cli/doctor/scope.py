@@ -5,17 +5,9 @@ from datetime import timedelta
 
 from poolkeeper.activities.cache.readers import annotation
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import keys
-from poolkeeper.api.kinds import (
-    DEFAULT_ALLOWED_KINDS,
-    DEPLOYMENT,
-    WORKER_POOL,
-    WORKER_REGISTRY,
-    Json,
-    Kind,
-)
-from poolkeeper.cli.kube import installation_of, list_objects
+from poolkeeper.api import keys, kinds
+from poolkeeper.api.kinds import Json, Kind
+from poolkeeper.cli.kube import ignoring, installation_of, list_objects
 
 _CHART_LABEL = "app.kubernetes.io/name=poolkeeper"
 
@@ -72,17 +64,14 @@ async def find_scope(client: KubeClient, request: Request) -> Scope:
         if request.installation in (None, operator.installation)
         and not (asked and operator.namespaces and set(asked).isdisjoint(operator.namespaces))
     ]
-    each_watches = [operator.namespaces for operator in operators]
-    watched = (
-        tuple(sorted({name for names in each_watches for name in names}))
-        if all(each_watches)
-        else ()
-    )
-    scope = Scope(request, client, operators, asked or watched)
-    scope.registries = await _listed(scope, WORKER_REGISTRY)
+    watched = [name for operator in operators for name in operator.namespaces]
+    if not all(operator.namespaces for operator in operators):
+        watched = []  # One operator watches all namespaces.
+    scope = Scope(request, client, operators, asked or tuple(sorted(set(watched))))
+    scope.registries = await _listed(scope, kinds.WORKER_REGISTRY)
     scope.pools = [
         pool
-        for pool in await _listed(scope, WORKER_POOL)
+        for pool in await _listed(scope, kinds.WORKER_POOL)
         if not request.installation or installation_of(pool) in ("", request.installation)
     ]
     return scope
@@ -94,13 +83,10 @@ async def _listed(scope: Scope, kind: Kind) -> list[Json]:
 
 
 async def _operators(client: KubeClient, namespace: str | None) -> list[Operator]:
-    try:
-        deployments = await client.items(DEPLOYMENT, namespace, _CHART_LABEL)
-    except KubeError as error:
-        if error.status != 403:
-            raise
-        return []
-    return [_read(found) for found in deployments if annotation(found, keys.INSTALLATION)]
+    with ignoring(403):
+        deployments = await client.items(kinds.DEPLOYMENT, namespace, _CHART_LABEL)
+        return [_read(found) for found in deployments if annotation(found, keys.INSTALLATION)]
+    return []
 
 
 def _read(deployment: Json) -> Operator:
@@ -112,7 +98,7 @@ def _read(deployment: Json) -> Operator:
         installation=annotation(deployment, keys.INSTALLATION),
         account=f"{namespace}/{pod.get('serviceAccountName') or 'default'}",
         namespaces=_split(env.get("POOLKEEPER_NAMESPACE", "")),
-        kinds=_split(env.get("POOLKEEPER_ALLOW_KIND", "")) or DEFAULT_ALLOWED_KINDS,
+        kinds=_split(env.get("POOLKEEPER_ALLOW_KIND", "")) or kinds.DEFAULT_ALLOWED_KINDS,
         replicas=deployment["spec"]["replicas"],
         ready=(deployment.get("status") or {}).get("readyReplicas", 0),
     )

@@ -37,9 +37,8 @@ _RENAMED = {old: new for new, old in (worker_deployment.KINDS, connection.KINDS)
 
 def convert(documents: list[Document], options: Options) -> tuple[list[Json], list[Note]]:
     given = [Source(document, options) for document in documents]
-    inputs = Inputs(
-        list(_distinct(given)), options, Redactor(document.body for document in documents)
-    )
+    redactor = Redactor(document.body for document in documents)
+    inputs = Inputs(list(_distinct(given)), options, redactor)
     output: dict[tuple[str, ...], Json] = {}
     for source in inputs.sources:
         if converter := _converter(source):

@@ -82,10 +82,8 @@ def _strategy(strategy: Field) -> Json:
 
 
 def _limit(field: Field) -> int | str | None:
-    is_percentage = re.fullmatch(r"(0|[1-9][0-9]{0,3})%", str(field.value)) or is_variable(
-        field.value
-    )
-    return field.text() if is_percentage else field.number()
+    is_percentage = re.fullmatch(r"(0|[1-9][0-9]{0,3})%", str(field.value))
+    return field.text() if is_percentage or is_variable(field.value) else field.number()
 
 
 def _scalers(deployment: Source, inputs: Inputs) -> list[Json]:

@@ -112,6 +112,5 @@ class Inputs:
                     yield other
 
     def find(self, source: Source, name: str, *kinds: str) -> Source | None:
-        return next(
-            (other for other in self.in_namespace_of(source, *kinds) if other.name == name), None
-        )
+        candidates = self.in_namespace_of(source, *kinds)
+        return next((other for other in candidates if other.name == name), None)

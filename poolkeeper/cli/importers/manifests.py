@@ -41,9 +41,8 @@ def manifest(api_version: str, kind: str, name: str, namespace: str | None, **bo
 
 
 def pool(name: str, namespace: str | None, meta: Json, **spec: Any) -> Json:
-    return manifest(
-        API_VERSION, WORKER_POOL.name, name, namespace, metadata=meta, spec=non_empty(**spec)
-    )
+    spec = non_empty(**spec)
+    return manifest(API_VERSION, WORKER_POOL.name, name, namespace, metadata=meta, spec=spec)
 
 
 def registry(name: str, namespace: str | None, meta: Json, **spec: Any) -> Json:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.worker.watches.watch import Watch
 
@@ -18,17 +17,10 @@ class _ChangeEvent(asyncio.Event):
         async for _ in pages:
             self.set()
 
-    def put(self, obj: Json) -> None:
+    def put(self, _: object = None, /) -> None:
         self.set()
 
-    def remove(self, obj: Json) -> None:
-        self.set()
-
-    def connected(self) -> None:
-        self.set()
-
-    def disconnected(self, error: KubeError) -> None:
-        self.set()
+    remove = connected = disconnected = put
 
 
 async def changes(

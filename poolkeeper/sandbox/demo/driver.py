@@ -74,12 +74,9 @@ class Driver:
 
     async def finishes(self, worker: Json, job: str) -> None:
         """Only the worker's process releases a claim, so a release proves that the job finished."""
-
-        def released() -> bool:
-            states = self.workers.states[worker["metadata"]["name"]]
-            return job not in states[-1]["spec"]["claims"]
-
-        await self.expect(f"{job} to finish", self.workers, released)
+        states = self.workers.states[worker["metadata"]["name"]]
+        what = f"{job} to finish"
+        await self.expect(what, self.workers, lambda: job not in states[-1]["spec"]["claims"])
 
     async def removed(self, worker: Json) -> None:
         """Wait until both the worker's pod and its record are deleted."""

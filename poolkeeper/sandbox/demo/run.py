@@ -20,21 +20,9 @@ from poolkeeper.sandbox.demo.two_clusters import span_clusters
 from poolkeeper.sandbox.observer import observe
 from poolkeeper.sandbox.stack import Sandbox
 
-_SHORT = (
-    one_pool.create_the_pool,
-    one_pool.scale_down,
-    one_pool.roll_out,
-    one_pool.delete_an_object,
-)
-_FULL = (
-    one_pool.create_the_pool,
-    one_pool.run_jobs,
-    one_pool.delete_a_pod,
-    *_SHORT[1:],
-    one_pool.delete_the_pool,
-    span_clusters,
-    roll_out_under_temporal,
-)
+_SHORT = [one_pool.scale_down, one_pool.roll_out, one_pool.delete_an_object]
+_FULL = [one_pool.run_jobs, one_pool.delete_a_pod, *_SHORT, one_pool.delete_the_pool]
+_FULL += [span_clusters, roll_out_under_temporal]
 
 
 def run_demo(directory: Path, console: Console, *, full: bool, stay: bool) -> None:
@@ -62,10 +50,10 @@ async def run_steps(
             for kind in (WORKER_POOL, POD, WORKER, CONFIG_MAP)
         ]
         demo = Driver(sandbox, client, console, pools, pods, workers, config_maps, timeout)
-        for step in _FULL if full else _SHORT:
+        for step in [one_pool.create_the_pool, *(_FULL if full else _SHORT)]:
             demo.heading(step.__doc__ or "")
             await step(demo)
-        console.print(Text(f"\nEvery promise cleanup, and all {demo.jobs} jobs finished.", "bold"))
+        console.print(Text(f"\nEvery promise held, and all {demo.jobs} jobs finished.", "bold"))
         if stay and full:
             demo.heading("A new pool for you to explore")
             await one_pool.create_the_pool(demo)
@@ -76,13 +64,14 @@ def _print_next_steps(sandbox: Sandbox, console: Console) -> None:
     # After `make demo`, the environment that has the `poolkeeper` command is not activated.
     scripts = shlex.quote(sysconfig.get_path("scripts"))
     exports.write_text(f'{sandbox.access.exports()}\nexport PATH="$PATH":{scripts}\n')
-    lines = [
-        f"\nTemporal UI: {sandbox.temporal_ui}",
-        "\nIn another terminal:",
-        f"  source {shlex.quote(str(exports))}",
-        "  kubectl get workerpools,workers",
-        f"  kubectl scale workerpool {one_pool.POOL} --replicas=3",
-        f"  poolkeeper status {one_pool.POOL} --watch",
-        "\nCtrl-C stops everything.",
-    ]
-    console.print(Text("\n".join(lines)), soft_wrap=True)
+    steps = f"""
+Temporal UI: {sandbox.temporal_ui}
+
+In another terminal:
+  source {shlex.quote(str(exports))}
+  kubectl get workerpools,workers
+  kubectl scale workerpool {one_pool.POOL} --replicas=3
+  poolkeeper status {one_pool.POOL} --watch
+
+Ctrl-C stops everything."""
+    console.print(Text(steps), soft_wrap=True)

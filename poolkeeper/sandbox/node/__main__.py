@@ -24,11 +24,7 @@ async def serve(cluster: str, kubeconfig: Path, ca_file: Path, launcher: Launche
             await running
 
 
-def main(cluster: str, kubeconfig: str, ca_file: str) -> None:
+if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with closing(Launcher()) as launcher:
-        asyncio.run(serve(cluster, Path(kubeconfig), Path(ca_file), launcher))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+        asyncio.run(serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), launcher))

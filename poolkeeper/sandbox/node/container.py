@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from enum import Enum, auto
 
 from poolkeeper.api.kinds import Json
+from poolkeeper.plan.backoff import Backoff
 from poolkeeper.sandbox.node.environment import ConfigError
 from poolkeeper.sandbox.node.runtime import StartError
 from poolkeeper.sandbox.processes.launcher import Process
 
-FIRST_BACKOFF = 0.5
-LONGEST_BACKOFF = 8.0
+_BACKOFF = Backoff(first=0.5, longest=8)
 _CONFIG_RETRY = 0.5
 # What a kubelet says of a container that it cannot find.
 _LOST = (137, "ContainerStatusUnknown")
@@ -44,7 +44,7 @@ class Container:
         self._process: Process | None = None
         self._stopping = False
         self._started_at = 0.0
-        self._backoff = FIRST_BACKOFF
+        self._crashes = 0
         self._delay: asyncio.TimerHandle | None = None
 
     @property
@@ -123,21 +123,21 @@ class Container:
     def _ended(self, code: int, reason: str, message: str = "") -> None:
         ending = {"exitCode": code, "reason": reason, "finishedAt": timestamp()}
         ending["startedAt"] = self.state.get("running", {}).get("startedAt")
-        ending |= {
-            key: text for key, text in (("message", message), ("containerID", self.id)) if text
-        }
+        details = {"message": message, "containerID": self.id}
+        ending |= {key: text for key, text in details.items() if text}
         self.state = {"terminated": ending}
         restart = self._policy == "Always" or (self._policy == "OnFailure" and code != 0)
         if restart and not self._stopping:
             self._back_off()
 
     def _back_off(self) -> None:
-        if time.monotonic() - self._started_at > LONGEST_BACKOFF:
-            self._backoff = FIRST_BACKOFF
+        if time.monotonic() - self._started_at > _BACKOFF.longest:
+            self._crashes = 0
         self.last_state = self.state
-        message = f"back-off {self._backoff:g}s restarting failed container={self.spec['name']}"
-        self._wait(self._backoff, "CrashLoopBackOff", message)
-        self._backoff = min(self._backoff * 2, LONGEST_BACKOFF)
+        delay = _BACKOFF.delay(self._crashes)
+        message = f"back-off {delay:g}s restarting failed container={self.spec['name']}"
+        self._wait(delay, "CrashLoopBackOff", message)
+        self._crashes += 1
 
     def _wait(self, seconds: float, reason: str, message: str) -> None:
         self.state = {"waiting": {"reason": reason, "message": message}}

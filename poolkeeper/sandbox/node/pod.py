@@ -40,7 +40,7 @@ class Pod:
 
     def update(self, obj: Json) -> None:
         # The watch can lag behind the replies to our own writes.
-        if _revision(obj) > _revision(self._obj):
+        if int(obj["metadata"]["resourceVersion"]) > int(self._obj["metadata"]["resourceVersion"]):
             obj["metadata"].pop("managedFields", None)
             self._obj = obj
             self._changed.set()
@@ -167,7 +167,3 @@ class Pod:
         for container in self._containers:
             if entry := reported.get(container.spec["name"]):
                 container.resume(entry)
-
-
-def _revision(obj: Json) -> int:
-    return int(obj["metadata"]["resourceVersion"])

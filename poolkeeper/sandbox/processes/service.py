@@ -31,12 +31,8 @@ class Service:
         return self._latest.identity.pid
 
     @property
-    def started(self) -> bool:
-        return self._process is not None
-
-    @property
     def running(self) -> bool:
-        return self.started and not self._latest.exit_code.done()
+        return self._process is not None and not self._process.exit_code.done()
 
     def start(self) -> None:
         """Start, on the same ports and data as before, and return when ready."""

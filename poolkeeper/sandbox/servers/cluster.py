@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from poolkeeper.api.kinds import CONFIG_MAP, CRD, Json, Kind
+from poolkeeper.api.kinds import CONFIG_MAP, CRD, Json
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.loopback import HOST, https_status
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, ready_file
@@ -125,11 +125,9 @@ class Cluster:
 
     def _serves(self, crd: Json) -> bool:
         spec = crd["spec"]
-        served = [f"{spec['group']}/{v['name']}" for v in spec["versions"] if v["served"]]
-        kinds = (
-            Kind(version, spec["names"]["kind"], spec["names"]["plural"]) for version in served
-        )
-        return all(self._status(kind.path(None)) == 200 for kind in kinds)
+        versions = [version["name"] for version in spec["versions"] if version["served"]]
+        paths = (f"/apis/{spec['group']}/{name}/{spec['names']['plural']}" for name in versions)
+        return all(self._status(path) == 200 for path in paths)
 
     def _apply(self, objects: list[Json]) -> None:
         if not objects:

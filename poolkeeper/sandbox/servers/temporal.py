@@ -42,10 +42,9 @@ def temporal_service(
     config: Mapping[str, object],
     launcher: Launcher,
 ) -> Service:
+    settings = {**_SHORT_INTERVALS, **config}
     argv = [
-        str(bin / "temporal"),
-        "server",
-        "start-dev",
+        *(str(bin / "temporal"), "server", "start-dev"),
         f"--ip={HOST}",
         f"--port={ports.grpc}",
         f"--http-port={ports.http}",
@@ -56,10 +55,7 @@ def temporal_service(
         # History must survive the server being killed, but not the machine losing power.
         "--sqlite-pragma=journal_mode=WAL",
         "--sqlite-pragma=synchronous=OFF",
-        *(
-            f"--dynamic-config-value={key}={json.dumps(value)}"
-            for key, value in (_SHORT_INTERVALS | {**config}).items()
-        ),
+        *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in settings.items()),
     ]
     env = {**server_environment(), "HOME": str(directory), "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
     checks = [

@@ -74,9 +74,7 @@ def _release(source: Source, inputs: Inputs) -> tuple[str, str | None]:
 def _note_unread_values(*others: Field) -> None:
     for field in others:
         if field.take():
-            field.note(
-                Level.TODO, "these values are not read; import the output of helm get values"
-            )
+            field.note(Level.TODO, "is not read; import the output of helm get values")
 
 
 def _parsed(holder: Field, text: Field) -> Field:
@@ -93,9 +91,7 @@ def _runners(values: Field, release: str | None, namespace: str | None, inputs: 
     name = pool_name(label, values["runnerScaleSetName"])
     namespace = values["namespaceOverride"].name() or namespace
     runners = scale_set.read(values, name, label, namespace, inputs.options)
-    runners.metadata = non_empty(
-        **{key: values[key].mapping() for key in ("labels", "annotations")}
-    )
+    runners.metadata = non_empty(**{k: values[k].mapping() for k in ("labels", "annotations")})
     values["controllerServiceAccount"].drop("the operator has its own")
 
     pod, mode = runners.template["spec"], values["containerMode"]
