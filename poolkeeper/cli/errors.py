@@ -1,7 +1,8 @@
 """How a command prints untrusted text, and how it reports an error."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 import typer
@@ -26,11 +27,17 @@ def fail(message: object) -> NoReturn:
     raise typer.Exit(1)
 
 
+@contextmanager
+def failing_on(expected: type[Exception], advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except expected as error:
+        fail(f"{error}{advice}")
+
+
 def run_or_fail(command: Coroutine[None, None, T], advice: str = "") -> T:
     """Run a command's coroutine, and `fail` if a Kubernetes call fails."""
     from poolkeeper.activities.clusters.errors import KubeError
 
-    try:
+    with failing_on(KubeError, advice):
         return asyncio.run(command)
-    except KubeError as error:
-        fail(f"{error}{advice}")

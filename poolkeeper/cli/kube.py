@@ -34,7 +34,7 @@ async def list_objects(
 
 
 async def merge_patch(client: KubeClient, kind: Kind, obj: Json, patch: Json) -> None:
-    """Patch this very object. The UID keeps the patch from a replacement with the same name."""
+    """Patch the object. The UID makes the patch fail on a replacement with the same name."""
     meta = obj["metadata"]
     metadata = patch.get("metadata", {}) | {"uid": meta["uid"]}
     await client.patch(kind, meta["namespace"], meta["name"], patch | {"metadata": metadata})

@@ -145,7 +145,7 @@ class Sandbox:
                 for start in as_completed(starts):
                     start.result()
             except BaseException:
-                self._launcher.close()  # So that the other threads give up too.
+                self._launcher.close()  # The other threads then stop waiting too.
                 raise
         for cluster in self.clusters:
             self._cleanup.callback(cluster.node.stop)

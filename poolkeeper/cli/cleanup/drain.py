@@ -92,7 +92,7 @@ async def _follow(
 
 def _progress(obj: Json | None) -> str:
     if obj is None or (pod := read_pod(obj)) is None:
-        return "gone"
+        return "deleted"
     if not pod.alive:
         return "stopping"
     if pod.drain_started is None:

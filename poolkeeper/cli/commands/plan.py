@@ -7,7 +7,7 @@ import typer
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.commands.run import allowed_kinds
-from poolkeeper.cli.errors import fail, printable, run_or_fail
+from poolkeeper.cli.errors import fail, failing_on, printable, run_or_fail
 from poolkeeper.cli.options import Namespace, Output, OutputOption
 
 
@@ -29,10 +29,8 @@ def plan(
     from poolkeeper.cli.manifests.documents import DocumentError, read_manifests
     from poolkeeper.cli.manifests.dry_run import dry_run
 
-    try:
+    with failing_on(DocumentError):
         reports = run_or_fail(dry_run(read_manifests(file), namespace, allowed_kinds(allow_kind)))
-    except DocumentError as error:
-        fail(error)
     if not reports:
         fail(f"{file} has no WorkerPool")
     if output is Output.JSON:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from poolkeeper.api import keys
-from poolkeeper.cli.errors import fail, run_or_fail
+from poolkeeper.cli.errors import fail, failing_on, run_or_fail
 from poolkeeper.cli.options import Namespace
 
 if TYPE_CHECKING:
@@ -92,8 +92,6 @@ def _send(
             await client.patch(WORKER_POOL, namespace, name, patch)
             return target
 
-    try:
+    with failing_on(SpecError):
         target = run_or_fail(annotate(namespace or context_namespace()))
-    except SpecError as error:
-        fail(error)
     typer.echo(f"{target} {outcome}. Follow it with `poolkeeper status {name} --watch`.")

@@ -9,7 +9,7 @@ import durationpy
 import typer
 
 from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS
-from poolkeeper.cli.errors import fail
+from poolkeeper.cli.errors import fail, failing_on
 from poolkeeper.worker.settings import Settings, StartupError
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -120,10 +120,8 @@ def run(
     from poolkeeper.worker.telemetry import logs
 
     logs.set_up_logging(log_level, as_json=log_format == "json")
-    try:
+    with failing_on(StartupError):
         asyncio.run(process.run(settings))
-    except StartupError as error:
-        fail(error)
 
 
 def allowed_kinds(given: list[str] | None) -> tuple[str, ...]:

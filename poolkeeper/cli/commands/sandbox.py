@@ -1,15 +1,13 @@
 """`poolkeeper sandbox`: Kubernetes, Temporal and Valkey on this machine."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import platformdirs
 import typer
 
-from poolkeeper.cli.errors import fail
+from poolkeeper.cli.errors import failing_on
 from poolkeeper.sandbox.errors import SandboxError
 
 app = typer.Typer(
@@ -38,7 +36,7 @@ def up(
     """Start the sandbox in the background, with Poolkeeper's CRDs installed."""
     from poolkeeper.sandbox import background
 
-    with _errors_as_one_line():
+    with failing_on(SandboxError):
         access, started = background.up(directory, clusters)
         if len(access.kubeconfigs) < clusters:
             fix = f"run `{_command('down', directory)}` first"
@@ -61,7 +59,7 @@ def env(directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Print the exports that point kubectl, temporal and Poolkeeper at the sandbox."""
     from poolkeeper.sandbox import background
 
-    with _errors_as_one_line():
+    with failing_on(SandboxError):
         access = background.access(directory)
     typer.echo(access.exports())
     if len(access.kubeconfigs) > 1:
@@ -74,7 +72,7 @@ def down(directory: Directory = DEFAULT_DIRECTORY) -> None:
     """Stop the sandbox and delete its data."""
     from poolkeeper.sandbox import background
 
-    with _errors_as_one_line():
+    with failing_on(SandboxError):
         was_up = background.down(directory)
     typer.echo("The sandbox is down." if was_up else f"No sandbox is up in {directory}.")
 
@@ -82,11 +80,3 @@ def down(directory: Directory = DEFAULT_DIRECTORY) -> None:
 def _command(name: str, directory: Path) -> str:
     option = [] if directory == DEFAULT_DIRECTORY.resolve() else ["--dir", str(directory)]
     return shlex.join(["poolkeeper", "sandbox", name, *option])
-
-
-@contextmanager
-def _errors_as_one_line() -> Iterator[None]:
-    try:
-        yield
-    except SandboxError as error:
-        fail(error)

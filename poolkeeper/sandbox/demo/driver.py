@@ -81,9 +81,8 @@ class Driver:
     async def removed(self, worker: Json) -> None:
         """Wait until both the worker's pod and its record are deleted."""
         name = pod_name(worker)
-        await self.expect(
-            f"{name} to stop", self.pods, lambda: "gone" in self.pods.states[name][-1]
-        )
+        states = self.pods.states[name]
+        await self.expect(f"{name} to stop", self.pods, lambda: "gone" in states[-1])
         await self.reaches(worker, f"{name} to be deregistered", lambda state: "gone" in state)
 
     async def reaches(self, worker: Json, what: str, check: Callable[[Json], bool]) -> Json:

@@ -232,7 +232,7 @@ async def test_the_drain_command_replaces_a_worker_or_a_nodes_and_shows_progress
     await pool.annotate(busy, IGNORE, None)
     await pool.finish(busy)
     output = await command
-    assert "not cordoned" in output and output.count(": gone") == 3
+    assert "not cordoned" in output and output.count(": deleted") == 3
     assert f"{name}: takes no new work" in output
     await pool.settled()
 

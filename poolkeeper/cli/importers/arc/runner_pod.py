@@ -62,7 +62,7 @@ def add_docker(
     }
     mount(copier, "dind-externals", f"{HOME}/tmpDir")
     pod["initContainers"] = [
-        *(ours for ours in (copier, daemon) if not named(pod.get("initContainers"), ours["name"])),
+        *(new for new in (copier, daemon) if not named(pod.get("initContainers"), new["name"])),
         *pod.get("initContainers", ()),
     ]
     volumes = ("work", "dind-sock", "dind-externals")
