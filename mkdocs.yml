@@ -67,5 +67,6 @@ nav:
   - Contributing:
       - contributing/README.md
       - contributing/architecture.md
+      - contributing/adding-a-worker-system.md
       - contributing/compatibility.md
       - contributing/fault-tests.md

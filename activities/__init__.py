@@ -1,1 +1,1 @@
-"""Every effect, and the clients behind them."""
+"""The Temporal activities: every write that the operator makes, and the cache that they read."""

@@ -1,4 +1,4 @@
-"""One activity's turn in its lane: picking a batch, and working through it."""
+"""What an activity works with: it picks its batch of steps from a plan, and runs them."""
 
 import asyncio
 import logging
@@ -11,34 +11,35 @@ from functools import cached_property
 
 from poolkeeper.activities import metrics
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.cache.collection import Expectation, await_expectations
+from poolkeeper.activities.cache.collection import Collection, Expectation, await_expectations
 from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.activities.events import create_event
+from poolkeeper.api.kinds import Json
 from poolkeeper.api.status import Failure
 from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.result import BatchInput, Plan, S
-from poolkeeper.plan.steps import REGISTRY_LANE, lane_of
-from poolkeeper.plan.view import Pool, View
+from poolkeeper.plan.steps import REGISTRY_LANE, PodStep, lane_of
+from poolkeeper.plan.view import Pod, Pool, View
 
 log = logging.getLogger(__name__)
 
 _CONCURRENCY = 16
-# After this long no further step is begun, so that something more urgent can have the lane.
+# After this long a batch starts no further step, so that more urgent work can have the lane.
 _BUDGET_SECONDS = 2.0
 
 
 class BatchContext:
-    def __init__(self, cache: Cache, batch_input: BatchInput, *, deferred: bool = False) -> None:
-        """With `owed`, it takes the steps that are left to a RemoteDeletionWorkflow."""
+    def __init__(self, cache: Cache, request: BatchInput, *, deferred: bool = False) -> None:
+        """With `deferred`, the batch takes the steps that are left to a RemoteDeletionWorkflow."""
         self._deferred = deferred
-        self.cache, self.ref, self._lane = cache, batch_input.pool, batch_input.lane
+        self.cache, self.ref, self._lane = cache, request.pool, request.lane
         self.done = 0
         self.errors: list[CallError] = []
         self._expectations: list[Expectation] = []
 
     @cached_property
     def view(self) -> View:
-        """What the latest plan was made from. Before any, what the cache holds."""
+        """The view behind the batch's latest plan. Before any plan, the cached view."""
         return self.cache.cached(self.ref)
 
     @property
@@ -51,16 +52,16 @@ class BatchContext:
         return self.pool.profile.system.title if self.pool else "the registry"
 
     async def planned(self, kind: type[S]) -> list[S]:
-        """The steps that the cache calls for. Good enough for those that destroy nothing."""
+        """Return the steps planned from the cache. Use this for steps that destroy nothing."""
         self.view = self.cache.cached(self.ref)
         return self._pick(kind, await self.cache.planning.recent(self.view))
 
     def urgent(self, kind: type[S]) -> list[S]:
-        """Those of them that can be found without planning the whole pool."""
+        """Return the steps that the fast path finds without planning the whole pool."""
         return fast_path(self.view, datetime.now(UTC)).of(kind)
 
     async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
-        """The steps that a plan made from live reads calls for."""
+        """Return the steps planned from live reads. Use this for steps that destroy something."""
         clusters = [n for n in self.view.clusters if self._lane in (lane_of(n), REGISTRY_LANE)]
         self.view = await self.cache.live(self.ref, clusters, every_kind=every_kind)
         return self._pick(kind, await self.cache.planning.fresh(self.view))
@@ -72,13 +73,12 @@ class BatchContext:
         *,
         first_alone: bool = False,
     ) -> list[S]:
-        """Do the steps side by side, and return those that had an effect. One that fails, or that
-        is left over, is in the next plan.
+        """Run the steps concurrently, and return those that had an effect.
 
-        With `first_alone`, one step goes ahead and any failure ends the batch: where all would be
-        refused alike, that costs one call.
+        A step that fails or is left over appears in the next plan. With `first_alone`, one step
+        runs first and any failure ends the batch, so a batch that would fail whole costs one call.
         """
-        # Shuffled, so that steps which always time out cannot use up every turn.
+        # The order is random, so that steps which always time out cannot use up every batch.
         queue = random.sample(steps, len(steps))
         deadline = time.monotonic() + _BUDGET_SECONDS
         done: list[S] = []
@@ -86,7 +86,7 @@ class BatchContext:
         async def take(step: S) -> None:
             try:
                 if expectation := await effect(step):
-                    self.expect(expectation)
+                    self._expectations.append(expectation)
                     done.append(step)
             except Exception as error:
                 if not isinstance(error, CallError):
@@ -115,17 +115,26 @@ class BatchContext:
         failure = Failure(reason=error.reason, message=str(error))
         if self.pool and self.pool.status.failures.get(key) != failure:
             with suppress(CallError):
-                patch = {"status": {"failures": {key: failure.to_json()}}}
-                self.expect(await self.cache.pools.merge(self.ref, self.pool, patch, part="status"))
+                await self.patch_status(self.pool, {"failures": {key: failure.to_json()}})
 
     async def withdraw_failure(self, action: str) -> None:
         key = f"{self._lane}/{action}"
         if self.pool and key in self.pool.status.failures:
-            patch = {"status": {"failures": {key: None}}}
-            self.expect(await self.cache.pools.merge(self.ref, self.pool, patch, part="status"))
+            await self.patch_status(self.pool, {"failures": {key: None}})
 
-    def expect(self, expectation: Expectation) -> None:
-        self._expectations.append(expectation)
+    async def patch_status(self, pool: Pool, patch: Json) -> None:
+        written = await self.cache.pools.merge(self.ref, pool, {"status": patch}, part="status")
+        self._expectations.append(written)
+
+    def pods(self, cluster: str) -> Collection[Pod]:
+        return self.cache.cluster(cluster).pods
+
+    async def patch_pod(
+        self, step: PodStep, *, if_unchanged: bool = False, **metadata: object
+    ) -> Expectation:
+        """Merge `metadata` into the metadata of the step's pod."""
+        pods, patch = self.pods(step.cluster), {"metadata": metadata}
+        return await pods.merge(self.ref, step.pod, patch, if_unchanged=if_unchanged)
 
     async def await_expectations(self) -> None:
         await await_expectations(self._expectations)
@@ -133,7 +142,7 @@ class BatchContext:
     async def record_event(
         self, reason: str, what: str, names: Sequence[str], *, warning: bool = False
     ) -> None:
-        """Log what was done to `names`, if any, and put it in an Event on the pool."""
+        """Log what was done to `names`, if there are any, and create an Event on the pool."""
         if not names:
             return
         shown = sorted(names)[:5]
@@ -143,6 +152,9 @@ class BatchContext:
         if self.pool:
             client = self.cache.local.client
             await create_event(client, self.ref, self.pool, reason, message, warning=warning)
+
+    async def warn(self, reason: str, what: str, names: Sequence[str]) -> None:
+        await self.record_event(reason, what, names, warning=True)
 
     def _pick(self, kind: type[S], result: Plan) -> list[S]:
         steps = result.deferred_steps if self._deferred else result.steps

@@ -1,4 +1,4 @@
-"""The activities as Temporal sees them."""
+"""Defines the Temporal activities: one for each `Action`, and three more."""
 
 import asyncio
 import logging
@@ -73,33 +73,29 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
         return await observation.observe(cache, request)
 
     @activity.defn
-    async def describe_debts(batch_input: BatchInput) -> str:
-        return await observation.describe_debts(cache, batch_input)
+    async def describe_debts(request: BatchInput) -> str:
+        return await observation.describe_debts(cache, request)
 
     @activity.defn
-    async def delete_remote(batch_input: BatchInput) -> None:
-        """Fails for as long as anything is owed, so that the UI shows the cause and the retries."""
-        batch = BatchContext(cache, batch_input, deferred=True)
-        with _heartbeats(), tracing.work("delete_remote", batch_input.pool):
-            await _run_batch(batch, deletions.delete_remote, deletion_failure_key(batch_input.lane))
-        if pending := await deletions.describe_pending(batch, batch_input.lane):
+    async def delete_remote(request: BatchInput) -> None:
+        """Fail while any deletion is pending, so that the UI shows the cause and the retries."""
+        batch = BatchContext(cache, request, deferred=True)
+        with _heartbeats(), tracing.work("delete_remote", request.pool):
+            await _run_batch(batch, deletions.delete_remote, deletion_failure_key(request.lane))
+        if left := await deletions.describe_pending(batch, request.lane):
             soon = timedelta(milliseconds=50) if batch.done else None
-            raise ApplicationError(
-                pending, type="StillOwed", category=_BENIGN, next_retry_delay=soon
-            )
+            raise ApplicationError(left, type="StillOwed", category=_BENIGN, next_retry_delay=soon)
 
     return [observe, describe_debts, delete_remote, *(_define(cache, action) for action in Action)]
 
 
 def _define(cache: Cache, action: Action) -> Callable[..., Any]:
     @activity.defn(name=action.value)
-    async def perform(batch_input: BatchInput) -> int:
-        """Returns how many steps had an effect. Fails only if none had, and one failed."""
-        span = tracing.work(action.value, batch_input.pool, parent=batch_input.trace)
-        with _heartbeats(), span:
-            return await _run_batch(
-                BatchContext(cache, batch_input), EFFECTS[action], f"{batch_input.lane}/{action}"
-            )
+    async def perform(request: BatchInput) -> int:
+        """Return how many steps had an effect. Fail only if none had, and one failed."""
+        batch = BatchContext(cache, request)
+        with _heartbeats(), tracing.work(action.value, request.pool, parent=request.trace):
+            return await _run_batch(batch, EFFECTS[action], f"{request.lane}/{action}")
 
     return perform
 
@@ -112,9 +108,8 @@ async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> i
     except Exception as error:
         log.exception("%s: %s failed unexpectedly", batch.ref, effect.__name__)
         batch.errors.append(InternalError(error))
-    tracing.note(
-        {"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": len(batch.errors)}
-    )
+    failed = len(batch.errors)
+    tracing.note({"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": failed})
     if batch.errors:
         shown = min(batch.errors, key=str)
         metrics.FAILURES.add(batch.ref)
@@ -129,7 +124,7 @@ async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> i
 
 @contextmanager
 def _heartbeats() -> Iterator[None]:
-    """Lets Temporal notice soon that this process has died. A quick activity sends none."""
+    """Send heartbeats, so that Temporal soon notices if this process dies."""
 
     async def beat() -> None:
         while True:
@@ -143,8 +138,10 @@ def _heartbeats() -> Iterator[None]:
         why = activity.cancellation_details()
         if why is None or not (why.not_found or why.timed_out or why.worker_shutdown):
             raise
-        # That is routine, but the SDK would log it as a failure, with a traceback.
+        # This cancellation is routine, but the SDK would log it as a failure, with a traceback.
         log.info("Stopped %s: Temporal no longer waits for it", activity.info().activity_type)
-        raise ApplicationError("given up", type="GivenUp", category=_BENIGN) from None
+        raise ApplicationError(
+            "Temporal no longer waits for it", type="GivenUp", category=_BENIGN
+        ) from None
     finally:
         beating.cancel()

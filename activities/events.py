@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 async def create_event(
     client: KubeClient, ref: PoolRef, pool: Pool, reason: str, message: str, *, warning: bool
 ) -> None:
-    """Best effort: what an Event tells of has happened either way."""
+    """Create an Event. A failure is only logged, because the Event's subject has happened
+    anyway."""
     now = timestamp(datetime.now(UTC))
     event = {
         "metadata": {"name": f"{ref.name}.{time.time_ns():x}"},

@@ -1,4 +1,4 @@
-"""What the workflows learn by looking. It reads memory only, so it runs as a local activity."""
+"""What the workflows learn of a pool. These local activities read only the cache."""
 
 from collections.abc import Set
 from datetime import UTC, datetime
@@ -33,7 +33,8 @@ async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
 
 
 async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> PlanSummary:
-    """Where it leaves something out, the watchers see that, and signal again."""
+    """Summarise the plan, or its urgent part. The pool trigger signals again for what is
+    omitted."""
     at_rest = not (request.running or request.tried)
     if at_rest and (urgent := fast_path(view, datetime.now(UTC))).steps:
         return urgent.summary()
@@ -43,9 +44,9 @@ async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> Plan
     return result.summary()
 
 
-async def describe_debts(cache: Cache, batch_input: BatchInput) -> str:
-    result = await cache.planning.recent(cache.cached(batch_input.pool))
-    return deletion_overview(batch_input.pool, batch_input.lane, result.deletions)
+async def describe_debts(cache: Cache, request: BatchInput) -> str:
+    result = await cache.planning.recent(cache.cached(request.pool))
+    return deletion_overview(request.pool, request.lane, result.deletions)
 
 
 def search_attributes(registered: Set[str], ref: PoolRef, phase: Phase | None) -> dict[str, str]:

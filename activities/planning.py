@@ -1,4 +1,4 @@
-"""Running the planner no more often than need be, and so that no pool keeps another waiting."""
+"""Runs the planner, reuses recent plans, and keeps large ones off the event loop."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class Planning:
         return (await self._make(view)).plan
 
     async def recent(self, view: View) -> Plan:
-        """The watchers, the workflow and an activity all ask within moments. None may change it."""
+        """Return a recent plan of an equal view, or a new plan. Callers must not change it."""
         made = self._recent.pop(view.ref, None)
         if made is None or not _still_holds(made.plan) or made.view != view:
             made = await self._make(view)
@@ -50,7 +50,7 @@ class Planning:
         return made.plan
 
     def cpu_seconds(self, ref: PoolRef) -> float:
-        """What the plan that `recent` has just given took to make."""
+        """Return the CPU time of the plan that `recent` last returned."""
         return made.cpu_seconds if (made := self._recent.get(ref)) else 0
 
     async def _make(self, view: View) -> _Made:

@@ -1,4 +1,4 @@
-"""All that one operator process can see and reach."""
+"""The operator's cache of everything that it watches or polls. It builds each pool's view."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ class Cache:
         self.receives_webhooks = False
         self.workflows_url: str | None = None
         self.search_attributes: frozenset[str] = frozenset()
-        """Our search attributes that Temporal knows."""
+        """The names of Poolkeeper's search attributes that are registered in Temporal."""
         self.routing = RoutingCache(self.listeners)
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)
@@ -61,34 +61,28 @@ class Cache:
         return found
 
     def registry(self, ref: PoolRef, name: str) -> CachedRegistry:
-        """A WorkerRegistry in the pool's namespace, or without a name the Worker objects."""
+        """Return a WorkerRegistry in the pool's namespace, or without a name the built-in one."""
         return self.registry_caches.named(ref.namespace, name) if name else self._workers
 
     def cached(self, ref: PoolRef) -> View:
         pool = _only(self.pools.cached(ref))
         clusters = {LOCAL: self.local.cached(ref, with_nodes=_reacts_to_cordons(pool))}
         named = [pool.registry_name] if isinstance(pool, Pool) else []
-        records, registries = (
-            self._workers.collection.cached(ref),
-            self.registries.cached(ref, named),
-        )
-        view = View(
-            ref, pool, clusters, records, registries, receives_webhooks=self.receives_webhooks
-        )
+        records = self._workers.collection.cached(ref)
+        view = View(ref, pool, clusters, records, self.registries.cached(ref, named))
         secrets = {name: self.secrets.cached(ref, name) for name in secrets_in_view(view)}
-        external_records = {
-            name: external if isinstance(external, Unknown) else external.cached(ref)
-            for name, external in self.registry_caches.in_namespace(ref.namespace).items()
+        view = replace(view, secrets=secrets, receives_webhooks=self.receives_webhooks)
+        external = {
+            name: cache if isinstance(cache, Unknown) else cache.cached(ref)
+            for name, cache in self.registry_caches.in_namespace(ref.namespace).items()
         }
-        view = self._with_remotes(
-            with_records(replace(view, secrets=secrets), external_records), {}
-        )
+        view = self._with_remotes(with_records(view, external), {})
         url = self.workflows_url and f"{self.workflows_url}/{quote(ref.workflow_id, safe='')}"
         return replace(view, routing=self.routing.cached(view), workflow_url=url)
 
     async def live(self, ref: PoolRef, remote: Iterable[str], *, every_kind: bool = False) -> View:
-        """From the servers, each read at least as new as the one before it. Of the other clusters
-        only those in `remote` are asked, so that one that hangs delays no other's lane."""
+        """Build a view from the servers, each read at least as new as the one before it. Only the
+        clusters in `remote` are read live, so a cluster that hangs delays no other lane."""
         pool = _only(await self.pools.live(ref))
         options = {"every_kind": every_kind, "with_nodes": _reacts_to_cordons(pool)}
         names = sorted(set(remote) - {LOCAL})
@@ -113,13 +107,11 @@ class Cache:
         ref = view.ref
         view = replace(view, registries=await self.registries.live(ref, [named]))
         secrets = {name: await self.secrets.live(ref, name) for name in secrets_in_view(view)}
-        view = with_records(
-            replace(view, secrets=secrets), await self._live_external_records(view, named)
-        )
+        view = with_records(replace(view, secrets=secrets), await self._live_records(view, named))
         return replace(view, routing=await self.routing.live(view))
 
-    async def _live_external_records(self, view: View, named: str) -> dict[str, Records]:
-        """Only the registries that the pool has had to do with are asked."""
+    async def _live_records(self, view: View, named: str) -> dict[str, Records]:
+        """Read only the registries that the pool names, has a finalizer on or has records in."""
         assert not isinstance(view.registries, Unknown)
         caches, found = self.registry_caches.in_namespace(view.ref.namespace), dict[str, Records]()
         for name, registry in view.registries.items():
@@ -134,43 +126,38 @@ class Cache:
         return found
 
     async def live_cluster(self, ref: PoolRef) -> View:
-        """The part of that which needs no credentials but those for the pool's own cluster."""
+        """Build a live view of the local cluster alone, which needs no other credentials."""
         pool = _only(await self.pools.live(ref))
         local = await self.local.live(ref, every_kind=True, with_nodes=False)
         return View(ref, pool, {LOCAL: local}, await self._workers.collection.live(ref))
 
     def collections(self) -> list[Collection[Any]]:
-        return [
-            *self._own(),
-            *self.local.collections(),
-            *self.secrets.watched.values(),
-            *self.remotes.collections(),
-        ]
+        secrets = self.secrets.watched.values()
+        return [*self._own(), *self.local.collections(), *secrets, *self.remotes.collections()]
 
     def stores(self) -> Iterator[Store[Any]]:
         return (store for collection in self.collections() for store in collection.stores.values())
 
     def unsynced_kinds(self) -> list[str]:
-        """The essential kinds whose watch is not open."""
+        """Return the essential kinds whose watch is not open."""
         essential = self._own() + self.local.essential()
         return [c.kind.plural for c in essential if any(s.unsynced for s in c.stores.values())]
 
     def refs(self, namespace: str | None = None) -> list[PoolRef]:
-        """Every pool that exists, or that anything of ours says it belongs to."""
+        """Return every pool that exists, or that an object, record or finalizer refers to."""
         keys = {key for store in self.stores() for key in store.pools()}
-        keys |= {
-            (ns, pool) for (ns, _), r in self.registry_caches.current.items() for pool in r.pools()
-        }
+        for (registry_namespace, _), cache in self.registry_caches.current.items():
+            keys |= {(registry_namespace, pool) for pool in cache.pools()}
         refs = {PoolRef(self.installation, *key) for key in keys} | {*self.briefings.pools()}
         known = self.remotes.known()
         for found in () if isinstance(known, Unknown) else known.values():
             refs |= self.remotes.finalizer_owners(found.finalizers)
         for shared in [ref for ref in refs if ref.name == EVERY_POOL]:
-            refs = refs - {shared} | self._registry_holders(shared)
+            refs = refs - {shared} | self._registry_users(shared)
         return sorted(ref for ref in refs if namespace in (None, ref.namespace))
 
     def finalizer_owners(self, namespace: str, finalizers: Iterable[str]) -> set[PoolRef]:
-        """Whose those are, among our pools. Without a namespace they are a WorkerCluster's."""
+        """Return the pools that own these finalizers. A WorkerCluster's `namespace` is empty."""
         if not namespace:
             return self.remotes.finalizer_owners(finalizers)
         refs = (PoolRef.from_finalizer(self.installation, namespace, name) for name in finalizers)
@@ -183,8 +170,8 @@ class Cache:
             by_pools = {(view.ref.namespace, name) for view in views for name in view.secrets}
             self.secrets.keep_only(by_pools | self.registry_caches.secrets_in_use())
 
-    def _registry_holders(self, shared: PoolRef) -> set[PoolRef]:
-        """The pools whose finalizer is on a registry in that namespace."""
+    def _registry_users(self, shared: PoolRef) -> set[PoolRef]:
+        """Return the pools whose finalizer is on a registry in that namespace."""
         found = self.registries.cached(shared)
         registries = () if isinstance(found, Unknown) else found.values()
         finalizers = {finalizer for registry in registries for finalizer in registry.finalizers}

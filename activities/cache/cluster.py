@@ -1,4 +1,4 @@
-"""A cluster that workers run in."""
+"""The cached objects of one cluster that workers run in."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -6,30 +6,16 @@ from functools import partial
 from typing import Any
 
 from poolkeeper.activities.cache.collection import Collection
-from poolkeeper.activities.cache.readers import (
-    read_node,
-    read_pod,
-    read_rendered,
-    read_replica_set,
-)
+from poolkeeper.activities.cache.readers import read_node, read_pod, read_rendered, read_replica_set
 from poolkeeper.activities.cache.store import Listeners, Source, T
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api import keys
-from poolkeeper.api.kinds import (
-    CONFIG_MAP,
-    CONTROLLER_REVISION,
-    DEPLOYMENT,
-    DISRUPTION_BUDGET,
-    NODE,
-    POD,
-    REPLICA_SET,
-    Kind,
-)
+from poolkeeper.api import keys, kinds
+from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.view import Catalog, ClusterView, Object, Pod, Rendered, Unknown
 
-_ALWAYS_RENDERED = (CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT)
+_ALWAYS_RENDERED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.DEPLOYMENT)
 
 
 class Cluster:
@@ -43,30 +29,30 @@ class Cluster:
         *,
         remote: bool = False,
     ) -> None:
-        # Templates are stored only beside their pool.
-        self._basics = (CONFIG_MAP, DEPLOYMENT) if remote else _ALWAYS_RENDERED
+        # Templates are stored only in the pool's own cluster.
+        self._basics = (kinds.CONFIG_MAP, kinds.DEPLOYMENT) if remote else _ALWAYS_RENDERED
         self.client = client
         self._ours = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
-        self.pods = self._collect(Source(POD, read_pod, self._ours))
-        self.replica_sets = self._collect(Source(REPLICA_SET, read_replica_set, self._ours))
+        self.pods = self._collect(Source(kinds.POD, read_pod, self._ours))
+        self.replica_sets = self._collect(Source(kinds.REPLICA_SET, read_replica_set, self._ours))
         self._listeners = listeners
         self._cordoned: Collection[Object] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
         self.set_catalog(catalog)
 
     def set_catalog(self, catalog: Catalog) -> None:
-        """Hold a collection for each kind that can be rendered now."""
+        """Keep a collection for each kind that the catalog allows and the cluster serves."""
         self.catalog = catalog
         served = () if isinstance(catalog.served, Unknown) else catalog.served.values()
         self.rendered = {
             kind: self.rendered.get(kind)
             or self._collect(Source(kind, partial(read_rendered, kind), self._ours))
-            for kind in (*self._basics, DISRUPTION_BUDGET, *served)
+            for kind in (*self._basics, kinds.DISRUPTION_BUDGET, *served)
         }
 
     def collection_of(self, kind: Kind) -> Collection[Rendered]:
-        """For any API version of a kind, the collection in the version that is watched."""
+        """Return a kind's collection, in whichever API version is watched."""
         for watched, collection in self.rendered.items():
             if watched.qualified == kind.qualified:
                 return collection
@@ -78,16 +64,16 @@ class Cluster:
 
     @property
     def cordoned(self) -> Collection[Object]:
-        """Nodes are watched only once a pool needs that, since it takes a cluster-wide right."""
+        """The cordoned nodes. Their watch needs a cluster-wide right, so it starts on first use."""
         if self._cordoned is None:
             fields = "spec.unschedulable=true"
-            source = Source(NODE, read_node, fields=fields, shared=True, namespaced=False)
+            source = Source(kinds.NODE, read_node, fields=fields, shared=True, namespaced=False)
             self._cordoned = self._collect(source)
             self._listeners.stores_changed()
         return self._cordoned
 
     def essential(self) -> list[Collection[Any]]:
-        """Those without which no pool can be kept."""
+        """Return the collections without which no pool can be managed."""
         return [self.pods, self.replica_sets, *(self.rendered[k] for k in self._basics)]
 
     def cached(self, ref: PoolRef, *, with_nodes: bool = False) -> ClusterView:
@@ -102,7 +88,7 @@ class Cluster:
         return ClusterView(self.catalog, pods, replica_sets, objects, cordoned, unlabelled)
 
     async def live(self, ref: PoolRef, *, every_kind: bool, with_nodes: bool) -> ClusterView:
-        """From the server. Without `every_kind`, the kinds that only `resources` use are cached."""
+        """Read from the server. Kinds that only `resources` use are cached unless `every_kind`."""
         cached = self.cached(ref, with_nodes=with_nodes)
         objects, cordoned = dict(cached.objects), cached.cordoned
         if cordoned and not isinstance(cordoned, Unknown):
@@ -115,7 +101,7 @@ class Cluster:
             asyncio.gather(*(self.rendered[kind].live(ref) for kind in self._basics)),
         )
         objects.update(zip(self._basics, found, strict=True))
-        # Pods come last: any pod that a ReplicaSet made before writing its status is then listed.
+        # Pods are read last, to include any that a ReplicaSet created before writing its status.
         return ClusterView(self.catalog, await self.pods.live(ref), replica_sets, objects, cordoned)
 
 

@@ -1,4 +1,4 @@
-"""One kind of object in one cluster: what the cache holds, what the server holds, and writes."""
+"""One kind of object in one cluster: cached reads, live reads and writes."""
 
 import asyncio
 import time
@@ -14,13 +14,13 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.view import Object, Pod, Unknown
 
 Expectation = Callable[[], bool]
-"""Says whether a write has come back through the watch. Until then, a plan would repeat it."""
+"""Says whether the cache shows a write yet. Until it does, a plan would repeat the write."""
 
 _EXPECTATION_SECONDS = 1.0
 
 
 async def await_expectations(expectations: list[Expectation]) -> None:
-    """Give the cache a moment to show our writes, so that the next plan starts from them."""
+    """Wait briefly until the cache shows the writes, so that the next plan starts from them."""
     started = time.monotonic()
     while expectations and (waited := time.monotonic() - started) < _EXPECTATION_SECONDS:
         if expectations[-1]():
@@ -44,7 +44,7 @@ class Collection(Generic[T]):
         return None in self.stores or namespace in self.stores
 
     def cached(self, ref: PoolRef, named: Sequence[str] = ()) -> Mapping[str, T] | Unknown:
-        """Of a shared kind, `named` are the objects that the pool cannot do without."""
+        """For a shared kind, `named` are the objects that the pool depends on."""
         store = self.stores.get(None) or self.stores.get(ref.namespace)
         return store.of(ref, named) if store else Unknown()
 
@@ -69,7 +69,7 @@ class Collection(Generic[T]):
     async def merge(
         self, ref: PoolRef, seen: Object, patch: Json, *, if_unchanged: bool = False, part: str = ""
     ) -> Expectation:
-        """Merge-patch that very object, never a namesake."""
+        """Merge-patch the object with this UID, and never another of the same name."""
         guard = {"uid": seen.uid}
         if if_unchanged:
             guard["resourceVersion"] = seen.resource_version
@@ -88,7 +88,7 @@ class Collection(Generic[T]):
         self, ref: PoolRef, seen: Object, finalizers: list[str]
     ) -> Expectation:
         await self.merge(ref, seen, {"metadata": {"finalizers": finalizers}}, if_unchanged=True)
-        # The write that lets an object go is answered with its old resource version.
+        # The write that removes the last finalizer is answered with the old resource version.
         return lambda: self._store(ref.namespace).get(self._scope(ref), seen.name) != seen
 
     async def delete(
@@ -110,7 +110,7 @@ class Collection(Generic[T]):
     def _parse(self, objects: list[Json], ref: PoolRef, named: Sequence[str]) -> dict[str, T]:
         found = [self.source.parse(obj) for obj in objects]
         unreadable = (item for item in found if isinstance(item, Unreadable))
-        if unknown := self.source.obscured_by(unreadable, ref, named):
+        if unknown := self.source.unknown_for(unreadable, ref, named):
             raise KubeError(0, unknown.cause)
         return {item.name: item for item in found if item and not isinstance(item, Unreadable)}
 

@@ -1,7 +1,7 @@
-"""A digest of the fields that Poolkeeper applied, as the server holds them now.
+"""A digest of the current values of the fields that Poolkeeper applied.
 
-The server's own record of who set what says which fields those are. So what it defaults, and what
-others add, leaves the digest alone; an edit or removal of one of ours does not.
+The object's managedFields say which fields those are. Defaults and other writers' additions leave
+the digest unchanged. An edit or removal of an applied field changes it.
 """
 
 import json
@@ -18,7 +18,7 @@ def digest_of_our_fields(kind: Kind, obj: Json) -> str:
     fields = next((entry.get("fieldsV1") for entry in ours), None)
     if not fields:
         return ""
-    if kind == DEPLOYMENT:  # Its size is steered apart from applying it.
+    if kind == DEPLOYMENT:  # A separate step scales the Deployment.
         spec = {k: v for k, v in fields.get("f:spec", {}).items() if k != "f:replicas"}
         fields = fields | {"f:spec": spec}
     return digest(_project(obj, fields))

@@ -1,4 +1,4 @@
-"""From the API's objects to the little that the planner needs of each."""
+"""Converts Kubernetes objects to the trimmed forms that the planner reads."""
 
 from base64 import b64decode
 from datetime import datetime, timedelta
@@ -36,7 +36,7 @@ from poolkeeper.plan.view import (
 M = TypeVar("M", bound=Model)
 
 _REQUESTS = (keys.PROMOTE, keys.ABORT, keys.RETRY, keys.ABANDON)
-_NO_SHOT = OneShotState()
+_NOT_ONE_SHOT = OneShotState()
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -52,7 +52,7 @@ def identity(obj: Json) -> Identity:
 
 
 def moment(text: str | None) -> datetime | None:
-    """None also for text that is no time with a zone: anyone can write an annotation."""
+    """Parse a time with a zone. Other text gives None, because anyone can write an annotation."""
     try:
         parsed = datetime.fromisoformat(text or "")
     except ValueError:
@@ -69,14 +69,13 @@ def annotation(obj: Json, key: str) -> str:
 
 
 def pool_name(obj: Json) -> str:
-    """By its label. A pod that has lost that but still has our finalizer is known by its owner."""
-    if (name := label(obj, keys.POOL)) or keys.FINALIZER not in obj["metadata"].get(
-        "finalizers", ()
-    ):
+    """Read the pool label. A pod that has only the finalizer left is identified by its owner."""
+    name = label(obj, keys.POOL)
+    if name or keys.FINALIZER not in obj["metadata"].get("finalizers", ()):
         return name
-    ending = PoolRef(label(obj, keys.INSTALLATION), "", "").parent
+    suffix = PoolRef(label(obj, keys.INSTALLATION), "", "").parent
     owners = (str(owner["name"]) for owner in obj["metadata"].get("ownerReferences") or ())
-    return next((owner.removesuffix(ending) for owner in owners if owner.endswith(ending)), "")
+    return next((owner.removesuffix(suffix) for owner in owners if owner.endswith(suffix)), "")
 
 
 def is_rendered(kind: Kind, obj: Json) -> bool:
@@ -100,7 +99,7 @@ def read_pool(obj: Json) -> Pool:
 
 def read_registry(obj: Json) -> RegistryObject:
     return RegistryObject(
-        **_held(obj),
+        **_shared_fields(obj),
         spec=RegistrySpec.model_validate(obj["spec"]),
         status=_readable_part(RegistryStatus, obj.get("status") or {})[0],
     )
@@ -108,21 +107,17 @@ def read_registry(obj: Json) -> RegistryObject:
 
 def read_cluster(obj: Json) -> ClusterObject:
     return ClusterObject(
-        **_held(obj),
+        **_shared_fields(obj),
         spec=ClusterSpec.model_validate(obj["spec"]),
         status=_readable_part(ClusterStatus, obj.get("status") or {})[0],
     )
 
 
-def read_whole_secret(obj: Json) -> Secret:
+def read_secret(obj: Json, *, every_key: bool = False) -> Secret:
     encoded = obj.get("data") or {}
-    return Secret(**_held(obj), data={key: b64decode(encoded[key] or "") for key in encoded})
-
-
-def read_secret(obj: Json) -> Secret:
-    encoded = obj.get("data") or {}
+    wanted = encoded.keys() if every_key else SECRET_KEYS & encoded.keys()
     return Secret(
-        **_held(obj), data={k: b64decode(encoded[k] or "") for k in SECRET_KEYS & encoded.keys()}
+        **_shared_fields(obj), data={key: b64decode(encoded[key] or "") for key in wanted}
     )
 
 
@@ -138,8 +133,8 @@ def read_pod(obj: Json) -> Pod | None:
     state = main.get("state") or {}
     # Between a crash and the restart, the count does not include that crash yet.
     down = "terminated" in state or ("waiting" in state and bool(main.get("lastState")))
-    # Sidecars, or our finalizer alone, can keep a one-shot pod after its worker has ended.
-    spent = one_shot and ("terminated" in state or meta.get("deletionGracePeriodSeconds") == 0)
+    # A sidecar or a finalizer can keep a one-shot pod after its worker has ended.
+    has_ended = one_shot and ("terminated" in state or meta.get("deletionGracePeriodSeconds") == 0)
     return Pod(
         **identity(obj),
         version=label(obj, keys.VERSION),
@@ -153,14 +148,14 @@ def read_pod(obj: Json) -> Pod | None:
         released=not guarded and bool(drain_started and annotation(obj, keys.DELETION_COST)),
         drain_started=drain_started,
         deletion_timestamp=moment(meta.get("deletionTimestamp")),
-        finished=spent or status.get("phase") in ("Succeeded", "Failed"),
+        finished=has_ended or status.get("phase") in ("Succeeded", "Failed"),
         exits=main.get("restartCount", 0) + down,
         running_since=moment(state.get("running", {}).get("startedAt")),
-        waiting_reason=_obstacle(status),
+        waiting_reason=_waiting_reason(status),
         drain_requested=annotation(obj, keys.DRAIN) == meta["uid"],
         protected=bool(label(obj, keys.BUSY)),
         tolerates_cordon=any(map(_tolerates_cordon, obj["spec"].get("tolerations") or ())),
-        one_shot=_shot(obj, state.get("terminated") or {}) if one_shot else _NO_SHOT,
+        one_shot=_one_shot_state(obj, state.get("terminated") or {}) if one_shot else _NOT_ONE_SHOT,
     )
 
 
@@ -216,7 +211,7 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
 
 
 def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:
-    """Parse without the top-level fields that do not parse, and give the first one's path.
+    """Parse all but the invalid top-level fields, and also return the first invalid path.
 
     The API server accepts a little more than the models do: its patterns know only ASCII.
     """
@@ -228,18 +223,18 @@ def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:
     return model.model_validate(readable), ".".join(map(str, paths[0]))
 
 
-def _shot(pod: Json, ending: Json) -> OneShotState:
+def _one_shot_state(pod: Json, exit_: Json) -> OneShotState:
     meta, status = pod["metadata"], pod.get("status") or {}
     failure = ""
-    if ending.get("exitCode"):
-        why = " (OOMKilled)" if ending.get("reason") == "OOMKilled" else ""
-        failure = f"exited with code {ending['exitCode']}{why}"
-    elif status.get("phase") == "Failed" and not ending:
+    if exit_.get("exitCode"):
+        why = " (OOMKilled)" if exit_.get("reason") == "OOMKilled" else ""
+        failure = f"exited with code {exit_['exitCode']}{why}"
+    elif status.get("phase") == "Failed" and not exit_:
         failure = f"failed before it could start ({status.get('reason') or 'an init container'})"
     disrupted = _condition(status, "DisruptionTarget").get("status") == "True"
     gated = {"name": keys.CREDENTIAL_GATE} in (pod["spec"].get("schedulingGates") or ())
-    began, ended = moment(ending.get("startedAt")), moment(ending.get("finishedAt"))
-    parting = annotation(pod, keys.UNREGISTERED)
+    began, ended = moment(exit_.get("startedAt")), moment(exit_.get("finishedAt"))
+    deletion = annotation(pod, keys.UNREGISTERED)
     return OneShotState(
         finalizers=tuple(meta.get("finalizers") or ()),
         failure=failure,
@@ -250,24 +245,21 @@ def _shot(pod: Json, ending: Json) -> OneShotState:
         ended_at=ended,
         credential_secret=credential_name(meta["generateName"]) if gated else "",
         runner_id=_runner_id(pod),
-        runner_deletion=RunnerDeletion(parting) if parting in set(RunnerDeletion) else None,
+        runner_deletion=RunnerDeletion(deletion) if deletion in set(RunnerDeletion) else None,
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
     )
 
 
 def _runner_id(pod: Json) -> str | None:
-    """It is written with the pod's UID, so that a copy of the pod cannot delete that runner."""
+    """The annotation includes the pod's UID, so that a copy of the pod cannot delete the runner."""
     uid, _, runner_id = annotation(pod, keys.RUNNER).partition("/")
     return runner_id if uid == pod["metadata"]["uid"] and runner_id.isdecimal() else None
 
 
 def _tolerates_cordon(toleration: Json) -> bool:
     key, effect = toleration.get("key"), toleration.get("effect")
-    return key in (None, "", "node.kubernetes.io/unschedulable") and effect in (
-        None,
-        "",
-        "NoSchedule",
-    )
+    matches_key = key in (None, "", "node.kubernetes.io/unschedulable")
+    return matches_key and effect in (None, "", "NoSchedule")
 
 
 def _pool(obj: Json) -> PoolRef:
@@ -276,12 +268,12 @@ def _pool(obj: Json) -> PoolRef:
 
 
 def _replica_set(obj: Json) -> str:
-    """What its ReplicaSet is called if it comes from our Deployment, and not from a copy."""
+    """Return the name that the object's ReplicaSet has under Poolkeeper's own Deployment."""
     deployment = _pool(obj).object_name(label(obj, keys.VERSION))
     return f"{deployment}-{label(obj, 'pod-template-hash')}"
 
 
-def _held(obj: Json) -> Json:
+def _shared_fields(obj: Json) -> Json:
     return {
         **identity(obj),
         "finalizers": tuple(obj["metadata"].get("finalizers") or ()),
@@ -306,7 +298,7 @@ def _stage(pod: Json) -> Stage:
     return Stage.READY if _condition(status, "Ready").get("status") == "True" else Stage.UNREADY
 
 
-def _obstacle(status: Json) -> str:
+def _waiting_reason(status: Json) -> str:
     containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
     reasons = [c.get("state", {}).get("waiting", {}).get("reason") for c in containers]
     reasons.append(_condition(status, "PodScheduled").get("reason"))
@@ -323,6 +315,5 @@ def _controller(obj: Json) -> str:
 
 
 def _up_to_date(obj: Json) -> bool:
-    return bool(
-        (obj.get("status") or {}).get("observedGeneration") == obj["metadata"]["generation"]
-    )
+    observed = (obj.get("status") or {}).get("observedGeneration")
+    return bool(observed == obj["metadata"]["generation"])

@@ -1,4 +1,4 @@
-"""A roster for each WorkerRegistry of single workers, made anew when its settings change."""
+"""A `RegistryCache` for each external registry, recreated when its spec or Secret changes."""
 
 from weakref import WeakValueDictionary
 
@@ -42,7 +42,7 @@ class RegistryCaches:
         return caches
 
     def open_all(self) -> None:
-        """Open every registry, so that what is ours there is found even if no pool names it."""
+        """Open every registry, so that stale records are found even where no pool names it."""
         for namespace in self._namespaces() | {namespace for namespace, _ in self.current}:
             self.in_namespace(namespace)
 
@@ -53,7 +53,7 @@ class RegistryCaches:
         return cache
 
     async def webhook_target(self, namespace: str, name: str) -> WebhookTarget | None:
-        """Reads the cache, so that unauthenticated requests cost the API server nothing."""
+        """Look only in the cache, so that unauthenticated requests cost the API server nothing."""
         if not self._registries.covers(namespace):
             return None
         scope = self._scope(namespace)
@@ -63,7 +63,7 @@ class RegistryCaches:
             return None
         secret_name, key = reference
         if (secret := self._secrets.cached(scope, secret_name)) == Unknown():
-            secret = await self._secrets.live(scope, secret_name)  # Its watch is still opening.
+            secret = await self._secrets.live(scope, secret_name)  # The watch is still opening.
         if isinstance(secret, Unknown):
             raise KubeError(0, secret.cause)
         if secret is None or key not in secret.keys:
@@ -97,12 +97,15 @@ class RegistryCaches:
         if isinstance(access, Unknown):
             return access
         try:
-            self.current[key] = self._open(access)
+            connect = driver_of(registry.spec.system).connect
+            assert connect is not None
+            seams = connect(access, self._status(namespace, registry.name))
         except ExternalError as error:
             return Unknown(str(error), error.reason)
-        except Exception as error:  # Its text could quote the Secret.
+        except Exception as error:  # The error's text could quote the Secret.
             cause = f"WorkerRegistry {registry.name} is unusable ({type(error).__name__})"
             return Unknown(f"{cause}; check its url", "RegistryUnreachable")
+        self.current[key] = RegistryCache(access, seams, self._listeners)
         self._listeners.registry_caches_changed()
         return self.current[key]
 
@@ -116,12 +119,6 @@ class RegistryCaches:
                 return secret
             data = dict(secret.data)
         return Access(self._installation, namespace, registry.name, registry.spec, data)
-
-    def _open(self, access: Access) -> RegistryCache:
-        connect = driver_of(access.spec.system).connect
-        assert connect is not None
-        seams = connect(access, self._status(access.namespace, access.name))
-        return RegistryCache(access, seams, self._listeners)
 
     def _status(self, namespace: str, name: str) -> RegistryStatusStore:
         fresh = RegistryStatusStore(self._registries, self._scope(namespace), name)

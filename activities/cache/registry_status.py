@@ -1,4 +1,4 @@
-"""A WorkerRegistry's status, as the place where replicas share what they learn."""
+"""Reads and writes a WorkerRegistry's status, in which the replicas share what they learn."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class _Batch:
 
 
 class RegistryStatusStore:
-    """Writes that arrive while one is under way go out as one, so a burst of webhooks is cheap."""
+    """Merges the writes that arrive during another write, so a burst of webhooks is cheap."""
 
     def __init__(self, registries: Collection[RegistryObject], scope: PoolRef, name: str) -> None:
         self._registries, self._scope, self._name = registries, scope, name
@@ -43,7 +43,7 @@ class RegistryStatusStore:
 
     async def _store(self, batch: _Batch) -> None:
         if (registry := self._registry()) is None:
-            raise KubeError(0, f"WorkerRegistry {self._name} cannot be seen")
+            raise KubeError(0, f"WorkerRegistry {self._name} is not in the cache")
         patch = {"status": batch.patch}
         expectation = await self._registries.merge(self._scope, registry, patch, part="status")
         batch.stored = True

@@ -1,13 +1,15 @@
-"""The WorkerClusters, and the connection to each that has one."""
+"""The WorkerClusters, and the operator's connection to each."""
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Collection
-from poolkeeper.activities.cache.readers import read_cluster, read_whole_secret
+from poolkeeper.activities.cache.readers import read_cluster, read_secret
 from poolkeeper.activities.cache.secrets import Secrets
 from poolkeeper.activities.cache.store import EVERY_POOL, Listeners, Source
 from poolkeeper.activities.clusters.client import KubeClient
@@ -26,25 +28,23 @@ class RemoteConnection:
 
 
 async def identity_of(client: KubeClient) -> str:
-    """A cluster is known by the UID of its kube-system namespace. Asking is also a quick probe."""
-    asking: set[asyncio.Task[Json]] = set()
+    """Return the UID of the cluster's kube-system namespace. The call is also a quick probe."""
+    calls: set[asyncio.Task[Json]] = set()
     try:
-        # A request that was swallowed stays so, even if the cluster has come back meanwhile.
+        # A dropped request is never answered, even if the cluster recovers. So send several.
         for _ in range(_PROBE_SECONDS):
             request = client.request("GET", NAMESPACE.path(None, "kube-system"))
-            asking.add(asyncio.create_task(request))
-            done, _pending = await asyncio.wait(
-                asking, timeout=1, return_when=asyncio.FIRST_COMPLETED
-            )
+            calls.add(asyncio.create_task(request))
+            done, _ = await asyncio.wait(calls, timeout=1, return_when=asyncio.FIRST_COMPLETED)
             if done:
                 return str(done.pop().result()["metadata"]["uid"])
         raise KubeError(0, f"no answer from {client.server}: timed out")
     except (LookupError, TypeError):
         raise KubeError(0, f"{client.server} does not answer as Kubernetes does") from None
     finally:
-        for task in asking:
+        for task in calls:
             task.cancel()
-        await asyncio.gather(*asking, return_exceptions=True)
+        await asyncio.gather(*calls, return_exceptions=True)
 
 
 class Remotes:
@@ -53,11 +53,11 @@ class Remotes:
     ) -> None:
         self.enabled = True
         self.home = ""
-        """The identity of the operator's own cluster. It is known before any link is made."""
+        """The identity of the operator's own cluster, read before any other is connected."""
         self.scope = PoolRef(installation, "", EVERY_POOL)
         self.connections: dict[str, RemoteConnection | Unknown] = {}
         self.recording: dict[str, str] = {}
-        """The identities that are being recorded just now, and for which name."""
+        """The cluster name for each identity that is being written to a status."""
         self._namespaces = namespaces
         # A change to a WorkerCluster may concern any pool, and such changes come in bursts.
         for_all_pools = Listeners(
@@ -68,7 +68,7 @@ class Remotes:
         source = Source(WORKER_CLUSTER, read_cluster, shared=True, namespaced=False)
         self.objects = Collection(client, source, (), for_all_pools)
         quiet = Listeners(stores_changed=lambda: listeners.stores_changed())
-        self.kubeconfigs = Secrets(client, quiet, read_whole_secret)
+        self.kubeconfigs = Secrets(client, quiet, partial(read_secret, every_key=True))
 
     def known(
         self, ref: PoolRef | None = None, named: Sequence[str] = ()
@@ -76,21 +76,17 @@ class Remotes:
         return self.objects.cached(ref or self.scope, named) if self.enabled else {}
 
     def connected(self) -> dict[str, Cluster]:
-        return {
-            name: connection.cluster
-            for name, connection in self.connections.items()
-            if isinstance(connection, RemoteConnection)
-        }
+        known = self.connections.items()
+        return {name: c.cluster for name, c in known if isinstance(c, RemoteConnection)}
 
     def collections(self) -> list[Collection[Any]]:
         theirs = [c for cluster in self.connected().values() for c in cluster.collections()]
         return [self.objects, *self.kubeconfigs.watched.values(), *theirs] if self.enabled else []
 
     def finalizer_owners(self, finalizers: Iterable[str]) -> set[PoolRef]:
-        """Whose those finalizers of a WorkerCluster are, among this operator's pools."""
-        refs = (
-            PoolRef.from_cluster_finalizer(self.scope.installation, name) for name in finalizers
-        )
+        """Return the pools of this operator that own these finalizers of a WorkerCluster."""
+        installation = self.scope.installation
+        refs = (PoolRef.from_cluster_finalizer(installation, name) for name in finalizers)
         return {r for r in refs if r and (not self._namespaces or r.namespace in self._namespaces)}
 
     def having_objects(self, ref: PoolRef) -> set[str]:
@@ -105,21 +101,14 @@ class Remotes:
     async def live(
         self, ref: PoolRef, name: str, *, every_kind: bool, with_nodes: bool
     ) -> ClusterView:
-        connection, cached = (
-            self._connection(ref, name),
-            self.cached(ref, name, with_nodes=with_nodes),
-        )
-        if isinstance(connection, Unknown) or cached.unsynced:
+        remote, cached = self._connection(ref, name), self.cached(ref, name, with_nodes=with_nodes)
+        if isinstance(remote, Unknown) or cached.unsynced:
             return cached
-        try:
-            # Another cluster's "not found" must never be taken for a cleanup.
-            if await identity_of(connection.cluster.client) == connection.identity:
-                return await connection.cluster.live(
-                    ref, every_kind=every_kind, with_nodes=with_nodes
-                )
-        except KubeError:
-            pass
-        # Whether that is an outage is for the connection's own probe to say.
+        with suppress(KubeError):
+            # Another cluster's "not found" must never be taken for a finished deletion.
+            if await identity_of(remote.cluster.client) == remote.identity:
+                return await remote.cluster.live(ref, every_kind=every_kind, with_nodes=with_nodes)
+        # The connection's own probe decides whether this failure is an outage.
         return ClusterView.unseen(Unknown())
 
     def _connection(self, ref: PoolRef, name: str) -> RemoteConnection | Unknown:

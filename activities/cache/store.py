@@ -21,7 +21,7 @@ Key = tuple[str, str]
 
 EVERY_POOL = "*"
 
-# One failure is routine: the position is too old, or the API server is restarting.
+# A single failure is routine: the resource version is too old, or the API server is restarting.
 _FAILURES_WORTH_REPORTING = 3
 
 
@@ -29,11 +29,11 @@ _FAILURES_WORTH_REPORTING = 3
 class Source(Generic[T]):
     kind: Kind
     read: Callable[[Json], T | None]
-    """Gives None for an object that has our labels but is not ours."""
+    """Returns None for an object that has Poolkeeper's labels but was not created by it."""
     labels: str = ""
     fields: str = ""
     shared: bool = False
-    """Its objects belong to no one pool, but concern all in their namespace."""
+    """Whether the objects concern every pool in their namespace, and belong to none."""
     namespaced: bool = True
 
     def pool_of(self, obj: Json) -> Key:
@@ -47,17 +47,19 @@ class Source(Generic[T]):
     def parse(self, obj: Json) -> "T | Unreadable | None":
         try:
             return self.read(obj)
-        except Exception as error:  # Its text could quote a secret.
+        except Exception as error:  # The error's text could quote a secret.
             log.error("Cannot parse %s %s/%s: %s", self.kind.name, *_key(obj), type(error).__name__)
             return Unreadable(_key(obj)[1], tuple(obj["metadata"].get("finalizers") or ()))
 
-    def obscured_by(
+    def unknown_for(
         self, unreadable: Iterable["Unreadable"], ref: PoolRef, named: Collection[str]
     ) -> Unknown | None:
         """A shared object affects only the pools that name it, or whose finalizer it has."""
         for obj in unreadable:
-            held = ref.finalizer in obj.finalizers or ref.cluster_finalizer in obj.finalizers
-            if not self.shared or held or obj.name in named:
+            has_finalizer = (
+                ref.finalizer in obj.finalizers or ref.cluster_finalizer in obj.finalizers
+            )
+            if not self.shared or has_finalizer or obj.name in named:
                 return Unknown(f"this release cannot parse {self.kind.name} {obj.name}")
         return None
 
@@ -74,9 +76,9 @@ class Unreadable:
 class Listeners:
     pool_changed: Callable[[Key], None] = lambda _: None
     object_deleted: Callable[[Key], None] = lambda _: None
-    """Follows `pool_changed` if the object is gone or going."""
+    """Called after `pool_changed` if the object is deleted or terminating."""
     finalizers_changed: Callable[[str, Set[str]], None] = lambda _namespace, _finalizers: None
-    """Instead of `pool_changed`, if a shared object has only gained or lost those finalizers."""
+    """Called instead of `pool_changed` if only a shared object's finalizers have changed."""
     all_changed: Callable[[], None] = lambda: None
     stores_changed: Callable[[], None] = lambda: None
     reconnected: Callable[[Kind], None] = lambda _: None
@@ -87,7 +89,7 @@ class Listeners:
 
 
 class Store(Generic[T]):
-    """A watch's sink. It answers Unknown unless that watch is open."""
+    """Receives a watch's events. Reads return Unknown unless the watch is open."""
 
     def __init__(self, source: Source[T], listeners: Listeners) -> None:
         self.source = source
@@ -101,7 +103,7 @@ class Store(Generic[T]):
     def of(self, ref: PoolRef, named: Collection[str] = ()) -> Mapping[str, T] | Unknown:
         pool = self.source.key(ref.namespace, ref.name)
         unreadable = self._index.unreadable.get(pool, {}).values()
-        unknown = self.unsynced or self.source.obscured_by(unreadable, ref, named)
+        unknown = self.unsynced or self.source.unknown_for(unreadable, ref, named)
         return unknown or dict(self._index.by_pool.get(pool, {}))
 
     def get(self, namespace: str, name: str) -> T | None:
@@ -114,7 +116,7 @@ class Store(Generic[T]):
         return self._position >= _number(obj)
 
     def reset_failures(self) -> None:
-        """Failures so far were the whole API server's, so wait for one of this kind's own."""
+        """Discount the failures of an API server outage, which say nothing about this kind."""
         if self.unsynced:
             self.unsynced, self._failures = Unknown(), 0
 
@@ -128,14 +130,14 @@ class Store(Generic[T]):
     def put(self, obj: Json) -> None:
         before = self._index.get(key := _key(obj))
         pools = self._index.put(obj)
-        # Every pool puts a finalizer on what it shares. To wake all for each would be quadratic.
-        if holds := _mere_holds(before, self._index.get(key)):
-            self._listeners.finalizers_changed(key[0], holds)
+        # Every pool adds a finalizer to a shared object. Waking all pools for each is quadratic.
+        if finalizers := _only_finalizers_changed(before, self._index.get(key)):
+            self._listeners.finalizers_changed(key[0], finalizers)
             pools = set()
-        self._announce(obj, pools, "deletionTimestamp" in obj["metadata"])
+        self._notify(obj, pools, "deletionTimestamp" in obj["metadata"])
 
     def remove(self, obj: Json) -> None:
-        self._announce(obj, self._index.remove(obj), True)
+        self._notify(obj, self._index.remove(obj), True)
 
     def connected(self) -> None:
         if self.unsynced:
@@ -152,11 +154,11 @@ class Store(Generic[T]):
             self.unsynced = Unknown(f"cannot watch {self.source.kind.plural}: {error}")
             self._listeners.all_changed()
 
-    def _announce(self, obj: Json, pools: set[Key], ending: bool) -> None:
+    def _notify(self, obj: Json, pools: set[Key], is_deleted: bool) -> None:
         self._position = _number(obj)
         for pool in pools:
             self._listeners.pool_changed(pool)
-            if ending:
+            if is_deleted:
                 self._listeners.object_deleted(pool)
 
 
@@ -172,7 +174,7 @@ class _Index(Generic[T]):
         return self.by_pool.get(pool, {}).get(key[1]) if pool else None
 
     def put(self, obj: Json) -> set[Key]:
-        """Returns the pools for which something has changed."""
+        """Store the object, and return the pools for which something has changed."""
         key, pool = _key(obj), self._source.pool_of(obj)
         before, left = self.get(key), self.remove(obj)
         item = self._source.parse(obj)
@@ -198,13 +200,11 @@ class _Index(Generic[T]):
         return {pool}
 
 
-def _mere_holds(before: Object | None, after: Object | None) -> Set[str]:
-    """The finalizers that have come or gone, if that concerns none but their owners."""
-    if not (isinstance(before, SharedObject) and isinstance(after, SharedObject)) or is_full(
-        before
-    ):
+def _only_finalizers_changed(before: Object | None, after: Object | None) -> Set[str]:
+    """Return the finalizers that were added or removed, if the change affects only their owners."""
+    if not (isinstance(before, SharedObject) and isinstance(after, SharedObject)):
         return set()
-    same = replace(before, finalizers=after.finalizers) == after
+    same = not is_full(before) and replace(before, finalizers=after.finalizers) == after
     return set(before.finalizers) ^ set(after.finalizers) if same else set()
 
 
@@ -213,6 +213,6 @@ def _key(obj: Json) -> Key:
 
 
 def _number(obj: Json) -> int:
-    """Resource versions are compared only to cut a wait short, so an opaque one does no harm."""
+    """Resource versions are compared only to end a wait early, so an opaque one does no harm."""
     version = obj["metadata"].get("resourceVersion", "")
     return int(version) if version.isdigit() else 0

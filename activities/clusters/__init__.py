@@ -1,1 +1,1 @@
-"""Reading, watching and writing Kubernetes clusters."""
+"""The Kubernetes client, and the credentials with which it connects to a cluster."""

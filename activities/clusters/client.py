@@ -37,7 +37,7 @@ Query = Mapping[str, str | int | None]
 
 
 class KubeClient:
-    """One cluster. Every failure is a `KubeError`; nothing is retried but an expired credential."""
+    """A client of one cluster. It raises only `KubeError`, and retries only an expired login."""
 
     def __init__(
         self, api: ApiClient, reload: Callable[[], Awaitable[ApiClient]], agent: str
@@ -58,7 +58,7 @@ class KubeClient:
         await self._api.close()
 
     async def renew(self) -> None:
-        """Get new credentials before the old ones are refused."""
+        """Get new credentials before the server rejects the old ones."""
         await self._reload(self._api)
 
     async def __aenter__(self) -> Self:
@@ -82,7 +82,7 @@ class KubeClient:
     async def pages(
         self, kind: Kind, namespace: str | None, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Json]:
-        """A consistent listing, a page at a time."""
+        """Yield the pages of a consistent listing."""
         query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
         while True:
             page = await self.request("GET", kind.path(namespace), query=query)
@@ -105,7 +105,7 @@ class KubeClient:
     async def apply(
         self, kind: Kind, namespace: str | None, body: Json, *, dry_run: bool = False
     ) -> Json:
-        """Server-side apply, taking back any field that another writer has changed."""
+        """Apply server-side, and take back any field that another writer has changed."""
         query = {
             "fieldManager": FIELD_MANAGER,
             "force": "true",
@@ -125,13 +125,13 @@ class KubeClient:
         *,
         strategic: bool = False,
     ) -> Json:
-        """A merge patch for a dict, a JSON patch for a list."""
+        """Send a dict as a merge patch, and a list as a JSON patch."""
         style = "json" if isinstance(patch, list) else "strategic-merge" if strategic else "merge"
         path = kind.path(namespace, name, subresource)
         try:
             return await self.request("PATCH", path, patch, None, f"application/{style}-patch+json")
         except KubeError as error:
-            # All that the server says when a JSON patch's `test` fails.
+            # The server says no more than this when a JSON patch's `test` fails.
             if error.status == 422 and "due to an error in our request" in str(error):
                 raise KubeError(409, f"{kind.name} {name} has changed") from None
             raise
@@ -147,7 +147,7 @@ class KubeClient:
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
         grace_seconds: int | None = None,
     ) -> None:
-        """Delete that very object, never a namesake. One that is already gone is a success."""
+        """Delete the object with this UID. An object that is already deleted is a success."""
         options = {
             "preconditions": {"uid": uid, "resourceVersion": resource_version},
             "propagationPolicy": propagation,
@@ -163,7 +163,7 @@ class KubeClient:
     async def watch(
         self, kind: Kind, namespace: str | None, query: Query, idle_seconds: float
     ) -> AsyncIterator[AsyncIterator[Json]]:
-        """An open watch. Silence for `idle_seconds` is a failure: the connection may be dead."""
+        """Open a watch. Silence for `idle_seconds` is a failure: the connection may be dead."""
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=idle_seconds)
         query = {**query, "watch": "true"}
         async with self._open("GET", kind.path(namespace), None, query, {}, timeout) as response:
@@ -210,7 +210,7 @@ class KubeClient:
                 try:
                     reply = await api.call_api(method, url, sent_headers, body, None, timeout)
                 except (AssertionError, RuntimeError):
-                    # How aiohttp fails a call whose session is closed under it.
+                    # aiohttp raises these when a session is closed during a call.
                     if api is self._api and not self._closed:
                         raise
                     raise aiohttp.ClientError("the connection was closed") from None
@@ -218,7 +218,7 @@ class KubeClient:
                     if response.ok:
                         yield response
                         return
-                    error = await _refusal(response)
+                    error = await _error_of(response)
                 # A credential plugin that fails leaves the client anonymous, which gives a 403.
                 expired = error.status == 401 or "system:anonymous" in str(error)
                 if not (expired and may_reload and await self._reload(api)):
@@ -227,14 +227,14 @@ class KubeClient:
             cause = _cause(error)
             raise KubeError(0, f"no answer from {self.server}: {cause}") from None
 
-    async def _reload(self, refused: ApiClient) -> bool:
-        """Reread token files and certificates, and rerun plugins. True if there is a new try."""
+    async def _reload(self, rejected: ApiClient) -> bool:
+        """Reread token files and certificates, and rerun plugins. Return whether to try again."""
         async with self._reloading:
-            if self._api is refused and time.monotonic() - self._reloaded_at >= _RELOAD_INTERVAL:
+            if self._api is rejected and time.monotonic() - self._reloaded_at >= _RELOAD_INTERVAL:
                 self._reloaded_at = time.monotonic()
                 self._api = await self._renewed()
-                await refused.close()
-            return self._api is not refused
+                await rejected.close()
+            return self._api is not rejected
 
 
 async def _events(stream: aiohttp.StreamReader) -> AsyncIterator[Json]:
@@ -247,9 +247,9 @@ async def _transport(kubeconfig: Path | None) -> ApiClient:
 
 
 def open_transport(configuration: Configuration) -> ApiClient:
-    # Each watch holds a connection for good, so any limit could starve the writes.
+    # Each watch keeps a connection open, so any limit could starve the writes.
     configuration.connection_pool_maxsize = 0
-    # Or aiohttp would look for a proxy and a .netrc before every call, each time in a thread.
+    # With trust_env, aiohttp looks for a proxy and a .netrc in a thread before every call.
     configuration.client_session_kwargs = {"trust_env": False}
     configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
     try:
@@ -274,7 +274,7 @@ def _cause(error: Exception) -> str:
     return "timed out" if isinstance(error, TimeoutError) else str(error)
 
 
-async def _refusal(response: aiohttp.ClientResponse) -> KubeError:
+async def _error_of(response: aiohttp.ClientResponse) -> KubeError:
     try:
         message = str(decode(await response.read())["message"])
     except (ValueError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""Finding the cluster and the credentials for it."""
+"""Finds the operator's own cluster, and the credentials for it."""
 
 import asyncio
 import os
@@ -35,7 +35,7 @@ async def load_configuration(kubeconfig: Path | None) -> Configuration:
 
 
 def context_namespace() -> str:
-    """The namespace that kubectl would use."""
+    """Return the namespace that kubectl would use."""
     with suppress(Exception):  # Connecting will say what is wrong with the file.
         if files := _kubeconfig_files(None):
             return str(list_kube_config_contexts(files)[1]["context"].get("namespace") or "default")
@@ -47,7 +47,7 @@ def pod_namespace() -> str:
 
 
 def _kubeconfig_files(kubeconfig: Path | None) -> str | None:
-    """None inside a pod that names no kubeconfig."""
+    """Return None inside a pod that names no kubeconfig."""
     named = str(kubeconfig or os.environ.get("KUBECONFIG", ""))
     if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
         return None

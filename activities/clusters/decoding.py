@@ -1,4 +1,4 @@
-"""Parsing the API server's JSON, which may be nested 10,000 levels deep."""
+"""Parses the API server's JSON, which may be nested 10,000 levels deep."""
 
 import json
 import re

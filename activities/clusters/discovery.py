@@ -1,4 +1,4 @@
-"""Which of the allowed kinds a cluster serves."""
+"""Discovers which of the allowed kinds a cluster serves."""
 
 from collections.abc import Iterable
 
@@ -23,15 +23,13 @@ async def _served(client: KubeClient) -> dict[str, Kind]:
     served: dict[str, Kind] = {}
     for root in ("/api", "/apis"):
         for group in (await client.request("GET", root, accept=_AGGREGATED)).get("items", ()):
-            for version in group.get("versions", ()):  # The preferred one comes first.
-                api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip(
-                    "/"
-                )
+            for version in group.get("versions", ()):  # The preferred version comes first.
+                group_name = group["metadata"].get("name", "")
+                api_version = f"{group_name}/{version['version']}".lstrip("/")
                 for resource in version.get("resources", ()):
                     if resource["scope"] == "Namespaced" and "watch" in resource["verbs"]:
-                        kind = Kind(
-                            api_version, resource["responseKind"]["kind"], resource["resource"]
-                        )
+                        name = resource["responseKind"]["kind"]
+                        kind = Kind(api_version, name, resource["resource"])
                         served.setdefault(kind.qualified, kind)
     return served
 

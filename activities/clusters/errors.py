@@ -19,7 +19,7 @@ _LONGEST_MESSAGE = 600
 
 
 class KubeError(CallError):
-    """The server's refusal, or with status 0 the lack of an answer."""
+    """The API server's error reply. Status 0 means that there was no reply."""
 
     def __init__(self, status: int, message: str) -> None:
         for pattern, replacement in _QUOTED_INPUT:

@@ -1,10 +1,11 @@
-"""Reading a WorkerCluster's kubeconfig, which is not trusted as a local file would be.
+"""Parses a WorkerCluster's kubeconfig, which is less trusted than a local file.
 
-A kubeconfig can name the operator's files and run programs. So only the listed fields are taken,
+A kubeconfig can name the operator's files and run programs. So only the listed fields are accepted,
 and no message quotes a value.
 """
 
 import base64
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,26 +18,16 @@ from poolkeeper.api.kinds import Json
 _HARMLESS = {"extensions", "disable-compression"}
 _CLUSTER_FIELDS = {"server", "certificate-authority-data", "tls-server-name", *_HARMLESS}
 _USER_FIELDS = {"token", "client-certificate-data", "client-key-data", "exec", *_HARMLESS}
-_MENDS = {
+_FIXES = {
     "certificate-authority": "use certificate-authority-data",
     "client-certificate": "use client-certificate-data",
     "client-key": "use client-key-data",
     "tokenFile": "use token",
     "insecure-skip-tls-verify": "give certificate-authority-data",
 }
-# With one of these, an allowed command would run whatever the kubeconfig chose.
-_CODE_VARIABLES = (
-    "PATH",
-    "LD_",
-    "DYLD_",
-    "PYTHON",
-    "BASH_",
-    "ENV",
-    "NODE_",
-    "PERL",
-    "RUBY",
-    "GCONV_",
-)
+# With a variable that starts like this, an allowed command would run code of the kubeconfig's
+# choice.
+_CODE_VARIABLES = re.compile("PATH|LD_|DYLD_|PYTHON|BASH_|ENV(?!IRONMENT)|NODE_|PERL|RUBY|GCONV_")
 
 
 @dataclass(frozen=True)
@@ -63,7 +54,7 @@ class Kubeconfig:
 
 
 def parse_kubeconfig(text: bytes, allowed_plugins: frozenset[str]) -> Kubeconfig:
-    """Its current context, or its only one."""
+    """Parse the kubeconfig's current context, or its only context."""
     try:
         return _parse(yaml.safe_load(text), allowed_plugins)
     except (yaml.YAMLError, RecursionError):
@@ -91,7 +82,7 @@ def _parse(config: Json, allowed_plugins: frozenset[str]) -> Kubeconfig:
     authority = _decoded(cluster, "certificate-authority-data") or None
     server_name = _text(cluster.get("tls-server-name", "")) or None
     for name in filter(None, (url.hostname, server_name)):
-        name.encode("idna")  # Raises for what is no host name.
+        name.encode("idna")  # Raises for an invalid host name.
     return Kubeconfig(url.geturl().rstrip("/"), authority, server_name, credential)
 
 
@@ -100,7 +91,7 @@ def checked(credential: Credential) -> Credential:
     if bool(credential.certificate) != bool(credential.key) or not (token or credential.key):
         raise _invalid("its user needs a token, or a client certificate with its key")
     if not (token.isascii() and token.isprintable()):
-        raise _invalid("its token has stray characters")
+        raise _invalid("its token has characters that are not printable ASCII")
     return credential
 
 
@@ -110,16 +101,12 @@ def _plugin(settings: Json, cluster: Json, allowed: frozenset[str]) -> Plugin:
         raise _refused(f"it runs {command[:80]!r}, which --allow-exec-plugin does not name")
     env = {_text(item["name"]): _text(item["value"]) for item in settings.get("env") or ()}
     for name in env:
-        if name.upper().startswith(_CODE_VARIABLES) and not name.upper().startswith("ENVIRONMENT"):
+        if _CODE_VARIABLES.match(name.upper()):
             raise _refused(f"its exec plugin may not set {name[:80]!r}")
     argv = (command, *map(_text, settings.get("args") or ()))
     info = {key: _text(cluster[key]) for key in cluster.keys() - _HARMLESS}
-    return Plugin(
-        _text(settings["apiVersion"]),
-        argv,
-        env,
-        info if settings.get("provideClusterInfo") else None,
-    )
+    provided = info if settings.get("provideClusterInfo") else None
+    return Plugin(_text(settings["apiVersion"]), argv, env, provided)
 
 
 def _entry(config: Json, kind: str, name: object) -> Json:
@@ -132,8 +119,8 @@ def _entry(config: Json, kind: str, name: object) -> Json:
 def _only(entry: Json, accepted: set[str]) -> Json:
     given = {key: value for key, value in entry.items() if value not in (None, False, "")}
     for key in sorted(given.keys() - accepted):
-        mend = _MENDS.get(key, "only inline credentials and allowed exec plugins are taken")
-        raise _refused(f"it has {key[:40]}; {mend}")
+        fix = _FIXES.get(key, "only inline credentials and allowed exec plugins are taken")
+        raise _refused(f"it has {key[:40]}; {fix}")
     return given
 
 

@@ -1,4 +1,4 @@
-"""From a WorkerCluster's kubeconfig to a client."""
+"""Creates a client from a WorkerCluster's kubeconfig, running its exec plugin if it has one."""
 
 import asyncio
 import json
@@ -15,19 +15,14 @@ from kubernetes.aio.client.configuration import Configuration
 from poolkeeper.activities.cache.readers import moment
 from poolkeeper.activities.clusters.client import KubeClient, open_transport
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.clusters.kubeconfig import (
-    Credential,
-    Kubeconfig,
-    Plugin,
-    checked,
-)
+from poolkeeper.activities.clusters.kubeconfig import Credential, Kubeconfig, Plugin, checked
 from poolkeeper.activities.errors import ExternalError
 
 _PLUGIN_SECONDS = 30
 
 
 class Login:
-    """It keeps a plugin's answer until the server refuses that, so reconnecting runs nothing."""
+    """Keeps a plugin's credential until the server rejects it, so reconnecting runs no plugin."""
 
     def __init__(self, kubeconfig: Kubeconfig) -> None:
         self._kubeconfig = kubeconfig
@@ -52,9 +47,9 @@ class Login:
         except ExternalError as error:
             raise KubeError(401, str(error)) from None
 
-    async def _ask(self, plugin: Plugin) -> Credential:
+    async def _run_plugin(self, plugin: Plugin) -> Credential:
         credential, expiry = await _run(plugin)
-        # A plugin may answer from a cache of its own until the last moment.
+        # A plugin may return a cached credential until the moment that it expires.
         soonest = time.time() + _PLUGIN_SECONDS / 2
         self._renew_at = max(expiry.timestamp() - _PLUGIN_SECONDS, soonest) if expiry else math.inf
         return credential
@@ -62,14 +57,14 @@ class Login:
     async def _transport(self) -> ApiClient:
         given = self._kubeconfig.credential
         if self._credential is None:
-            self._credential = await self._ask(given) if isinstance(given, Plugin) else given
+            self._credential = await self._run_plugin(given) if isinstance(given, Plugin) else given
         credential, configuration = self._credential, Configuration()
         configuration.host = self._kubeconfig.server
         configuration.ca_cert_data = self._kubeconfig.authority
         configuration.tls_server_name = self._kubeconfig.server_name
         if credential.token:
             configuration.api_key = {"BearerToken": f"Bearer {credential.token}"}
-        # Python loads a key only from a file, so there is one for just that moment.
+        # Python loads a key only from a file, so a temporary file holds the key briefly.
         with tempfile.NamedTemporaryFile("w") as file:
             if credential.key:
                 print(credential.certificate, credential.key, sep="\n", file=file, flush=True)
@@ -82,10 +77,9 @@ class Login:
 
 
 async def _run(plugin: Plugin) -> tuple[Credential, datetime | None]:
-    """What it prints can hold a credential, so none of that is shown."""
-    spec = {"interactive": False} | (
-        {"cluster": plugin.cluster_info} if plugin.cluster_info else {}
-    )
+    """Run an exec plugin. Its output can contain a credential, so no error quotes it."""
+    cluster = {"cluster": plugin.cluster_info} if plugin.cluster_info else {}
+    spec = {"interactive": False, **cluster}
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TEMPORAL_", "OTEL_"))}
     try:
@@ -97,9 +91,8 @@ async def _run(plugin: Plugin) -> tuple[Credential, datetime | None]:
             stderr=asyncio.subprocess.DEVNULL,
         )
     except (OSError, ValueError) as error:
-        raise _failure(
-            plugin, f"cannot be run: {getattr(error, 'strerror', 'bad arguments')}"
-        ) from None
+        why = getattr(error, "strerror", "bad arguments")
+        raise _failure(plugin, f"cannot be run: {why}") from None
     try:
         async with asyncio.timeout(_PLUGIN_SECONDS):
             output, _ = await process.communicate()

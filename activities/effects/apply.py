@@ -1,4 +1,4 @@
-"""Applying one rendered object, and nothing that is not ours."""
+"""Applies one rendered object, and never overwrites an object that the pool does not own."""
 
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -19,22 +19,22 @@ from poolkeeper.plan.view import NAMESPACE_TERMINATING
 
 # No object has this version, and creation ignores it. So an apply with it can only create.
 _CREATE_ONLY = {"resourceVersion": "1"}
-_IN_THE_WAY = "it exists and is not this pool's; delete it or use another name"
-_AT_ONCE, _QUIET_SPELL = timedelta(seconds=1), timedelta(minutes=2)
+_NOT_OWNED = "it exists and is not this pool's; delete it or use another name"
+_INSTANT, _OTHER_WRITER_WINDOW = timedelta(seconds=1), timedelta(minutes=2)
 
 
-class Application:
-    """One try. Afterwards `receipt` is what to record, unless there was nothing to do."""
+class ApplyAttempt:
+    """One attempt to apply an object. Afterwards `applied` is what the status should record."""
 
     def __init__(self, cluster: Cluster, ref: PoolRef, step: Apply) -> None:
         self.step = step
-        self.receipt: AppliedObject | None = None
+        self.applied: AppliedObject | None = None
         self._ref = ref
         self._client = cluster.client
         self._manifest = step.manifest
         self._collection = cluster.collection_of(step.manifest.kind)
         self._uid = step.previous.uid if step.previous else ""
-        self._blind = False
+        self._read_failed = False
 
     @property
     def is_repair(self) -> bool:
@@ -51,11 +51,11 @@ class Application:
         except KubeError:
             if not self._uid:
                 raise
-            return await self._send(self._blind_apply())
+            return await self._send(self._apply_without_read())
 
         if live is not None and not self._is_ours(live):
             self._uid = ""
-            self._refuse("Conflict", _IN_THE_WAY)
+            self._record_failure("Conflict", _NOT_OWNED)
             return None
         if live is not None and ("deletionTimestamp" in live["metadata"] or self._matches(live)):
             return None
@@ -68,7 +68,9 @@ class Application:
         )
 
     def _is_ours(self, live: Json) -> bool:
-        return _is_marked(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
+        return (
+            _has_our_labels(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
+        )
 
     def _matches(self, live: Json) -> bool:
         previous = self.step.previous
@@ -88,13 +90,13 @@ class Application:
         guard = {"uid": live["metadata"]["uid"]}
         if self._manifest.first_replicas is None:
             return await self._apply(self._manifest, guard, None)
-        # Left out, replicas would be reset. So it is repeated, provided that it has not moved.
+        # Omitting replicas would reset it. So the apply repeats it, if the object is unchanged.
         guard["resourceVersion"] = live["metadata"]["resourceVersion"]
         return await self._apply(self._manifest, guard, live["spec"]["replicas"])
 
-    async def _blind_apply(self) -> Json:
-        """The check failed, which is no proof that the object exists."""
-        self._blind = True
+    async def _apply_without_read(self) -> Json:
+        """Apply after a failed read, which is no proof that the object exists."""
+        self._read_failed = True
         try:
             return await self._create()
         except KubeError as error:
@@ -117,7 +119,7 @@ class Application:
         except KubeError as error:
             if (reason := _reason(error)) is None:
                 raise
-            self._refuse(reason, str(error))
+            self._record_failure(reason, str(error))
             return None
         return await self._confirm(written)
 
@@ -129,44 +131,44 @@ class Application:
         self._record(fields=digest_of_our_fields(self._collection.kind, written))
         return self._collection.expectation_of(written)
 
-    def _refuse(self, reason: str, cause: str) -> None:
+    def _record_failure(self, reason: str, cause: str) -> None:
         what = f"{self._manifest.kind.name} {self._manifest.name}"
         if self._manifest.cluster != LOCAL:
             what += f" in cluster {self._manifest.cluster}"
         if self._manifest.precheck and reason == INVALID:
             what, cause = "spec.template", renumber_env_indexes(cause)
-        self._record(refusal=Failure(reason=reason, message=f"{what}: {cause}"))
+        self._record(failure=Failure(reason=reason, message=f"{what}: {cause}"))
 
-    def _record(self, fields: str = "", refusal: Failure | None = None) -> None:
+    def _record(self, fields: str = "", failure: Failure | None = None) -> None:
         now, previous = datetime.now(UTC), self.step.previous
         repeats = 0
         if previous is not None and previous.render == self.step.render:
-            # Only a program answers within a second. One that edits is assumed to stay, but a
-            # missing object is too costly to wait long for.
-            rival = previous.repeats >= INSTANT_REPAIRS and self._uid == previous.uid
-            spell = _QUIET_SPELL if rival else _AT_ONCE
-            contested = self.is_repair and (self._blind or now - previous.at < spell)
-            if contested or (refusal and previous.refusal):
+            # Only a controller reverts an object within a second. One that edits is assumed to
+            # continue, but a missing object is too costly to wait long for.
+            has_other_writer = previous.repeats >= INSTANT_REPAIRS and self._uid == previous.uid
+            window = _OTHER_WRITER_WINDOW if has_other_writer else _INSTANT
+            contested = self.is_repair and (self._read_failed or now - previous.at < window)
+            if contested or (failure and previous.refusal):
                 repeats = previous.repeats + 1
-        self.receipt = AppliedObject(
+        self.applied = AppliedObject(
             uid=self._uid,
             render=self.step.render,
             fields=fields,
             at=now,
             repeats=repeats,
-            refusal=refusal,
+            refusal=failure,
         )
 
 
 async def dry_run_apply(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> str | None:
-    """Why an apply would be refused, if a dry run can tell."""
+    """Return why an apply would fail, if a dry run can tell."""
     if manifest.first_replicas is not None:
-        return None  # Its stored template's precheck stands for it.
+        return None  # The precheck of the stored template covers the Deployment.
     manifest = manifest.precheck or manifest
     try:
         live = await cluster.client.get(manifest.kind, ref.namespace, manifest.name)
-        if live is not None and not _is_marked(ref, manifest, live):
-            return f"{manifest.kind.name} {manifest.name}: {_IN_THE_WAY}"
+        if live is not None and not _has_our_labels(ref, manifest, live):
+            return f"{manifest.kind.name} {manifest.name}: {_NOT_OWNED}"
         await cluster.client.apply(manifest.kind, ref.namespace, manifest.body, dry_run=True)
     except KubeError as error:
         # A pool's author need not have the operator's rights, so a 403 says nothing of the apply.
@@ -176,13 +178,13 @@ async def dry_run_apply(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> s
     return None
 
 
-def _is_marked(ref: PoolRef, manifest: Manifest, live: Json) -> bool:
+def _has_our_labels(ref: PoolRef, manifest: Manifest, live: Json) -> bool:
     labelled = all(label(live, key) == value for key, value in ref.labels().items())
     return labelled and is_rendered(manifest.kind, live)
 
 
 def _reason(error: KubeError) -> str | None:
-    """Why the server will not have this object, or None if the same call may yet succeed."""
+    """Return why the server rejects the object, or None if the same call may yet succeed."""
     if error.invalid:
         return INVALID
     if error.status == 403 and "being terminated" in str(error):

@@ -1,4 +1,4 @@
-"""Paying what a pool owes in one registry or cluster."""
+"""Completes a pool's pending deletions in one registry or cluster."""
 
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.effects.resources import prune_resources
@@ -14,7 +14,7 @@ async def delete_remote(batch: BatchContext) -> None:
 
 
 async def describe_pending(batch: BatchContext, lane: str) -> str | None:
-    """What is left, and why."""
+    """Describe the lane's pending deletions and their cause. Return None if there are none."""
     result = await batch.cache.planning.recent(batch.cache.cached(batch.ref))
     pending = [deletion for deletion in result.deletions if deletion.lane == lane]
     if not pending:

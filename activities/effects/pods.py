@@ -1,4 +1,4 @@
-"""Effects on pods and their Deployments. Each that can cost a pod is confirmed live first."""
+"""Effects on pods and Deployments. Any that can remove a pod is first confirmed by live reads."""
 
 import re
 import secrets
@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Sequence
 from datetime import UTC, datetime
 
 from poolkeeper.activities.batch import BatchContext
-from poolkeeper.activities.cache.collection import Collection, Expectation
+from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.errors import CallError
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.model import timestamp
@@ -20,41 +20,36 @@ from poolkeeper.plan.steps import (
     Detach,
     Guard,
     MarkForRemoval,
-    PodStep,
     Protect,
     Release,
     RemovePodFinalizer,
     Scale,
 )
-from poolkeeper.plan.view import Pod
 
 _LOWEST_COST = str(-(2**31) + 1)
 
 
-class PodsRefused(CallError):
-    reason = "PodsRefused"
-
-
 async def guard_pods(batch: BatchContext) -> None:
     def guard(step: Guard) -> Awaitable[Expectation]:
-        patch = {"metadata": {"labels": {keys.KEEP: "true"}}}
-        return _pods(batch, step).merge(batch.ref, step.pod, patch, if_unchanged=True)
+        return batch.patch_pod(step, labels={keys.KEEP: "true"}, if_unchanged=True)
 
     await batch.each(await batch.planned(Guard), guard)
 
 
 async def choose_pods(batch: BatchContext) -> None:
-    def choose(step: MarkForRemoval) -> Awaitable[Expectation]:
-        patch = {"metadata": {"annotations": {keys.DRAIN_STARTED: timestamp(datetime.now(UTC))}}}
-        return _pods(batch, step).merge(batch.ref, step.pod, patch, if_unchanged=True)
+    """Mark pods for removal, which starts their drain."""
 
-    await batch.each(await batch.confirmed(MarkForRemoval), choose)
+    def mark(step: MarkForRemoval) -> Awaitable[Expectation]:
+        started = {keys.DRAIN_STARTED: timestamp(datetime.now(UTC))}
+        return batch.patch_pod(step, annotations=started, if_unchanged=True)
+
+    await batch.each(await batch.confirmed(MarkForRemoval), mark)
 
 
 async def detach_pods(batch: BatchContext) -> None:
     def detach(step: Detach) -> Awaitable[Expectation]:
-        # With the Deployment for its controller, it is still collected with it, and
-        # `kubectl drain` and disruption budgets do not take it for a bare pod.
+        # With the Deployment as its controller, the pod is still garbage-collected with it, and
+        # `kubectl drain` and disruption budgets do not treat it as a bare pod.
         owner = {
             "apiVersion": DEPLOYMENT.api_version,
             "kind": DEPLOYMENT.name,
@@ -62,75 +57,64 @@ async def detach_pods(batch: BatchContext) -> None:
             "uid": step.deployment.uid,
             "controller": True,
         }
-        patch = {"metadata": {"labels": {keys.ATTACHED: "false"}, "ownerReferences": [owner]}}
-        return _pods(batch, step).merge(batch.ref, step.pod, patch)
+        return batch.patch_pod(step, labels={keys.ATTACHED: "false"}, ownerReferences=[owner])
 
     done = await batch.each(await batch.confirmed(Detach), detach)
-    await batch.record_event(
-        "Detached", "Busy but not ready, so taken from its ReplicaSet", _names(done)
-    )
+    what = "Busy but not ready, so taken from its ReplicaSet"
+    await batch.record_event("Detached", what, [step.pod.name for step in done])
 
 
 async def release_pods(batch: BatchContext) -> None:
-    patch = {
-        "metadata": {
-            "labels": {keys.KEEP: None},
-            "annotations": {keys.DELETION_COST: _LOWEST_COST},
-        }
-    }
-    done = await batch.each(
-        await batch.confirmed(Release), lambda s: _pods(batch, s).merge(batch.ref, s.pod, patch)
-    )
-    forced = _names([step for step in done if step.forced])
-    await batch.record_event("DrainTimedOut", "Still busy at drain.timeout", forced, warning=True)
+    def release(step: Release) -> Awaitable[Expectation]:
+        cost = {keys.DELETION_COST: _LOWEST_COST}
+        return batch.patch_pod(step, labels={keys.KEEP: None}, annotations=cost)
+
+    await _warn_of_forced(batch, await batch.each(await batch.confirmed(Release), release))
 
 
 async def delete_pods(batch: BatchContext) -> None:
-    done = await batch.each(
-        await batch.confirmed(DeletePod), lambda s: _pods(batch, s).delete(batch.ref, s.pod)
-    )
-    await batch.record_event(
-        "DeletedPods", "Deleted", _names([step for step in done if step.pod.alive])
-    )
-    forced = _names([step for step in done if step.forced])
-    await batch.record_event("DrainTimedOut", "Still busy at drain.timeout", forced, warning=True)
+    steps = await batch.confirmed(DeletePod)
+    done = await batch.each(steps, lambda s: batch.pods(s.cluster).delete(batch.ref, s.pod))
+    await batch.record_event("DeletedPods", "Deleted", [s.pod.name for s in done if s.pod.alive])
+    await _warn_of_forced(batch, done)
 
 
 async def create_pods(batch: BatchContext) -> None:
     async def create(step: CreatePod) -> Expectation:
         body = one_shot_pod(batch.ref, step, secrets.token_hex(4))
         try:
-            return await batch.cache.cluster(step.cluster).pods.create(batch.ref, body)
+            return await batch.pods(step.cluster).create(batch.ref, body)
         except KubeError as error:
             if error.status not in (400, 403, 422):
                 raise
-            # Without the name, each refusal reads the same, and so costs no write of the status.
+            # Without the pod's name each failure reads the same, and so costs no status write.
             cause = re.sub(rf"{body['metadata']['generateName']}\w*", "…", str(error))
-            raise PodsRefused(renumber_env_indexes(cause)) from None
+            raise ExternalError("PodsRefused", renumber_env_indexes(cause)) from None
 
-    # Confirmed, or a pod whose creation has not reached the cache would be made twice.
+    # Without live reads, a pod that has not reached the cache would be created twice.
     await batch.each(await batch.confirmed(CreatePod), create, first_alone=True)
 
 
 async def forget_pods(batch: BatchContext) -> None:
-    async def forget(step: RemovePodFinalizer) -> Expectation:
+    """Remove Poolkeeper's finalizer from one-shot pods."""
+
+    async def remove(step: RemovePodFinalizer) -> Expectation:
         others = [name for name in step.pod.one_shot.finalizers if name != keys.FINALIZER]
-        return await _pods(batch, step).set_finalizers(batch.ref, step.pod, others)
+        return await batch.pods(step.cluster).set_finalizers(batch.ref, step.pod, others)
 
     steps = await batch.planned(RemovePodFinalizer)
     if any(step.pod.alive and not step.pod.one_shot.unlabelled for step in steps):
-        steps = [step for step in steps if step.pod.one_shot.unlabelled] + await batch.confirmed(
-            RemovePodFinalizer
-        )
-    await batch.each(steps, forget)
+        unlabelled = [step for step in steps if step.pod.one_shot.unlabelled]
+        steps = unlabelled + await batch.confirmed(RemovePodFinalizer)
+    await batch.each(steps, remove)
 
 
 async def protect_pods(batch: BatchContext) -> None:
     def protect(step: Protect) -> Awaitable[Expectation]:
         values = {key: keys.DO_NOT_DISTURB[key] if step.busy else None for key in step.annotations}
         values |= {keys.USED: "true"} if step.used else {}
-        metadata = {"labels": {keys.BUSY: "true" if step.busy else None}, "annotations": values}
-        return _pods(batch, step).merge(batch.ref, step.pod, {"metadata": metadata})
+        labels = {keys.BUSY: "true" if step.busy else None}
+        return batch.patch_pod(step, labels=labels, annotations=values)
 
     await batch.each(await batch.planned(Protect), protect)
 
@@ -138,7 +122,7 @@ async def protect_pods(batch: BatchContext) -> None:
 async def scale_deployments(batch: BatchContext) -> None:
     def scale(step: Scale) -> Awaitable[Expectation]:
         patch: list[Json] = [
-            # Were this to land late, it could undo a later scaling.
+            # Without these tests, a patch that arrived late could undo a later scaling.
             {"op": "test", "path": "/metadata/uid", "value": step.deployment.uid},
             {"op": "test", "path": "/metadata/generation", "value": step.deployment.generation},
             {"op": "add", "path": "/spec/replicas", "value": step.replicas},
@@ -158,9 +142,6 @@ async def scale_deployments(batch: BatchContext) -> None:
     await batch.record_event("Scaled", "Scaled", resized)
 
 
-def _pods(batch: BatchContext, step: PodStep) -> Collection[Pod]:
-    return batch.cache.cluster(step.cluster).pods
-
-
-def _names(steps: Sequence[PodStep]) -> list[str]:
-    return [step.pod.name for step in steps]
+async def _warn_of_forced(batch: BatchContext, done: Sequence[Release | DeletePod]) -> None:
+    forced = [step.pod.name for step in done if step.forced]
+    await batch.warn("DrainTimedOut", "Still busy at drain.timeout", forced)

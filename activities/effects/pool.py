@@ -1,4 +1,4 @@
-"""Effects on the pool itself, and on what it holds."""
+"""Effects on the WorkerPool itself, and its finalizers on the objects that it refers to."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -13,7 +13,7 @@ from poolkeeper.plan.steps import Abandon, AddFinalizer, RemoveFinalizer, SetFin
 from poolkeeper.plan.view import Pool
 
 
-async def is_as_seen(batch: BatchContext, pool: Pool) -> bool:
+async def is_unchanged(batch: BatchContext, pool: Pool) -> bool:
     live = await batch.cache.pools.live_one(batch.ref, pool.name)
     return live is not None and (live.uid, live.generation) == (pool.uid, pool.generation)
 
@@ -21,12 +21,8 @@ async def is_as_seen(batch: BatchContext, pool: Pool) -> bool:
 async def add_finalizer(batch: BatchContext) -> None:
     steps = await batch.planned(AddFinalizer)
     if pool := batch.pool:
-        await batch.each(
-            steps,
-            lambda _: batch.cache.pools.set_finalizers(
-                batch.ref, pool, [*pool.finalizers, FINALIZER]
-            ),
-        )
+        wanted = [*pool.finalizers, FINALIZER]
+        await batch.each(steps, lambda _: batch.cache.pools.set_finalizers(batch.ref, pool, wanted))
 
 
 async def remove_finalizer(batch: BatchContext) -> None:
@@ -37,10 +33,11 @@ async def remove_finalizer(batch: BatchContext) -> None:
 
 
 async def hold_registry(batch: BatchContext) -> None:
-    async def hold(step: SetFinalizer) -> Expectation:
-        finalizer = (
-            batch.ref.cluster_finalizer if step.kind == WORKER_CLUSTER else batch.ref.finalizer
-        )
+    """Add or remove the pool's finalizer on a WorkerRegistry, a Secret or a WorkerCluster."""
+
+    async def set_finalizer(step: SetFinalizer) -> Expectation:
+        ref = batch.ref
+        finalizer = ref.cluster_finalizer if step.kind == WORKER_CLUSTER else ref.finalizer
         others = [name for name in step.target.finalizers if name != finalizer]
         collection: Collection[Any] = batch.cache.registries
         if step.kind == WORKER_CLUSTER:
@@ -51,16 +48,13 @@ async def hold_registry(batch: BatchContext) -> None:
         return await collection.set_finalizers(batch.ref, step.target, others + ours)
 
     steps = await batch.planned(SetFinalizer)
-    await batch.each(
-        steps
-        if all(s.held for s in steps)
-        else await batch.confirmed(SetFinalizer, every_kind=True),
-        hold,
-    )
+    if not all(step.held for step in steps):
+        steps = await batch.confirmed(SetFinalizer, every_kind=True)
+    await batch.each(steps, set_finalizer)
 
 
 async def record_abandonment(batch: BatchContext) -> None:
-    """On the pool, which makes it take effect; but first on what was left, which outlives that."""
+    """Record it on the registry or cluster, which outlives the pool, and then on the pool."""
 
     async def record(step: Abandon) -> Expectation | None:
         kind, _, name = step.target.partition("/")
@@ -71,20 +65,15 @@ async def record_abandonment(batch: BatchContext) -> None:
             batch.cache.remotes.objects if kind == "cluster" else batch.cache.registries
         )
         if found := await owners.live_one(batch.ref, name):
-            patch = {"status": {"abandoned": {str(batch.ref): entry.to_json()}}}
+            patch: Json = {"status": {"abandoned": {str(batch.ref): entry.to_json()}}}
             await owners.merge(batch.ref, found, patch, part="status")
         assert batch.pool is not None
         entries = [other.to_json() for other in (*batch.pool.status.abandoned, entry)]
-        return await batch.cache.pools.merge(
-            batch.ref,
-            batch.pool,
-            {"status": {"abandoned": entries}},
-            if_unchanged=True,
-            part="status",
-        )
+        patch, pools = {"status": {"abandoned": entries}}, batch.cache.pools
+        return await pools.merge(batch.ref, batch.pool, patch, if_unchanged=True, part="status")
 
     for step in await batch.each(await batch.confirmed(Abandon), record):
-        await batch.record_event("Abandoned", f"Left in {step.target}", step.left, warning=True)
+        await batch.warn("Abandoned", f"Left in {step.target}", step.left)
 
 
 async def write_status(batch: BatchContext) -> None:
@@ -96,20 +85,20 @@ async def write_status(batch: BatchContext) -> None:
 async def set_status(batch: BatchContext, pool: Pool, steps: list[WriteStatus]) -> None:
     async def write(step: WriteStatus) -> Expectation:
         patch: list[Json] = [
-            # Other activities add receipts and failures, which a stale status would erase.
+            # Other activities write `applied` and `failures`, which a stale status would erase.
             {"op": "replace", "path": "/metadata/resourceVersion", "value": pool.resource_version},
             {"op": "add", "path": "/status", "value": step.status.to_json()},
         ]
         return await batch.cache.pools.patch(batch.ref, pool, patch, "status")
 
     for step in await batch.each(steps, write):
-        await _announce(batch, pool.status, step.status)
+        await _record_transitions(batch, pool.status, step.status)
 
 
-async def _announce(batch: BatchContext, before: PoolStatus, after: PoolStatus) -> None:
+async def _record_transitions(batch: BatchContext, before: PoolStatus, after: PoolStatus) -> None:
     for type_ in ("Degraded", "Stalled"):
         old, new = before.condition(type_), after.condition(type_)
         if new and new.status == "True" and (old is None or old.reason != new.reason):
-            await batch.record_event(new.reason, type_, [new.message], warning=True)
+            await batch.warn(new.reason, type_, [new.message])
     if after.current_version and before.current_version not in (None, after.current_version):
         await batch.record_event("RolledOut", "The current version is now", [after.current_version])

@@ -1,4 +1,4 @@
-"""Effects on a pool's router. All but starting a gate are confirmed live first."""
+"""Effects on a pool's router. All but starting a gate are first confirmed by live reads."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -18,9 +18,8 @@ async def set_routing(batch: BatchContext) -> None:
 
 
 async def start_gates(batch: BatchContext) -> None:
-    done = await _each(
-        batch, await batch.planned(StartGate), lambda router, s: router.start_gate(s)
-    )
+    steps = await batch.planned(StartGate)
+    done = await _each(batch, steps, lambda router, s: router.start_gate(s))
     await batch.record_event("GateStarted", "Started", [step.workflow_id for step in done])
 
 
@@ -33,16 +32,15 @@ async def delete_versions(batch: BatchContext) -> None:
         try:
             await router.delete_version(step.version, forced=step.forced)
         except ExternalError as error:
-            # Routine for some minutes: the server still remembers the version's pollers.
+            # This fails for some minutes, while the server remembers the version's pollers.
             await batch.show_failure(step.deletion_failure_key, error)
             raise ExternalError(CONFLICT, str(error)) from None
 
     done = await _each(batch, await batch.confirmed(DeleteVersion), delete)
-    await batch.record_event(
-        "VersionDeleted", f"Deleted in {batch.system_title}", [step.version for step in done]
-    )
+    what = f"Deleted in {batch.system_title}"
+    await batch.record_event("VersionDeleted", what, [step.version for step in done])
     forced = [step.version for step in done if step.forced]
-    await batch.record_event("DrainTimedOut", "Not drained at drain.timeout", forced, warning=True)
+    await batch.warn("DrainTimedOut", "Not drained at drain.timeout", forced)
 
 
 async def leave_router(batch: BatchContext) -> None:
@@ -63,7 +61,7 @@ async def _each(
         return lambda: True
 
     done = await batch.each(steps, perform)
-    if done:  # A router has no watch to echo a write.
+    if done:  # A router has no watch that would show the write.
         await batch.cache.routing.live(batch.cache.cached(batch.ref))
     return done
 

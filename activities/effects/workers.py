@@ -1,11 +1,12 @@
-"""Effects on the registry."""
+"""Effects on workers' records: register, drain, report as lost and deregister."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
-from poolkeeper.activities.effects.pool import is_as_seen
+from poolkeeper.activities.cache.registry import CachedRegistry
+from poolkeeper.activities.effects.pool import is_unchanged
 from poolkeeper.plan.registration.records import Terms, judge
 from poolkeeper.plan.result import Plan
 from poolkeeper.plan.steps import Deregister, Drain, RecordStep, Register, ReportLost
@@ -22,13 +23,14 @@ async def register_workers(batch: BatchContext) -> None:
 
 
 async def drain_workers(batch: BatchContext) -> None:
-    # A pod that is terminating or chosen stays so, and then even a stale cache is right.
+    # A pod that is terminating or marked for removal stays so, and even a stale cache is right.
     terminating = batch.urgent(Drain)
     done = await batch.each(terminating, _drain(batch))
     await batch.await_expectations()
-    # Left to the next batch, the others would never be drained while pods keep dying.
+    # If left to the next batch, the others would never be drained while pods keep terminating.
     taken = {step.key for step in terminating}
-    done += await batch.each([s for s in await _drains(batch) if s.key not in taken], _drain(batch))
+    others = [step for step in await _drains(batch) if step.key not in taken]
+    done += await batch.each(others, _drain(batch))
     await batch.record_event("Draining", "Draining", _pods(done))
 
 
@@ -37,57 +39,53 @@ async def _drains(batch: BatchContext) -> list[Drain]:
     pool, clusters = batch.pool, batch.view.clusters
     if pool is None or any(clusters[step.record.info.cluster].unsynced for step in steps):
         return await batch.confirmed(Drain)
-    if pool.deleted_at and not await is_as_seen(batch, pool):
+    if pool.deleted_at and not await is_unchanged(batch, pool):
         return []  # These may be the workers of a new pool of that name.
     return steps
 
 
 async def drain_terminating_workers(batch: BatchContext) -> None:
-    """Only take workers out of service, and only those whose process is ending or has ended."""
+    """Drain the workers whose process is ending or has ended, and do nothing else."""
     steps = [step for step in await batch.planned(RecordStep) if not step.record.state.retired]
     terminating: list[RecordStep] = [s for s in steps if isinstance(s, Drain) and s.dying]
-    dead = [s for s in steps if isinstance(s, ReportLost) or _is_confirmed_by_pod(s)]
+    ended = [s for s in steps if isinstance(s, ReportLost) or _is_confirmed_by_pod(s)]
     done = await batch.each(terminating, _drain(batch))
-    done += await batch.each(dead, _if_still_planned(batch, _drain(batch)))
+    done += await batch.each(ended, _if_still_planned(batch, _drain(batch)))
     await batch.record_event("Draining", "Draining", _pods(done))
 
 
 def _drain(batch: BatchContext) -> Callable[[RecordStep], Awaitable[Expectation]]:
-    return lambda step: batch.cache.registry(batch.ref, step.record.registry).drain(
-        batch.ref, step.record
-    )
+    return lambda step: _registry(batch, step).drain(batch.ref, step.record)
 
 
 async def report_lost_workers(batch: BatchContext) -> None:
     def report(step: RecordStep) -> Awaitable[Expectation]:
-        return batch.cache.registry(batch.ref, step.record.registry).report_lost(
-            batch.ref, step.record, datetime.now(UTC)
-        )
+        return _registry(batch, step).report_lost(batch.ref, step.record, datetime.now(UTC))
 
     done = await batch.each(await batch.planned(ReportLost), _if_still_planned(batch, report))
-    await batch.record_event("ClaimsLost", "Ended with claims open", _pods(done), warning=True)
+    await batch.warn("ClaimsLost", "Ended with claims open", _pods(done))
 
 
 async def deregister_workers(batch: BatchContext) -> None:
     def deregister(step: RecordStep) -> Awaitable[Expectation]:
-        return batch.cache.registry(batch.ref, step.record.registry).deregister(
-            batch.ref, step.record
-        )
+        return _registry(batch, step).deregister(batch.ref, step.record)
 
     steps = await batch.planned(Deregister)
     if all(step.confirmed_by_pod for step in steps):
         done = await batch.each(steps, _if_still_planned(batch, deregister))
     else:
-        # A record that is newer than the live listing of pods would look as if it had none.
+        # A record that is newer than the live listing of pods would seem to have no pod.
         older = {step.record.name for step in steps}
         confirmed = [s for s in await batch.confirmed(Deregister) if s.record.name in older]
         done = await batch.each(confirmed, deregister)
     await batch.record_event("Deregistered", "Deregistered", _pods(done))
-    handed_back = [s for s in done if s.record.registry and s.record.busy and s.record.info.cluster]
-    unreported = [step for step in handed_back if step.record.lost_at is None]
-    await batch.record_event(
-        "ClaimsLost", "Ended with claims open", _pods(unreported), warning=True
-    )
+    with_claims = [s for s in done if s.record.registry and s.record.busy and s.record.info.cluster]
+    unreported = [step for step in with_claims if step.record.lost_at is None]
+    await batch.warn("ClaimsLost", "Ended with claims open", _pods(unreported))
+
+
+def _registry(batch: BatchContext, step: RecordStep) -> CachedRegistry:
+    return batch.cache.registry(batch.ref, step.record.registry)
 
 
 def _is_confirmed_by_pod(step: RecordStep) -> bool:
@@ -97,14 +95,13 @@ def _is_confirmed_by_pod(step: RecordStep) -> bool:
 def _if_still_planned(
     batch: BatchContext, effect: Callable[[RecordStep], Awaitable[Expectation]]
 ) -> Callable[[RecordStep], Awaitable[Expectation | None]]:
-    """Judge the record again by its live pod. One read each spares listing a large pool."""
+    """Decide each step again from its live pod, which is cheaper than listing a large pool."""
 
     async def checked(step: RecordStep) -> Expectation | None:
         info = step.record.info
         pod = None
         if not batch.view.clusters[info.cluster].abandoned:
-            pods = batch.cache.cluster(info.cluster).pods
-            pod = await pods.live_one(batch.ref, info.pod_name)
+            pod = await batch.pods(info.cluster).live_one(batch.ref, info.pod_name)
         if pod is not None and pod.uid != step.record.name:
             pod = None
         decision = judge(Plan(datetime.now(UTC)), pod, step.record, Terms())

@@ -1,1 +1,1 @@
-"""The worker systems, one folder each. Shared code reaches them only through seams.py."""
+"""The worker systems, one folder each. Shared code uses only seams.py and drivers.py."""

@@ -1,4 +1,4 @@
-"""Connecting to a registry with what its Secret holds."""
+"""What the systems' connections share: TLS, checks of the Secret, and bounded reads."""
 
 import os
 import ssl
@@ -7,17 +7,15 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from aiohttp import ClientResponse
+
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY, TLS_KEYS
 
 
 def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLContext | None:
-    """None for a URL that is not `encrypted`. With a ca.crt, no other authority is trusted."""
-    given = {
-        key: value
-        for key in (CA_CERT, CLIENT_CERT, CLIENT_KEY)
-        if (value := secret.get(key, b"").strip())
-    }
+    """Return None unless the URL is `encrypted`. With a ca.crt, no other authority is trusted."""
+    given = {key: value for key in TLS_KEYS if (value := secret.get(key, b"").strip())}
     if not encrypted:
         if given:
             raise unusable(f"it has {next(iter(given))}, but the url does not use TLS")
@@ -26,13 +24,10 @@ def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLConte
         raise unusable(f"it needs both {CLIENT_CERT} and {CLIENT_KEY}, or neither")
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if CA_CERT in given:
-            context.load_verify_locations(cadata=given[CA_CERT].decode("ascii", "ignore") or "?")
-        else:
-            context.load_default_certs()
-    except ssl.SSLError:
-        raise unusable(f"{CA_CERT} is not a PEM certificate") from None
+    if CA_CERT in given:
+        add_authority(context, given[CA_CERT])
+    else:
+        context.load_default_certs()
     if CLIENT_CERT in given:
         try:
             with _as_file(given[CLIENT_CERT] + b"\n" + given[CLIENT_KEY]) as path:
@@ -44,8 +39,26 @@ def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLConte
     return context
 
 
+def add_authority(context: ssl.SSLContext, pem: bytes) -> ssl.SSLContext:
+    try:
+        context.load_verify_locations(cadata=pem.decode("ascii", "ignore") or "?")
+    except (ssl.SSLError, ValueError):
+        raise unusable(f"{CA_CERT} is not a PEM certificate") from None
+    return context
+
+
+async def read_at_most(response: ClientResponse, limit: int) -> bytes | None:
+    """Return the body, or None as soon as it exceeds `limit` bytes."""
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
 def expect_one_of(secret: Mapping[str, bytes], *keys: str) -> None:
-    """A misspelt key must not pass for a wish to connect without credentials."""
+    """Reject a Secret with none of the keys, so that a misspelt key is not an anonymous login."""
     if not any(secret.get(key, b"").strip() for key in keys):
         raise unusable(f"it has none of {', '.join(keys)}")
 
@@ -54,12 +67,12 @@ def unusable(why: str) -> ExternalError:
     return ExternalError("SecretInvalid", f"the Secret is unusable: {why}")
 
 
-def connection_fault(error: BaseException) -> str:
-    """Why a connection failed, in words that are ours or the system's, and never the server's."""
+def describe_failure(error: BaseException) -> str:
+    """Say why a connection failed, without quoting anything that the server sent."""
     cause: BaseException | None = error
     found = "the connection was closed"
     while cause is not None:
-        # aiohttp wraps it in a subclass that lacks the message.
+        # aiohttp wraps this error in a subclass that lacks the message.
         if type(cause) is ssl.SSLCertVerificationError:
             return f"its certificate is not trusted ({cause.verify_message})"
         if isinstance(cause, ssl.SSLError):

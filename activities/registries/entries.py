@@ -1,5 +1,6 @@
-"""A worker as JSON, in what Redis and HTTP registries have in common."""
+"""A worker's record as JSON, for the systems that store it in that form."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
@@ -11,10 +12,12 @@ from poolkeeper.api.model import Model
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.view import Record, WorkerInfo
 
-# These reach labels, URLs and status, so a registry may not put just anything in them.
+# Names reach labels, URLs and statuses, so a registry may not put just anything in them.
 NAME = r"[A-Za-z0-9][-A-Za-z0-9_.]{0,252}"
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Text = Annotated[str, Field(max_length=253)]
+
+BLANK_INFO = WorkerInfo("", "", "", "", "", None, WorkerState.UNREADY, 0)
 
 
 class Reply(Model):
@@ -51,7 +54,7 @@ class Entry(Identity):
             exits=self.exits,
             one_shot=self.one_shot,
         )
-        # It is compared with a kubelet's times, which are in whole seconds.
+        # The time is compared with a kubelet's times, which are in whole seconds.
         claimed_by = oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
         return Record(
             name=self.id,
@@ -68,8 +71,8 @@ class Entry(Identity):
 
 
 def unreadable_record(registry: str, worker: str, revision: str, cause: str) -> Record:
-    """Stands for a record that cannot be parsed, so that it affects only its own pool."""
-    info = WorkerInfo("", "", worker, "", "", None, WorkerState.UNREADY, 0)
+    """Return a placeholder for an unparsable record, so that it affects only its own pool."""
+    info = replace(BLANK_INFO, pod_name=worker)
     return Record(
         name=worker,
         uid=worker,
@@ -95,8 +98,8 @@ def info_json(info: WorkerInfo) -> Json:
     }
 
 
-def flaw(error: ValidationError) -> str:
-    """What is wrong with a reply, without quoting it."""
+def describe_invalid(error: ValidationError) -> str:
+    """Say what is wrong with a reply, without quoting it."""
     first = error.errors()[0]
     path = [part for part in first["loc"] if isinstance(part, str)]
     if not path:

@@ -20,7 +20,7 @@ async def cancelled_because(reason):
 
 
 @pytest.mark.parametrize("reason", ["not_found", "timed_out", "worker_shutdown"])
-async def test_an_activity_that_temporal_has_given_up_ends_without_alarm(reason):
+async def test_an_activity_that_temporal_no_longer_awaits_logs_no_failure(reason):
     with pytest.raises(ApplicationError) as caught:
         await cancelled_because(reason)
     assert caught.value.category is ApplicationErrorCategory.BENIGN

@@ -6,9 +6,7 @@ from dataclasses import replace
 import pytest
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.drivers import Access
-from poolkeeper.activities.registries.http.driver import HttpRecords
-from poolkeeper.activities.registries.redis.driver import RedisRecords
+from poolkeeper.activities.registries.drivers import Access, driver_of
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.api.worker import WorkerState
@@ -24,20 +22,20 @@ def listing(**changes):
     return replace(usual, **changes)
 
 
-def backend(spec, secret, ref=CREW):
+def client_of(spec, secret, ref=CREW):
     spec = RegistrySpec.model_validate(spec)
     data = {key: value.encode() for key, value in secret.items()}
     access = Access(ref.installation, ref.namespace, "store", spec, data)
-    return RedisRecords(access) if spec.redis else HttpRecords(access)
+    return driver_of(spec.system).connect(access, None).registry
 
 
 @asynccontextmanager
 async def connected(spec, secret, ref=CREW):
-    made = backend(spec, secret, ref)
+    client = client_of(spec, secret, ref)
     try:
-        yield made
+        yield client
     finally:
-        await made.close()
+        await client.close()
 
 
 async def drain(store, ref, record):

@@ -1,4 +1,4 @@
-"""GitHub's REST API: signing in, conditional reads and paging."""
+"""GitHub's REST API: authentication, conditional reads and paging."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.github.credentials import App, Token
 from poolkeeper.activities.registries.github.replies import InstallationToken
 from poolkeeper.activities.registries.github.shared import Shared
-from poolkeeper.activities.registries.github.transport import Reply, S, Transport, nonsense
+from poolkeeper.activities.registries.github.transport import Reply, S, Transport, malformed
 from poolkeeper.api.kinds import Json
 
 _MOST_PAGES = 500
@@ -42,10 +42,10 @@ class Api:
         await self._transport.close()
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Reply:
-        return await self._signed(method, self._root / path, body, None)
+        return await self._authenticated(method, self._root / path, body, None)
 
     async def get(self, path: str, shape: type[S], purpose: str) -> S | None:
-        """None for a 404, which is also how GitHub hides what the credentials may not see."""
+        """Return None for a 404, which is also how GitHub hides what the caller may not see."""
         page = await self._page(self._root / path, shape, purpose)
         return page.content if page else None
 
@@ -54,39 +54,41 @@ class Api:
         url: URL | None = (self._root / path).with_query(per_page=100, **query)
         while url:
             if url in found or len(found) == _MOST_PAGES:
-                raise nonsense("has no last page")
+                raise malformed("has no last page")
             if (page := await self._page(url, shape, purpose)) is None:
-                raise refusal(404, purpose)
+                raise error_for(404, purpose)
             found[url], url = page.content, page.next
         return list(found.values())
 
     async def _page(self, url: URL, shape: type[S], purpose: str) -> _Page[S] | None:
-        """Conditional, since GitHub does not charge for "not modified"."""
+        """Read conditionally, because "not modified" does not count against the hourly limit."""
         page = self._pages.get(url)
-        reply = await self._signed("GET", url, None, page.etag if page else None)
+        reply = await self._authenticated("GET", url, None, page.etag if page else None)
         if reply.status == 200:
-            page = _Page(reply.parse(shape), reply.etag, reply.onward)
+            page = _Page(reply.parse(shape), reply.etag, reply.next_url)
         elif reply.status == 404:
             self._pages.pop(url, None)
             return None
         elif reply.status != 304 or page is None:
-            raise refusal(reply.status, purpose)
+            raise error_for(reply.status, purpose)
         self._pages[url] = page
         self._pages.move_to_end(url)
         if len(self._pages) > _MOST_REMEMBERED:
             self._pages.popitem(last=False)
         return page
 
-    async def _signed(self, method: str, url: URL, body: Json | None, etag: str | None) -> Reply:
+    async def _authenticated(
+        self, method: str, url: URL, body: Json | None, etag: str | None
+    ) -> Reply:
         if isinstance(self._identity, Token):
             return await self._transport.send(method, url, self._identity.value, body, etag)
-        held = self._issued
-        if held and held.expires_at - _RENEW_EARLY > datetime.now(UTC):
-            reply = await self._transport.send(method, url, held.token, body, etag)
+        current = self._issued
+        if current and current.expires_at - _RENEW_EARLY > datetime.now(UTC):
+            reply = await self._transport.send(method, url, current.token, body, etag)
             if reply.status != 401:
                 return reply
-        # Another caller may have renewed it meanwhile.
-        fresh = self._issued if self._issued is not held else None
+        # Another caller may have renewed the token meanwhile.
+        fresh = self._issued if self._issued is not current else None
         fresh = fresh or await self._issuing.get()
         return await self._transport.send(method, url, fresh.token, body, etag)
 
@@ -102,13 +104,13 @@ class Api:
                 "private key, and that its installation exists and is not suspended",
             )
         if reply.status != 201:
-            raise refusal(reply.status, "give the App a token")
+            raise error_for(reply.status, "give the App a token")
         self._issued = reply.parse(InstallationToken)
         return self._issued
 
 
-def refusal(status: int, purpose: str) -> ExternalError:
-    """The error for a status that the caller has no better use for."""
+def error_for(status: int, purpose: str) -> ExternalError:
+    """Return the error for a status that the caller does not handle itself."""
     known = {
         401: ("CredentialsRefused", "the token is wrong or has expired"),
         403: ("CredentialsRefused", "the credentials lack the permission"),

@@ -1,4 +1,4 @@
-"""What a registry's Secret holds."""
+"""Reads a token or a GitHub App's credentials from a registry's Secret."""
 
 import re
 import ssl
@@ -11,7 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.connecting import add_authority, unusable
 from poolkeeper.api.systems.base import CA_CERT
 from poolkeeper.api.systems.github import GITHUB_APP, GITHUB_TOKEN
 
@@ -30,7 +30,7 @@ class App:
     key: RSAPrivateKey = field(repr=False)
 
     def assertion(self) -> str:
-        """Proof of being the App. Its times leave a minute for the clocks to differ."""
+        """Return the App's JWT. Its times leave a minute for the clocks to differ."""
         now = int(time.time())
         return jwt.encode({"iss": self.id, "iat": now - 60, "exp": now + 540}, self.key, "RS256")
 
@@ -40,12 +40,12 @@ def identity(secret: Mapping[str, bytes]) -> Token | App:
     missing = [key for key in GITHUB_APP if key not in given]
     if GITHUB_TOKEN in given:
         if not missing:
-            raise _invalid(f"has both {GITHUB_TOKEN} and a GitHub App; remove one")
+            raise unusable(f"it has both {GITHUB_TOKEN} and a GitHub App; remove one")
         return Token(_text(given, GITHUB_TOKEN, rb"[!-~]+", "a token"))
     if len(missing) == len(GITHUB_APP):
-        raise _invalid(f"needs {GITHUB_TOKEN}, or all of {', '.join(GITHUB_APP)}")
+        raise unusable(f"it needs {GITHUB_TOKEN}, or all of {', '.join(GITHUB_APP)}")
     if missing:
-        raise _invalid(f"lacks {' and '.join(missing)}")
+        raise unusable(f"it lacks {' and '.join(missing)}")
     return App(
         _text(given, _APP_ID, rb"[\w.]+", "an App's ID or client ID"),
         _text(given, _INSTALLATION_ID, rb"\d+", "a number"),
@@ -54,20 +54,14 @@ def identity(secret: Mapping[str, bytes]) -> Token | App:
 
 
 def trust(secret: Mapping[str, bytes]) -> ssl.SSLContext | bool:
-    """The system's authorities, and the Secret's besides."""
-    if not (authority := secret.get(CA_CERT, b"").strip()):
-        return True
-    context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-    except (ssl.SSLError, ValueError):
-        raise _invalid(f"has a {CA_CERT} that is not a PEM certificate") from None
-    return context
+    """Trust the system's certificate authorities, and also the Secret's."""
+    authority = secret.get(CA_CERT, b"").strip()
+    return add_authority(ssl.create_default_context(), authority) if authority else True
 
 
 def _text(given: Mapping[str, bytes], key: str, pattern: bytes, expected: str) -> str:
     if not re.fullmatch(pattern, given[key]):
-        raise _invalid(f"has a {key} that is not {expected}")
+        raise unusable(f"it has a {key} that is not {expected}")
     return given[key].decode()
 
 
@@ -77,9 +71,5 @@ def _private_key(pem: bytes) -> RSAPrivateKey:
     except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, RSAPrivateKey):
-        raise _invalid(f"has a {_PRIVATE_KEY} that is not an unencrypted RSA key in PEM")
+        raise unusable(f"it has a {_PRIVATE_KEY} that is not an unencrypted RSA key in PEM")
     return key
-
-
-def _invalid(fault: str) -> ExternalError:
-    return ExternalError("SecretInvalid", f"the registry's Secret {fault}")

@@ -1,4 +1,4 @@
-"""Finds queued jobs by asking GitHub, and corrects what webhooks have said."""
+"""Polls GitHub for queued jobs, and corrects what webhooks have reported."""
 
 import asyncio
 import logging
@@ -18,54 +18,44 @@ log = logging.getLogger(__name__)
 
 ROUND_SECONDS = 5.0
 QUIET_ROUND_SECONDS = 30.0
-"""With webhooks alone, and no job known to wait."""
+"""The time between rounds if only webhooks are configured, and no job is known to wait."""
 SECONDS_PER_CALL = 0.25
-"""Keeps well within GitHub's 900 reads a minute, which count even if nothing has changed."""
+"""This stays well within GitHub's 900 reads a minute, which count even if nothing has changed."""
 REFUSED_SECONDS = 30.0
-"""How long a repository that GitHub refuses to show is left alone."""
-DISPUTE_SECONDS = 300.0
-"""How long another replica's word on `demandError` stands against ours."""
+"""How long a repository that GitHub refuses to show is not polled."""
+OVERWRITE_ERROR_SECONDS = 300.0
+"""How long this replica waits before it overwrites another replica's `demandError`."""
 
 _SLOWEST_ROUND = 300.0
 _REMEMBER_SECONDS = 3600
 _MOST_REMEMBERED = 20
-# A run has one status, whatever its jobs have. In this order, one that moves on is still met.
+# A run has one status, whatever its jobs have. In this order, a run that advances is not missed.
 _RUN_STATUSES = ("waiting", "queued", "in_progress")
 
 
-class Demand:
+class DemandPoller:
     def __init__(
-        self,
-        spec: GitHubRegistry,
-        scope: Scope,
-        api: Api,
-        rate_limit: RateLimit,
-        status_store: StatusStore,
+        self, spec: GitHubRegistry, api: Api, rate_limit: RateLimit, status: StatusStore
     ) -> None:
-        self._spec = spec
-        self._scope = scope
-        self._api = api
-        self._rate_limit = rate_limit
-        self._status = status_store
-        self._named = (
-            {scope.qualify(name) for name in spec.poll.repositories} if spec.poll else set()
-        )
+        self._spec, self._api, self._rate_limit, self._status = spec, api, rate_limit, status
+        self._scope = scope = Scope.of(spec)
+        self._named = set(map(scope.qualify, spec.poll.repositories if spec.poll else ()))
         if spec.webhook and scope.level is Level.REPOSITORY:
             self._named.add(scope.name)
-        self._heard: dict[str, float] = {}
+        self._recent: dict[str, float] = {}
         self._refused: dict[str, tuple[float, str]] = {}
-        self._said: tuple[str | None, float] | None = None
+        self._reported: tuple[str | None, float] | None = None
 
     async def follow(self) -> None:
         rate_limit = self._rate_limit
         while True:
             calls, charged = rate_limit.calls, rate_limit.charged
             try:
-                await self._report(await self._round())
+                await self._report(await self._poll_all())
             except CallError as error:
                 log.warning("Cannot record the queued jobs of %s: %s", self._scope.name, error)
             by_minute = (rate_limit.calls - calls) * SECONDS_PER_CALL
-            # Demand may have a quarter of what is left of the hour's calls.
+            # Polling for demand may use a quarter of the hour's remaining calls.
             by_hour = (rate_limit.charged - charged) * 4 * rate_limit.spacing
             await self._wait(min(max(by_minute, by_hour), _SLOWEST_ROUND))
 
@@ -73,43 +63,43 @@ class Demand:
         start = time.monotonic()
         while True:
             await asyncio.sleep(ROUND_SECONDS / 20)
-            awaited = self._listen() or self._spec.poll
-            usual = ROUND_SECONDS if awaited else QUIET_ROUND_SECONDS
+            is_active = self._note_waiting() or self._spec.poll
+            usual = ROUND_SECONDS if is_active else QUIET_ROUND_SECONDS
             if time.monotonic() - start >= max(usual, at_least):
                 return
 
-    def _listen(self) -> set[str]:
-        """The repositories with jobs on the Board. Their next `queued` webhook may be lost."""
+    def _note_waiting(self) -> set[str]:
+        """Return and remember the repositories with queued jobs: their next webhook may be lost."""
         waiting = {job.repository for job in self._status.read().queued_jobs.values()}
         if self._spec.webhook:
             now = time.monotonic()
-            heard = self._heard | dict.fromkeys(waiting, now)
-            latest = sorted(heard.items(), key=lambda item: -item[1])[:_MOST_REMEMBERED]
-            self._heard = {name: at for name, at in latest if now - at < _REMEMBER_SECONDS}
+            recent = self._recent | dict.fromkeys(waiting, now)
+            latest = sorted(recent.items(), key=lambda item: -item[1])[:_MOST_REMEMBERED]
+            self._recent = {name: at for name, at in latest if now - at < _REMEMBER_SECONDS}
         return waiting
 
-    async def _round(self) -> str | None:
-        """Look at every repository, and return the first fault."""
-        needed = {name.lower() for name in self._named | self._listen()}
+    async def _poll_all(self) -> str | None:
+        """Poll every repository, and return the first problem."""
+        needed = {name.lower() for name in self._named | self._note_waiting()}
         now = time.monotonic()
         self._refused = {name: entry for name, entry in self._refused.items() if entry[0] > now}
-        faults = []
-        for repository in sorted(needed | {name.lower() for name in self._heard}):
+        problems = []
+        for repository in sorted(needed | {name.lower() for name in self._recent}):
             try:
-                fault = await self._visit(repository)
+                problem = await self._poll_repository(repository)
             except ExternalError as error:
                 if error.reason in ("RateLimited", "RegistryUnreachable"):
                     return str(error)
-                fault = str(error)
+                problem = str(error)
                 if error.reason != "RegistryFailing":
-                    self._refused[repository] = (time.monotonic() + REFUSED_SECONDS, fault)
-            if fault and repository in needed:
-                faults.append(fault)
+                    self._refused[repository] = (time.monotonic() + REFUSED_SECONDS, problem)
+            if problem and repository in needed:
+                problems.append(problem)
         # Jobs that cannot be checked still expire.
         await self._write("", [], set())
-        return faults[0] if faults else None
+        return problems[0] if problems else None
 
-    async def _visit(self, repository: str) -> str | None:
+    async def _poll_repository(self, repository: str) -> str | None:
         if "/" not in repository:
             return f"poll.repositories must give {repository} as OWNER/NAME for an enterprise"
         if not self._scope.may_hold(repository):
@@ -123,11 +113,11 @@ class Demand:
         jobs = await self._active_jobs(path, purpose)
         started = {key for key in before if key in jobs and not jobs[key].queued}
         for key in sorted(before - jobs.keys()):
-            # Listings lag and skip. As the repository was just listed, a 404 means deleted.
+            # Listings lag and skip jobs. The repository was just listed, so a 404 means deleted.
             job = key.isdecimal() and await self._api.get(f"{path}/jobs/{key}", Job, purpose)
             if not (job and job.queued):
                 started.add(key)
-        # One that has left the Board meanwhile has started since it was listed.
+        # A job that has meanwhile left the status has started since it was listed.
         new = [job for key, job in jobs.items() if job.queued and key not in before]
         await self._write(repository, new, started)
         return None
@@ -153,11 +143,15 @@ class Demand:
         if patch := difference(known, repository, queued, started, datetime.now(UTC)):
             await self._status.write({"queuedJobs": patch})
 
-    async def _report(self, fault: str | None) -> None:
-        """Write news at once. If another replica then says otherwise, let that stand a while."""
+    async def _report(self, problem: str | None) -> None:
+        """Write a new problem at once, but wait before overwriting another replica's answer."""
         now = time.monotonic()
-        if self._status.read().demand_error != fault:
-            if self._said and self._said[0] == fault and now - self._said[1] < DISPUTE_SECONDS:
+        if self._status.read().demand_error != problem:
+            if (
+                self._reported
+                and self._reported[0] == problem
+                and now - self._reported[1] < OVERWRITE_ERROR_SECONDS
+            ):
                 return
-            await self._status.write({"demandError": fault})
-        self._said = (fault, now)
+            await self._status.write({"demandError": problem})
+        self._reported = (problem, now)

@@ -1,12 +1,14 @@
-"""A registry's just-in-time runners."""
+"""GitHub's driver: just-in-time runners, and the queued jobs that wait for them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
-from poolkeeper.activities.registries.github.api import Api, refusal
+from poolkeeper.activities.registries.entries import BLANK_INFO
+from poolkeeper.activities.registries.github.api import Api, error_for
 from poolkeeper.activities.registries.github.credentials import identity, trust
-from poolkeeper.activities.registries.github.demand import Demand
+from poolkeeper.activities.registries.github.demand import DemandPoller
 from poolkeeper.activities.registries.github.ownership import owner, ownership_label, runner_name
 from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import GroupPage, Registration, Runner
@@ -19,7 +21,7 @@ from poolkeeper.activities.registries.seams import BusyState, DrainResult, Recor
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.github import GitHubRegistry
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.view import Record, WorkerInfo
+from poolkeeper.plan.view import Record
 
 _POLL_SECONDS = (2.0, 30.0)
 _SLOWEST_POLL_SECONDS = 120.0
@@ -27,7 +29,7 @@ _DEFAULT_GROUP = 1
 
 
 class GitHubRunners:
-    """A `RunnerBackend`."""
+    """A `RunnerRegistry`, a `BusySource` and a `DemandSource`."""
 
     def __init__(self, access: Access, status_store: StatusStore) -> None:
         assert isinstance(access.spec.settings, GitHubRegistry)
@@ -48,13 +50,13 @@ class GitHubRunners:
         await self._api.close()
 
     async def list_records(self, pool: str | None = None) -> RecordsByPool:
-        """Another process's writes may take `roster.FRESH_SECONDS` to show."""
+        """Another replica's writes may take `runner_cache.FRESH_SECONDS` to show."""
         await self._rate_limit.check()
         by_pool: RecordsByPool = {}
         for runner in await self._runners.read():
             if (owned := self._owner(runner)) and pool in (None, owned[0]):
                 by_pool.setdefault(owned[0], {})[owned[1]] = self._record(owned[1], runner)
-        # Listings may have a quarter of what is left, and no more than five pages a second.
+        # Listings may use a quarter of the remaining calls, and at most five pages a second.
         per_page = max(4 * self._rate_limit.spacing, 0.2)
         affordable = min(self._runners.pages * per_page, _SLOWEST_POLL_SECONDS)
         self.poll_seconds = (max(_POLL_SECONDS[0], affordable), max(_POLL_SECONDS[1], affordable))
@@ -66,11 +68,8 @@ class GitHubRunners:
         name = runner_name(ref, worker)
         # GitHub ignores case in labels.
         distinct = {label.lower(): label for label in (*labels, ownership_label(ref))}
-        request = {
-            "name": name,
-            "runner_group_id": await self._group_id(group),
-            "labels": list(distinct.values()),
-        }
+        group_id = await self._group_id(group)
+        request = {"name": name, "runner_group_id": group_id, "labels": list(distinct.values())}
         path = f"{self._scope.actions}/runners/generate-jitconfig"
         reply = await self._api.call("POST", path, request)
         if reply.status == 409:
@@ -81,7 +80,7 @@ class GitHubRunners:
             reply = await self._api.call("POST", path, request)
         if reply.status != 201:
             self._groups.expire()
-            raise refusal(reply.status, f"register a runner with {self._scope.name}")
+            raise error_for(reply.status, f"register a runner with {self._scope.name}")
         registration = reply.parse(Registration)
         self._runners.put(registration.runner)
         return self._record(worker, registration.runner), registration.encoded_jit_config
@@ -100,7 +99,7 @@ class GitHubRunners:
         return result
 
     async def follow_demand(self) -> None:
-        await Demand(self._spec, self._scope, self._api, self._rate_limit, self._status).follow()
+        await DemandPoller(self._spec, self._api, self._rate_limit, self._status).follow()
 
     async def _delete(self, worker: str, runner: Runner) -> DrainResult:
         reply = await self._api.call("DELETE", f"{self._scope.actions}/runners/{runner.id}")
@@ -112,7 +111,7 @@ class GitHubRunners:
             return DrainResult.of(self._record(worker, busy))
         if reply.status == 404:
             return DrainResult(BusyState.ABSENT)
-        raise refusal(reply.status, f"delete a runner of {self._scope.name}")
+        raise error_for(reply.status, f"delete a runner of {self._scope.name}")
 
     async def _group_id(self, group: str | None) -> int:
         if group is None:
@@ -136,23 +135,10 @@ class GitHubRunners:
         return owner(runner, self._access.installation, self._access.namespace)
 
     def _record(self, worker: str, runner: Runner) -> Record:
-        info = WorkerInfo(
-            version="",
-            cluster="",
-            pod_name=runner.name,
-            node="",
-            address="",
-            capacity=None,
-            state=WorkerState.ACTIVE if runner.online else WorkerState.UNREADY,
-            exits=0,
-        )
-        return Record(
-            name=worker,
-            uid=str(runner.id),
-            info=info,
-            busy=runner.busy,
-            registry=self._access.name,
-        )
+        state = WorkerState.ACTIVE if runner.online else WorkerState.UNREADY
+        info = replace(BLANK_INFO, pod_name=runner.name, state=state)
+        uid, registry = str(runner.id), self._access.name
+        return Record(name=worker, uid=uid, info=info, busy=runner.busy, registry=registry)
 
 
 def _connect(access: Access, status: StatusStore) -> Seams:

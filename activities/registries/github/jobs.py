@@ -1,4 +1,4 @@
-"""How the Board's queued jobs change."""
+"""Computes changes to the queued jobs in a WorkerRegistry's status."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
@@ -21,9 +21,9 @@ def difference(
     started: Collection[str],
     now: datetime,
 ) -> Json:
-    """The merge patch that adds and removes these jobs, within the limits.
+    """Return the merge patch that adds and removes these jobs, within the size limits.
 
-    No job makes way for another, so replicas that see different jobs do not undo each other's work.
+    No job displaces another, so replicas that see different jobs do not undo each other's writes.
     """
     kept = {
         key: job

@@ -1,9 +1,9 @@
-"""How a runner shows whose it is. Registered runners depend on this, so it may never change."""
+"""The name and label that mark a runner as a pool's. Registered runners depend on both."""
 
 from poolkeeper.activities.registries.github.replies import Runner
 from poolkeeper.api.names import PoolRef, digest
 
-# With the hash and a UID, that makes the 64 characters that GitHub allows.
+# With the hash and a UID, a name then has the 64 characters that GitHub allows.
 _POOL_LENGTH = 18
 
 
@@ -17,7 +17,7 @@ def ownership_label(ref: PoolRef) -> str:
 
 
 def owner(runner: Runner, installation: str, namespace: str) -> tuple[str, str] | None:
-    """Its pool and worker, if both its name and a label say that it is ours."""
+    """Return the runner's pool and worker, if both its name and a label mark it as Poolkeeper's."""
     prefix = ownership_label(PoolRef(installation, namespace, "")).lower()
     for label in (label.name.lower() for label in runner.labels):
         if label.startswith(prefix):

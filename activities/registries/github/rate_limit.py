@@ -1,4 +1,4 @@
-"""GitHub's rate limits, as all the replicas of the operator know them."""
+"""Tracks GitHub's rate limits, and shares them between replicas through the status."""
 
 import asyncio
 import logging
@@ -10,28 +10,28 @@ from datetime import UTC, datetime
 from poolkeeper.activities.errors import CallError, ExternalError
 from poolkeeper.activities.registries.drivers import StatusStore
 from poolkeeper.api.model import timestamp
+from poolkeeper.plan.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-_FIRST_WAIT = 60
-_LONGEST_WAIT = 3660
-_POST_TIMEOUT = 5
+_WAITS = Backoff(first=60, longest=3660)
+_WRITE_TIMEOUT = 5
 
 
 class RateLimit:
     def __init__(self, status_store: StatusStore) -> None:
         self._status = status_store
         self._until = 0
-        self._strikes = 0
+        self._refusals = 0
         self._limit = self._remaining = self._reset = 0
-        self._posted: tuple[int, float] = (-1, 0.0)
+        self._written: tuple[int, float] = (-1, 0.0)
         self.calls = 0
         self.charged = 0
         """The calls that counted against the hourly limit."""
 
     @property
     def spacing(self) -> float:
-        """Seconds per call at which what is left lasts until the reset; 0 while half is left."""
+        """Seconds per call that make the limit last until its reset; 0 while half is left."""
         if self._remaining * 2 >= self._limit:
             return 0
         return max(self._reset - time.time(), 0) / max(self._remaining, 1)
@@ -43,8 +43,8 @@ class RateLimit:
             await self._share()
             raise _limited(until)
 
-    async def note(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        """Learn from a reply, and fail if it is a refusal for the rate."""
+    async def observe(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        """Read the limits from a reply, and fail if the reply says that a limit is exceeded."""
         now = time.time()
         self.calls += 1
         self.charged += status != 304
@@ -64,12 +64,12 @@ class RateLimit:
         if refused and retry_after is not None:
             until = max(until, now + max(retry_after, 1))
         elif refused and not until and self._until <= now:
-            # Calls that were under way together are one strike.
-            until = now + _FIRST_WAIT * 2**self._strikes
-            self._strikes = min(self._strikes + 1, 6)
-        elif not refused and self._until + _FIRST_WAIT <= now:
-            self._strikes = 0
-        self._until = max(self._until, math.ceil(min(until, now + _LONGEST_WAIT)))
+            # Calls that were in flight together count as one refusal.
+            until = now + _WAITS.delay(self._refusals)
+            self._refusals += 1
+        elif not refused and self._until + _WAITS.first <= now:
+            self._refusals = 0
+        self._until = max(self._until, math.ceil(min(until, now + _WAITS.longest)))
         await self._share()
         if refused:
             raise _limited(max(self._until, self._stored_until))
@@ -80,7 +80,7 @@ class RateLimit:
         return math.ceil(until.timestamp()) if until else 0
 
     async def _share(self) -> None:
-        """Put a later limit on the Board, or take off one that has passed."""
+        """Write a later limit to the status, or remove one that has passed."""
         now, stored_until = time.time(), self._stored_until
         if self._until > max(now, stored_until):
             wanted = self._until
@@ -88,13 +88,13 @@ class RateLimit:
             wanted = 0
         else:
             return
-        # The Board is read from a cache, which shows a write only a moment later.
-        if wanted == self._posted[0] and now - self._posted[1] < _POST_TIMEOUT:
+        # The status is read from a cache, which shows a write only a moment later.
+        if wanted == self._written[0] and now - self._written[1] < _WRITE_TIMEOUT:
             return
-        self._posted = (wanted, now)
+        self._written = (wanted, now)
         value = timestamp(datetime.fromtimestamp(wanted, UTC)) if wanted else None
         try:
-            async with asyncio.timeout(_POST_TIMEOUT):
+            async with asyncio.timeout(_WRITE_TIMEOUT):
                 await self._status.write({"rateLimitedUntil": value})
         except (CallError, TimeoutError) as error:
             log.warning("Cannot record GitHub's rate limit: %s", str(error) or "timed out")
@@ -106,7 +106,5 @@ def _number(headers: Mapping[str, str], name: str) -> int | None:
 
 
 def _limited(until: int) -> ExternalError:
-    moment = datetime.fromtimestamp(until, UTC)
-    return ExternalError(
-        "RateLimited", f"GitHub's rate limit is used up until {moment:%Y-%m-%dT%H:%M:%SZ}"
-    )
+    when = datetime.fromtimestamp(until, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return ExternalError("RateLimited", f"GitHub's rate limit is used up until {when}")

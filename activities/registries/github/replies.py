@@ -1,4 +1,4 @@
-"""The parts of GitHub's replies and webhooks that are read."""
+"""Models of the parts of GitHub's replies and webhooks that Poolkeeper reads."""
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -34,7 +34,7 @@ class Registration(Shape):
 
 
 class Group(Shape):
-    # GitHub describes it as a number, not an integer.
+    # GitHub describes the ID as a number, not an integer.
     id: int = Field(strict=False)
     name: str
 

@@ -1,4 +1,4 @@
-"""Our runners, from one listing that all callers share."""
+"""A cache of Poolkeeper's runners, filled by one listing that all callers share."""
 
 import asyncio
 import time
@@ -23,7 +23,7 @@ class RunnerCache:
         self._purpose = f"list the runners of {scope.name}"
         self._is_ours = is_ours
         self._runners: dict[int, Runner] = {}
-        self._gone: dict[int, float] = {}
+        self._deleted: dict[int, float] = {}
         self._listing = Shared(self._refresh, FRESH_SECONDS)
         self.pages = 1
 
@@ -35,9 +35,15 @@ class RunnerCache:
         return list(self._runners.values())
 
     async def find(self, name: str, runner_id: str | None) -> Runner | None:
-        """From memory, or else by an ID, which is trusted only if the name agrees."""
+        """Find a runner in the cache, or else by an ID, which is trusted only if the name
+        agrees."""
         runner = next((r for r in self._runners.values() if r.name == name), None)
-        if not runner and runner_id and runner_id.isdecimal() and int(runner_id) not in self._gone:
+        if (
+            not runner
+            and runner_id
+            and runner_id.isdecimal()
+            and int(runner_id) not in self._deleted
+        ):
             runner = await self._get(int(runner_id))
         return runner if runner and runner.name == name else None
 
@@ -47,21 +53,23 @@ class RunnerCache:
         return next((r for r in runners if r.name == name), None)
 
     def put(self, runner: Runner) -> None:
-        self._gone.pop(runner.id, None)
+        self._deleted.pop(runner.id, None)
         self._runners[runner.id] = runner
 
     def drop(self, runner_id: int) -> None:
         self._runners.pop(runner_id, None)
-        self._gone[runner_id] = time.monotonic()
+        self._deleted[runner_id] = time.monotonic()
 
     async def _refresh(self) -> None:
         started, before = time.monotonic(), set(self._runners)
-        self._gone = {id_: at for id_, at in self._gone.items() if at > started - _LAG_SECONDS}
+        self._deleted = {
+            id_: at for id_, at in self._deleted.items() if at > started - _LAG_SECONDS
+        }
         found = await self._list()
         # A listing can skip a runner, since its pages are numbered, or lag behind a deletion.
-        doubtful = sorted((before - found.keys()) | (found.keys() & self._gone.keys()))
-        for start in range(0, len(doubtful), CONCURRENCY):
-            batch = doubtful[start : start + CONCURRENCY]
+        uncertain = sorted((before - found.keys()) | (found.keys() & self._deleted.keys()))
+        for start in range(0, len(uncertain), CONCURRENCY):
+            batch = uncertain[start : start + CONCURRENCY]
             answers = await asyncio.gather(*map(self._get, batch), return_exceptions=True)
             for runner_id, answer in zip(batch, answers, strict=True):
                 if isinstance(answer, BaseException):
@@ -73,11 +81,11 @@ class RunnerCache:
         for runner in found.values():
             if not self._is_ours(runner):
                 self._runners.pop(runner.id, None)
-            elif self._gone.get(runner.id, 0) < started:
+            elif self._deleted.get(runner.id, 0) < started:
                 self.put(runner)
 
     async def _list(self) -> dict[int, Runner]:
-        """Everybody's. A list whose length changes meanwhile is read again."""
+        """List all runners, whoever owns them. Start again if the total changes meanwhile."""
         found: dict[int, Runner] = {}
         for _ in range(_MOST_PASSES):
             pages = await self._api.pages(self._path, RunnerPage, self._purpose)

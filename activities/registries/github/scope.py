@@ -1,4 +1,4 @@
-"""What a registry's URL stands for."""
+"""The repository, organisation or enterprise that a registry's URL names."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _NAME = r"(?!\.\.?(/|$))[-A-Za-z0-9._]{1,100}"
 
 
 class Level(StrEnum):
-    """Each as it is spelt in the API's paths."""
+    """The values are spelt as in the API's paths."""
 
     REPOSITORY = "repos"
     ORGANISATION = "orgs"
@@ -48,20 +48,18 @@ class Scope:
         return f"{self.level}/{self.name}/actions"
 
     def qualify(self, repository: str) -> str:
-        """A repository's OWNER/NAME, if its owner is given or implied."""
+        """Return a repository's OWNER/NAME, if its owner is given or implied."""
         if "/" in repository or self.level is Level.ENTERPRISE:
             return repository
         return f"{self.name.partition('/')[0]}/{repository}"
 
     def may_hold(self, repository: str) -> bool:
-        """Whether the runners could get its jobs. A name does not tell its enterprise."""
+        """Whether the runners could get the repository's jobs. In an enterprise, any may."""
         if not re.fullmatch(f"{_NAME}/{_NAME}", repository):
             return False
         owner = repository.partition("/")[0]
-        return self.level is Level.ENTERPRISE or self.name.lower() in (
-            repository.lower(),
-            owner.lower(),
-        )
+        names = repository.lower(), owner.lower()
+        return self.level is Level.ENTERPRISE or self.name.lower() in names
 
 
 def _usual_api(url: URL) -> URL:

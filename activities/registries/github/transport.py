@@ -1,4 +1,4 @@
-"""Requests to one API server: few at a time, bounded, and never sent anywhere else."""
+"""Sends requests to one GitHub server: few at a time, bounded, and never to another origin."""
 
 import asyncio
 import ssl
@@ -13,6 +13,7 @@ from yarl import URL
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.connecting import read_at_most
 from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import Shape
 from poolkeeper.activities.registries.github.shared import closed
@@ -36,7 +37,7 @@ _HEADERS = {
 class Reply:
     status: int
     etag: str | None
-    onward: URL | None
+    next_url: URL | None
     """Where a redirect leads, or else the next page."""
     body: bytes = field(repr=False)
 
@@ -44,7 +45,7 @@ class Reply:
         try:
             return shape.model_validate_json(self.body)
         except ValidationError:
-            raise nonsense("is not what its API describes") from None
+            raise malformed("is not what its API describes") from None
 
 
 class Transport:
@@ -68,14 +69,14 @@ class Transport:
         for _ in range(_MOST_REDIRECTS + 1):
             await self._rate_limit.check()
             with tracing.http_call("github", method, str(url)):
-                reply = await self._in_turn(method, url, headers, body)
+                reply = await self._send_when_free(method, url, headers, body)
                 tracing.note({"http.response.status_code": reply.status})
-            if reply.status not in (301, 302, 307, 308) or reply.onward is None:
+            if reply.status not in (301, 302, 307, 308) or reply.next_url is None:
                 return reply
-            url = reply.onward
-        raise nonsense("redirects again and again")
+            url = reply.next_url
+        raise malformed("redirects again and again")
 
-    async def _in_turn(
+    async def _send_when_free(
         self, method: str, url: URL, headers: Mapping[str, str], body: Json | None
     ) -> Reply:
         try:
@@ -91,7 +92,7 @@ class Transport:
         except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError, OSError):
             raise self._unreachable("the connection failed") from None
         except (aiohttp.ClientError, ValueError):
-            raise nonsense("is cut short or malformed") from None
+            raise malformed("is cut short or malformed") from None
 
     async def _exchange(
         self, method: str, url: URL, headers: Mapping[str, str], body: Json | None
@@ -100,16 +101,12 @@ class Transport:
             method, url, headers=headers, json=body, allow_redirects=False
         )
         async with asyncio.timeout(REPLY_SECONDS), request as response:
-            content = bytearray()
-            async for chunk in response.content.iter_any():
-                content += chunk
-                if len(content) > LARGEST_REPLY:
-                    raise nonsense(f"is larger than {LARGEST_REPLY >> 20} MiB")
-        data = bytes(content)
-        await self._rate_limit.note(response.status, response.headers, data)
-        return Reply(response.status, response.headers.get("ETag"), self._onward(response), data)
+            if (data := await read_at_most(response, LARGEST_REPLY)) is None:
+                raise malformed(f"is larger than {LARGEST_REPLY >> 20} MiB")
+        await self._rate_limit.observe(response.status, response.headers, data)
+        return Reply(response.status, response.headers.get("ETag"), self._next_url(response), data)
 
-    def _onward(self, response: aiohttp.ClientResponse) -> URL | None:
+    def _next_url(self, response: aiohttp.ClientResponse) -> URL | None:
         if 300 <= response.status < 400 and "Location" in response.headers:
             target = response.url.join(URL(response.headers["Location"]))
         elif link := response.links.get("next"):
@@ -118,7 +115,7 @@ class Transport:
             return None
         root = self._root
         if (target.scheme, target.host, target.port) != (root.scheme, root.host, root.port):
-            raise nonsense(f"points away from {root.origin()}; check the registry's apiUrl")
+            raise malformed(f"points away from {root.origin()}; check the registry's apiUrl")
         return target.with_user(None)
 
     def _open(self) -> aiohttp.ClientSession:
@@ -139,12 +136,12 @@ class Transport:
         return ExternalError("RegistryUnreachable", f"no answer from {self._root}: {cause}")
 
 
-def nonsense(fault: str) -> ExternalError:
-    return ExternalError("RegistryFailing", f"GitHub's reply {fault}")
+def malformed(problem: str) -> ExternalError:
+    return ExternalError("RegistryFailing", f"GitHub's reply {problem}")
 
 
 def _proxy(root: URL) -> str | None:
-    """HTTPS_PROXY, unless NO_PROXY says otherwise. aiohttp's own way would read .netrc too."""
+    """Return HTTPS_PROXY, unless NO_PROXY applies. aiohttp's own lookup would read .netrc too."""
     if root.scheme != "https" or proxy_bypass(root.host or ""):
         return None
     return getproxies_environment().get("https")

@@ -7,7 +7,7 @@ import aiohttp
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.connecting import connection_fault, tls_context, unusable
+from poolkeeper.activities.registries import connecting
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.systems.http import TOKEN
 
@@ -17,11 +17,11 @@ _CONNECTIONS = 32
 
 
 class HttpConnection:
-    """Every failure is a `ExternalError`, which quotes nothing that the server sent."""
+    """Every failure is an `ExternalError`, which quotes nothing that the server sent."""
 
     def __init__(self, url: str, secret: Mapping[str, bytes]) -> None:
         self.url = url.rstrip("/")
-        self._tls = tls_context(secret, encrypted=url.startswith("https:"))
+        self._tls = connecting.tls_context(secret, encrypted=url.startswith("https:"))
         self._headers = {
             "Accept": "application/json",
             "Accept-Encoding": "identity",
@@ -29,7 +29,7 @@ class HttpConnection:
         }
         if token := secret.get(TOKEN, b"").strip():
             if not re.fullmatch(rb"[!-~]+", token):
-                raise unusable(f"{TOKEN} has a space or a character that is not printable ASCII")
+                raise connecting.unusable(f"{TOKEN} has a space or is not printable ASCII")
             self._headers["Authorization"] = f"Bearer {token.decode()}"
         self._session: aiohttp.ClientSession | None = None
 
@@ -39,7 +39,7 @@ class HttpConnection:
     async def call(
         self, method: str, path: str, query: Mapping[str, str], body: Json | None = None
     ) -> tuple[int, bytes]:
-        """The status, which is 200 or 409, and the reply."""
+        """Return the status, which is 200 or 409, and the body."""
         with tracing.http_call("scheduler", method, self.url + path):
             return await self._call(method, path, query, body)
 
@@ -59,14 +59,16 @@ class HttpConnection:
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT),
             ) as response:
                 if response.status not in (200, 409):
-                    raise self._refusal(response.status)
-                return response.status, await self._read(response)
+                    raise self._error_for(response.status)
+                if (reply := await connecting.read_at_most(response, MAX_REPLY)) is None:
+                    raise self.failing(f"sent a reply of more than {MAX_REPLY // 2**20} MiB")
+                return response.status, reply
         except (aiohttp.ClientResponseError, aiohttp.ClientPayloadError):
             raise self.failing("did not answer in well-formed HTTP") from None
         except aiohttp.InvalidURL:
             raise ExternalError("RegistryUnreachable", f"{self.url} is not a valid URL") from None
         except (aiohttp.ClientError, OSError) as error:
-            message = f"no answer from {self.url}: {connection_fault(error)}"
+            message = f"no answer from {self.url}: {connecting.describe_failure(error)}"
             raise ExternalError("RegistryUnreachable", message) from None
 
     def failing(self, what: str) -> ExternalError:
@@ -82,15 +84,7 @@ class HttpConnection:
             )
         return self._session
 
-    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
-        reply = bytearray()
-        async for chunk in response.content.iter_any():
-            reply += chunk
-            if len(reply) > MAX_REPLY:
-                raise self.failing(f"sent a reply of more than {MAX_REPLY // 2**20} MiB")
-        return bytes(reply)
-
-    def _refusal(self, status: int) -> ExternalError:
+    def _error_for(self, status: int) -> ExternalError:
         answered = f"answered {status}"
         if status in (401, 403):
             return ExternalError("CredentialsRefused", f"{self.url} {answered}: check the {TOKEN}")

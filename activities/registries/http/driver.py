@@ -7,17 +7,10 @@ from typing import Literal, TypeVar
 from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
 from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_one_of
 from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
-from poolkeeper.activities.registries.entries import (
-    Entry,
-    Identity,
-    Reply,
-    conflict,
-    flaw,
-    info_json,
-    unreadable_record,
-)
+from poolkeeper.activities.registries.entries import Entry, Identity, Reply, conflict
 from poolkeeper.activities.registries.http.connection import HttpConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.kinds import Json
@@ -36,7 +29,7 @@ _LISTING_TIMEOUT = 30.0
 
 
 class _Listed(Identity):
-    """What a listing must say of a worker for the others in it to be trusted."""
+    """The fields that every listed worker must have for the listing to be trusted."""
 
     model_config = Reply.model_config | ConfigDict(extra="allow")
 
@@ -65,7 +58,8 @@ class _Gone(Reply):
 
 
 class HttpRecords:
-    """Only a reply that says so means gone or empty. A bare status could be any server's."""
+    """A `RecordRegistry` and `BusySource`. A bare status, which could be any server's, never means
+    deleted or empty: only a reply's body does."""
 
     poll_seconds = (1.0, 10.0)
 
@@ -76,80 +70,77 @@ class HttpRecords:
         self._scope = {"installation": access.installation, "namespace": access.namespace}
         if spec.secret_ref:
             expect_one_of(access.secret, TOKEN, CA_CERT, CLIENT_CERT)
-        self._connection = HttpConnection(spec.url, access.secret)
+        self._server = HttpConnection(spec.url, access.secret)
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._server.close()
 
     async def list_records(self, pool: str | None = None) -> RecordsByPool:
         try:
             async with asyncio.timeout(_LISTING_TIMEOUT):
                 return await self._list(pool)
         except TimeoutError:
-            message = f"{self._connection.url} did not list its workers in {_LISTING_TIMEOUT:.0f} s"
+            message = f"{self._server.url} did not list its workers in {_LISTING_TIMEOUT:.0f} s"
             raise ExternalError("RegistryUnreachable", message) from None
 
     async def register(
         self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Record:
         seen = {"revision": existing.resource_version} if existing else {}
-        return await self._write("PUT", ref, worker, "", info_json(info) | seen)
+        return await self._write("PUT", ref, worker, "", entries.info_json(info) | seen)
 
     async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
         body = {"state": WorkerState.DRAINING}
         drained = await self._write("POST", ref, worker, "/drain", body)
         if not drained.state.retired:
-            raise self._connection.failing("left a worker in service after draining it")
+            raise self._server.failing("left a worker in service after draining it")
         return DrainResult.of(drained)
 
     async def report_lost(self, ref: PoolRef, record: Record, now: datetime) -> Record:
-        body = {
-            "state": WorkerState.LOST,
-            "lostAt": timestamp(now),
-            "revision": record.resource_version,
-        }
+        seen = {"revision": record.resource_version}
+        body = {"state": WorkerState.LOST, "lostAt": timestamp(now), **seen}
         lost = await self._write("POST", ref, record.name, "/drain", body)
         if lost.state is not WorkerState.LOST or lost.lost_at is None:
-            raise self._connection.failing("did not record a worker as Lost, with its lostAt")
+            raise self._server.failing("did not record a worker as Lost, with its lostAt")
         return lost
 
     async def deregister(self, ref: PoolRef, record: Record) -> None:
         query = self._scope | {"pool": ref.name, "revision": record.resource_version}
-        status, reply = await self._connection.call("DELETE", f"/{record.name}", query)
+        status, reply = await self._server.call("DELETE", f"/{record.name}", query)
         if status == 409:
             if self._parse(_Conflict, reply).reason == "Changed":
                 raise conflict(record.name)
         elif self._parse(_Gone, reply).gone != record.name:
-            raise self._connection.failing("answered for another worker")
+            raise self._server.failing("answered for another worker")
 
     async def _list(self, pool: str | None) -> RecordsByPool:
         query = self._scope | {"limit": str(PAGE_SIZE)} | ({"pool": pool} if pool else {})
         by_pool: RecordsByPool = {}
         cursors: set[str] = set()
         while len(cursors) < MAX_PAGES:
-            status, reply = await self._connection.call("GET", "", query)
+            status, reply = await self._server.call("GET", "", query)
             if status != 200:
-                raise self._connection.failing(f"answered {status}")
+                raise self._server.failing(f"answered {status}")
             page = self._parse(_Page, reply)
             for worker in page.workers:
                 by_pool.setdefault(worker.pool, {})[worker.id] = self._listed_record(worker, pool)
             if page.next_cursor is None:
                 return by_pool
             if page.next_cursor in cursors:
-                raise self._connection.failing("gave the same cursor twice in one listing")
+                raise self._server.failing("gave the same cursor twice in one listing")
             cursors.add(page.next_cursor)
             query["cursor"] = page.next_cursor
-        raise self._connection.failing(f"listed more than {MAX_PAGES} pages")
+        raise self._server.failing(f"listed more than {MAX_PAGES} pages")
 
     async def _write(self, method: str, ref: PoolRef, worker: str, verb: str, body: Json) -> Record:
         query = self._scope | {"pool": ref.name}
-        status, reply = await self._connection.call(method, f"/{worker}{verb}", query, body)
+        status, reply = await self._server.call(method, f"/{worker}{verb}", query, body)
         if status == 409:
             self._parse(_Conflict, reply)
             raise conflict(worker)
         record = self._record(self._parse(_Worker, reply), ref.name)
         if record.name != worker:
-            raise self._connection.failing("answered for another worker")
+            raise self._server.failing("answered for another worker")
         return record
 
     def _listed_record(self, listed: _Listed, pool: str | None) -> Record:
@@ -157,16 +148,16 @@ class HttpRecords:
         try:
             worker = _Worker.model_validate_json(listed.model_dump_json(by_alias=True))
         except ValidationError as error:
-            cause = f"cannot read {listed.id} at {self._connection.url}: {flaw(error)}"
-            return unreadable_record(self._registry, listed.id, listed.revision, cause)
+            cause = (
+                f"cannot read {listed.id} at {self._server.url}: {entries.describe_invalid(error)}"
+            )
+            return entries.unreadable_record(self._registry, listed.id, listed.revision, cause)
         return self._record(worker, pool)
 
     def _check_scope(self, worker: _Listed | _Worker, pool: str | None) -> None:
         scope = {"installation": worker.installation, "namespace": worker.namespace}
         if scope != self._scope or pool not in (None, worker.pool):
-            raise self._connection.failing(
-                "gave a worker of another installation, namespace or pool"
-            )
+            raise self._server.failing("gave a worker of another installation, namespace or pool")
 
     def _record(self, worker: _Worker, pool: str | None) -> Record:
         self._check_scope(worker, pool)
@@ -176,9 +167,8 @@ class HttpRecords:
         try:
             return shape.model_validate_json(reply)
         except ValidationError as error:
-            raise self._connection.failing(
-                f"sent a reply that cannot be read: {flaw(error)}"
-            ) from None
+            why = entries.describe_invalid(error)
+            raise self._server.failing(f"sent a reply that cannot be read: {why}") from None
 
 
 def _connect(access: Access, _status: StatusStore) -> Seams:

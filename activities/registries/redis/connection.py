@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.connecting import connection_fault, tls_context, unusable
+from poolkeeper.activities.registries.connecting import describe_failure, tls_context, unusable
 from poolkeeper.api.systems.redis import PASSWORD, USERNAME
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ TIMEOUT = 5.0
 _CONNECTIONS = 8
 _DEFAULT_PORT = 6379
 
-_REFUSALS: dict[type[Exception], tuple[str, str]] = {
+_KNOWN_ERRORS: dict[type[Exception], tuple[str, str]] = {
     exceptions.AuthenticationError: ("CredentialsRefused", "wants another password or username"),
     exceptions.NoPermissionError: ("CredentialsRefused", "denies this user a command or a key"),
     exceptions.BusyLoadingError: ("RegistryUnreachable", "is still loading its data"),
@@ -35,7 +35,7 @@ _REFUSALS: dict[type[Exception], tuple[str, str]] = {
 
 
 class _Connection(Connection):
-    """redis-py's own TLS connection takes a client key only from a file that stays."""
+    """redis-py's own TLS connection takes a client key only from a permanent file."""
 
     def __init__(self, *, tls: ssl.SSLContext | None, **options: Any) -> None:
         super().__init__(**options)
@@ -46,7 +46,7 @@ class _Connection(Connection):
 
 
 class RedisConnection:
-    """Every command must be safe to repeat, and every failure is a `ExternalError`."""
+    """Every command must be safe to repeat, and every failure is an `ExternalError`."""
 
     def __init__(self, url: str, secret: Mapping[str, bytes]) -> None:
         self.url = url
@@ -70,7 +70,7 @@ class RedisConnection:
             protocol=2,
             # On Python 3.11, redis-py's timeout can swallow a cancellation. `_execute` has its own.
             socket_timeout=None,
-            # A connection that has lain idle may have been dropped on the way.
+            # The network may have dropped a connection that was idle.
             retry=Retry(NoBackoff(), 1, (exceptions.ConnectionError,)),
         )
         self._client = Redis(connection_pool=self._pool)
@@ -80,13 +80,14 @@ class RedisConnection:
     async def close(self) -> None:
         await self._pool.disconnect()
 
-    async def ask(self, shape: TypeAdapter[T], *command: str | bytes | int) -> T:
+    async def query(self, shape: TypeAdapter[T], *command: str | bytes | int) -> T:
         try:
             return shape.validate_python(await self._execute(*command))
-        except Exception as error:  # Given nonsense, redis-py's parser may raise anything.
+        except Exception as error:  # On a malformed reply, redis-py's parser may raise anything.
             raise self._failure(error, str(command[0])) from None
 
     async def run(self, shape: TypeAdapter[T], script: bytes, key: str, *arguments: str) -> T:
+        # redis-py's `register_script` falls back to SCRIPT LOAD, which the documented ACL denies.
         name = hashlib.sha1(script, usedforsecurity=False).hexdigest()
         try:
             try:
@@ -103,12 +104,12 @@ class RedisConnection:
                 return await self._client.execute_command(*command)  # type: ignore[no-untyped-call]
 
     def _failure(self, error: Exception, command: str) -> ExternalError:
-        for kind, (reason, what) in _REFUSALS.items():
+        for kind, (reason, what) in _KNOWN_ERRORS.items():
             if isinstance(error, kind):
                 return ExternalError(reason, f"{self.url} {what}")
         if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
-            fault = connection_fault(error)
-            return ExternalError("RegistryUnreachable", f"no answer from {self.url}: {fault}")
+            problem = describe_failure(error)
+            return ExternalError("RegistryUnreachable", f"no answer from {self.url}: {problem}")
         if isinstance(error, exceptions.ResponseError):
             if "ACL failure" in str(error):
                 return self._failure(exceptions.NoPermissionError(), command)

@@ -14,17 +14,10 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_one_of
 from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
-from poolkeeper.activities.registries.entries import (
-    NAME,
-    Entry,
-    Name,
-    conflict,
-    flaw,
-    info_json,
-    unreadable_record,
-)
+from poolkeeper.activities.registries.entries import Entry, Name, conflict
 from poolkeeper.activities.registries.redis.connection import RedisConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.model import timestamp
@@ -51,11 +44,11 @@ _OUTCOME: TypeAdapter[tuple[bytes] | tuple[bytes, bytes]] = TypeAdapter(
 
 class _Stored(Entry):
     claims: dict[str, Annotated[int, Field(ge=0, lt=2**36)]]
-    """When each was made, in Unix seconds."""
+    """When each claim was made, in Unix seconds."""
 
 
 class RedisRecords:
-    """Polling follows a log of changes, so a store at rest costs one command."""
+    """A `RecordRegistry` and `BusySource`. Polls follow a change log: one command at rest."""
 
     poll_seconds = (0.25, 5.0)
 
@@ -66,21 +59,21 @@ class RedisRecords:
         self._root = f"{spec.key_prefix}:{{{access.installation}/{access.namespace}}}"
         if spec.secret_ref:
             expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
-        self._connection = RedisConnection(spec.url, access.secret)
+        self._server = RedisConnection(spec.url, access.secret)
         self._polling = asyncio.Lock()
         self._by_pool: RecordsByPool = {}
         self._last_change: _Change | None = None
         self._full_read_due = 0.0
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._server.close()
 
     async def list_records(self, pool: str | None = None) -> RecordsByPool:
         if pool is not None:
             records = await self._read_pool(pool)
             return {pool: records} if records else {}
         async with self._polling:
-            # Whatever interrupts this, the next poll starts afresh.
+            # If anything interrupts this poll, the next one is a full read.
             due, self._full_read_due = self._full_read_due, 0.0
             if time.monotonic() >= due or not await self._catch_up():
                 await self._read_all()
@@ -91,7 +84,7 @@ class RedisRecords:
     async def register(
         self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Record:
-        fields = json.dumps(info_json(info))
+        fields = json.dumps(entries.info_json(info))
         if existing is None:
             return await self._write(ref, "create", worker, fields)
         return await self._write(ref, "correct", worker, existing.resource_version, fields)
@@ -105,25 +98,24 @@ class RedisRecords:
     async def deregister(self, ref: PoolRef, record: Record) -> None:
         action = "discard" if record.unreadable else "deregister"
         arguments = (action, record.name, record.resource_version)
-        reply = await self._connection.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
+        reply = await self._server.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
         if reply[0] == b"CHANGED":
             raise conflict(record.name)
 
     async def _write(self, ref: PoolRef, action: str, worker: str, *arguments: str) -> Record:
         key = self._key(ref.name)
-        reply = await self._connection.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
+        reply = await self._server.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
         if reply[0] != b"OK":
             raise conflict(worker)
         return self._parse(ref.name, worker, reply[-1])
 
     async def _catch_up(self) -> bool:
-        """False if the log does not go on from where we were: it was trimmed, or the store was
-        wiped or restored."""
+        """Apply the new log entries. Return False if the log was trimmed, wiped or restored."""
         last = self._last_change
         log = f"{self._root}:changes"
         if last is None:
-            return not await self._connection.ask(_CHANGES, "XRANGE", log, "-", "+", "COUNT", 1)
-        changes = await self._connection.ask(_CHANGES, "XRANGE", log, last[0], "+")
+            return not await self._server.query(_CHANGES, "XRANGE", log, "-", "+", "COUNT", 1)
+        changes = await self._server.query(_CHANGES, "XRANGE", log, last[0], "+")
         if changes[:1] != [last]:
             return False
         touched: dict[str, set[str]] = defaultdict(set)
@@ -138,31 +130,29 @@ class RedisRecords:
         return True
 
     async def _read_all(self) -> None:
-        # The log comes first, so that what changes during the reading is read again.
+        # The log is read first, so that a record that changes during the read is read again.
         log = f"{self._root}:changes"
-        latest = await self._connection.ask(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
+        latest = await self._server.query(_CHANGES, "XREVRANGE", log, "+", "-", "COUNT", 1)
         pools = await self._names("SMEMBERS", f"{self._root}:pools")
         self._by_pool = {pool: await self._read_pool(pool) for pool in sorted(pools)}
         self._last_change = latest[0] if latest else None
 
     async def _read_pool(self, pool: str) -> dict[str, Record]:
-        # Unlike a scan's cursor, a list of names stays good across a failover.
+        # Unlike a scan's cursor, a list of names stays valid across a failover.
         return await self._fetch(pool, await self._names("HKEYS", self._key(pool)))
 
     async def _names(self, command: str, key: str) -> list[str]:
         """A name that no pool or pod could have was not written by Poolkeeper, and is skipped."""
-        names = await self._connection.ask(_NAMES, command, key)
-        return [name.decode() for name in names if re.fullmatch(NAME.encode(), name)]
+        names = await self._server.query(_NAMES, command, key)
+        return [name.decode() for name in names if re.fullmatch(entries.NAME.encode(), name)]
 
     async def _fetch(self, pool: str, workers: Sequence[str]) -> dict[str, Record]:
         records = {}
         for start in range(0, len(workers), _BATCH):
             batch = workers[start : start + _BATCH]
-            values = await self._connection.ask(_VALUES, "HMGET", self._key(pool), *batch)
+            values = await self._server.query(_VALUES, "HMGET", self._key(pool), *batch)
             if len(values) != len(batch):
-                raise ExternalError(
-                    "RegistryFailing", f"{self._connection.url} left out some workers"
-                )
+                raise ExternalError("RegistryFailing", f"{self._server.url} left out some workers")
             for worker, value in zip(batch, values, strict=True):
                 if value is not None:
                     records[worker] = self._parse(pool, worker, value)
@@ -170,10 +160,10 @@ class RedisRecords:
 
     def _parse(self, pool: str, worker: str, value: bytes) -> Record:
         try:
-            # A claim may be any bytes, and only its time is of use here.
+            # A claim may be any bytes, and only its time is needed here.
             entry = _Stored.model_validate_json(value.decode(errors="replace"))
         except ValidationError as error:
-            return self._unreadable(pool, worker, value, flaw(error))
+            return self._unreadable(pool, worker, value, entries.describe_invalid(error))
         if (entry.pool, entry.id) != (pool, worker):
             return self._unreadable(pool, worker, value, "it names another pool or worker")
         times = entry.claims.values()
@@ -181,9 +171,10 @@ class RedisRecords:
         return entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
 
     def _unreadable(self, pool: str, worker: str, value: bytes, why: str) -> Record:
-        where = f"{worker} in {self._key(pool)} at {self._connection.url}"
+        where = f"{worker} in {self._key(pool)} at {self._server.url}"
         digest = hashlib.sha1(value, usedforsecurity=False).hexdigest()
-        return unreadable_record(self._registry, worker, digest, f"cannot read {where}: {why}")
+        cause = f"cannot read {where}: {why}"
+        return entries.unreadable_record(self._registry, worker, digest, cause)
 
     def _key(self, pool: str) -> str:
         return f"{self._root}:pool:{pool}"

@@ -8,22 +8,23 @@ from typing import TypeVar
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig, WorkflowService
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.systems.temporal import API_KEY
+from poolkeeper.plan.backoff import Backoff
 
 T = TypeVar("T")
 
 _TIMEOUT = 5
-# The server allows 50 a second for a namespace by default, shared with other replicas and KEDA.
+# By default the server allows 50 reads a second per namespace, shared with other replicas and KEDA.
 _READS_PER_SECOND = 20
 _BURST = 10
 _PAUSE_WHEN_LIMITED = 5.0
-_DELAYS_WHEN_BUSY = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+_WHEN_BUSY, _BUSY_RETRIES = Backoff(first=0.025, longest=0.8), 6
 
 _REASONS = {
     RPCStatusCode.UNAUTHENTICATED: "CredentialsRefused",
@@ -38,7 +39,7 @@ _REASONS = {
 
 
 class ReadBudget:
-    """Shared by all that read from one Temporal namespace."""
+    """Limits the rate of all reads from one Temporal namespace."""
 
     def __init__(self) -> None:
         self._next = 0.0
@@ -68,8 +69,11 @@ class TemporalConnection:
                 self._client = await self._connect()
             return self._client
 
+    async def service(self) -> WorkflowService:
+        return (await self.client()).workflow_service
+
     async def read(self, call: Callable[[], Awaitable[T]]) -> T:
-        delays = iter(_DELAYS_WHEN_BUSY)
+        retries = 0
         while True:
             await self._budget.take()
             try:
@@ -77,9 +81,10 @@ class TemporalConnection:
             except ExternalError as error:
                 if error.reason == "LimitReached":
                     self._budget.pause()
-                if error.reason != "Busy" or (delay := next(delays, None)) is None:
+                if error.reason != "Busy" or retries == _BUSY_RETRIES:
                     raise
-            await asyncio.sleep(delay * random.uniform(0.5, 1.5))
+            await asyncio.sleep(_WHEN_BUSY.delay(retries) * random.uniform(0.5, 1.5))
+            retries += 1
 
     async def call(self, call: Awaitable[T]) -> T:
         name = f"temporal {getattr(call, '__name__', 'call')}"
@@ -97,8 +102,8 @@ class TemporalConnection:
 
     async def _connect(self) -> Client:
         if CA_CERT in self._secret:
-            # cert-manager puts the client's CA there too, and a public server has not used it.
-            # Naming it would make pods distrust that server, so it is used only where needed.
+            # cert-manager puts the client's CA in ca.crt, though a public server does not use it.
+            # Pods given that CA would distrust the server, so it is used only where needed.
             public = [key for key in self._wanted.secret_keys if key != CA_CERT]
             try:
                 return await self._open(self._wanted.model_copy(update={"secret_keys": public}))
@@ -110,11 +115,9 @@ class TemporalConnection:
     async def _open(self, connection: Connection) -> Client:
         used = {key: self._secret[key] for key in connection.secret_keys}
         api_key = used.get(API_KEY, b"").decode("ascii", errors="replace")
-        # Pods get the key as it is, so what would break them must not work here.
+        # Pods get the key unchanged, so a key that would break them must not work here.
         if not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
-            raise self._error(
-                "SecretInvalid", f"its {API_KEY} has a newline or other stray characters"
-            )
+            raise self._error("SecretInvalid", f"its {API_KEY} has a newline or is not plain ASCII")
         tls = TLSConfig(
             server_root_ca_cert=used.get(CA_CERT),
             domain=connection.server_name,
@@ -142,12 +145,12 @@ class TemporalConnection:
             return self._error("NamespaceNotFound", f"no namespace {self._wanted.namespace}")
         if "conflict token" in error.message:
             return self._error(CONFLICT, error.message)
-        # A deployment is one workflow, which answers few callers at a time. That soon passes.
+        # A deployment is one workflow, which answers few callers at a time. A retry soon succeeds.
         if "too many requests issued to" in error.message:
             return self._error("Busy", error.message)
         if reason := _REASONS.get(error.status):
             return self._error(reason, error.message)
-        self._client = None  # The next try connects anew, which says more about the cause.
+        self._client = None  # The next call reconnects, which reveals more about the cause.
         return self._error(*_diagnose(error.message))
 
     def _error(self, reason: str, cause: str) -> ExternalError:

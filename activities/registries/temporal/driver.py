@@ -36,7 +36,7 @@ async def _check(access: Access) -> None:
     except ValueError as needed:
         raise ExternalError("SecretInvalid", f"its Secret must have {needed}") from None
     connection = TemporalConnection(wanted, access.secret, ReadBudget())
-    service = (await connection.client()).workflow_service
+    service = await connection.service()
     request = ListWorkerDeploymentsRequest(namespace=settings.namespace, page_size=1)
     await connection.call(service.list_worker_deployments(request))
 

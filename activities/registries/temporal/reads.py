@@ -1,4 +1,4 @@
-"""Reading a Worker Deployment: one call at rest, and more only where that one leaves doubt."""
+"""Reads a Worker Deployment: one call at rest, and more only where that call leaves doubt."""
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
@@ -39,12 +39,12 @@ _STATES = {
         "DRAINED": VersionState.DRAINED,
     }.items()
 }
-_QUIET = (VersionState.INACTIVE, VersionState.DRAINED)
+_NOT_ROUTED = (VersionState.INACTIVE, VersionState.DRAINED)
 
 
 @dataclass
 class DeploymentReader:
-    connection: TemporalConnection
+    server: TemporalConnection
     client: Client
     query: RoutingQuery
     _calls: int = 0
@@ -60,8 +60,8 @@ class DeploymentReader:
         reply = await self._or_none(
             self.client.workflow_service.describe_worker_deployment, request
         )
-        # A link is shared by pools, each with a deployment name of its own.
-        in_use = self.connection.in_use.model_copy(update={"deployment_name": self._name})
+        # Pools share a connection, but each has its own deployment name.
+        in_use = self.server.in_use.model_copy(update={"deployment_name": self._name})
         if reply is None:
             return RoutingState(in_use)
         info, config = reply.worker_deployment_info, reply.worker_deployment_info.routing_config
@@ -76,22 +76,26 @@ class DeploymentReader:
             ramp_percent=config.ramping_version_percentage,
             changed_at=max(filter(None, changes), default=None),
             manager=info.manager_identity or None,
-            versions=await self._completed(listed),
+            versions=await self._with_old_versions(listed),
             token=reply.conflict_token,
         )
         return replace(await self._with_target(routing), reads=self._calls)
 
-    async def _completed(self, versions: dict[str, RoutedVersion]) -> dict[str, RoutedVersion]:
+    async def _with_old_versions(
+        self, versions: dict[str, RoutedVersion]
+    ) -> dict[str, RoutedVersion]:
         old = [name for name in self.query.versions if name != self.query.target]
         for name in old:
             # A listing can leave a live version out.
             if name not in versions and (info := await self._describe(name)):
                 versions[name] = _version(info)
-        # An override can pin work to these, and the server does not always say Draining then.
-        quiet = [name for name in old if name in versions and versions[name].state in _QUIET]
-        if quiet and await self._has_pinned(quiet):
-            for name in quiet:
-                pinned = len(quiet) == 1 or await self._has_pinned([name])
+        # An override can pin work to these versions without the server reporting Draining.
+        not_routed = [
+            name for name in old if name in versions and versions[name].state in _NOT_ROUTED
+        ]
+        if not_routed and await self._has_pinned(not_routed):
+            for name in not_routed:
+                pinned = len(not_routed) == 1 or await self._has_pinned([name])
                 versions[name] = replace(versions[name], pinned=pinned)
         return versions
 
@@ -104,7 +108,7 @@ class DeploymentReader:
         info = await self._describe(target)
         queues = sorted((q.name, q.type) for q in info.task_queue_infos) if info else []
         if not queues:
-            # It is listed before its queues are. Until then, too little is known to route to it.
+            # A version is listed before its queues, and cannot be routed to until they are.
             unready = replace(routing.versions[target], state=VersionState.NOT_REGISTERED)
             return replace(routing, versions={**routing.versions, target: unready})
         workflow_queues = [
@@ -162,7 +166,7 @@ class DeploymentReader:
 
     async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         self._calls += 1
-        return await self.connection.read(lambda: call(*arguments))
+        return await self.server.read(lambda: call(*arguments))
 
     async def _or_none(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T | None:
         try:
@@ -174,8 +178,8 @@ class DeploymentReader:
 
 
 def _version(info: Any) -> RoutedVersion:
-    """From a version's summary or its description, which share these fields."""
-    # A status that we do not know is no reason to remove anything.
+    """Convert a version's summary or its description, which share these fields."""
+    # An unknown status is no reason to remove anything.
     state = _STATES.get(info.status, VersionState.DRAINING)
     was_current = info.HasField("last_current_time")
     drained_at = _time(info.drainage_info, "last_changed_time")

@@ -20,17 +20,15 @@ from poolkeeper.plan.steps import StartGate
 
 @dataclass(frozen=True)
 class TemporalRouter:
-    connection: TemporalConnection
+    server: TemporalConnection
     name: str
     identity: str
 
     async def read(self, query: RoutingQuery) -> RoutingState:
-        return await DeploymentReader(
-            self.connection, await self.connection.client(), query
-        ).routing()
+        return await DeploymentReader(self.server, await self.server.client(), query).routing()
 
     async def route(self, seen: RoutingState, version: str | None, percent: int | None) -> None:
-        service = (await self.connection.client()).workflow_service
+        service = await self.server.service()
         token = seen.token
         if seen.manager != self.identity:
             token = await self._set_manager(self.identity, token)
@@ -39,19 +37,19 @@ class TemporalRouter:
             "deployment_name": self.name,
             "build_id": version or "",
             "conflict_token": token,
-            # Workers without a version are all that is left, whichever queues they poll.
+            # Only unversioned workers are left, whichever queues they poll.
             "ignore_missing_task_queues": version is None,
         }
         if percent is None:
             current = rpc.SetWorkerDeploymentCurrentVersionRequest(**fields)
-            await self.connection.call(service.set_worker_deployment_current_version(current))
+            await self.server.call(service.set_worker_deployment_current_version(current))
         else:
             ramp = rpc.SetWorkerDeploymentRampingVersionRequest(**fields, percentage=percent)
-            await self.connection.call(service.set_worker_deployment_ramping_version(ramp))
+            await self.server.call(service.set_worker_deployment_ramping_version(ramp))
 
     async def start_gate(self, step: StartGate) -> None:
         version = common.WorkerDeploymentVersion(self.name, step.version)
-        starting = (await self.connection.client()).start_workflow(
+        starting = (await self.server.client()).start_workflow(
             step.gate.workflow_type,
             args=[] if step.gate.input is None else [step.gate.input],
             id=step.workflow_id,
@@ -61,43 +59,43 @@ class TemporalRouter:
             versioning_override=common.PinnedVersioningOverride(version),
         )
         with suppress(WorkflowAlreadyStartedError):
-            await self.connection.call(starting)
+            await self.server.call(starting)
 
     async def register(self, version: str) -> None:
-        service = (await self.connection.client()).workflow_service
+        service = await self.server.service()
         fields: Json = {**self._caller, "request_id": str(uuid.uuid4())}
         deployment = rpc.CreateWorkerDeploymentRequest(**fields, deployment_name=self.name)
         record = rpc.CreateWorkerDeploymentVersionRequest(
             **fields, deployment_version=self._version(version)
         )
         harmless = ("AlreadyExists", "Unsupported")
-        await self._tolerating(harmless, service.create_worker_deployment(deployment))
-        await self._tolerating(harmless, service.create_worker_deployment_version(record))
+        await self._call_ignoring(harmless, service.create_worker_deployment(deployment))
+        await self._call_ignoring(harmless, service.create_worker_deployment_version(record))
 
     async def delete_version(self, version: str, *, forced: bool) -> None:
-        service = (await self.connection.client()).workflow_service
+        service = await self.server.service()
         request = rpc.DeleteWorkerDeploymentVersionRequest(
             **self._caller, deployment_version=self._version(version), skip_drainage=forced
         )
-        await self._tolerating(("NotFound",), service.delete_worker_deployment_version(request))
+        await self._call_ignoring(("NotFound",), service.delete_worker_deployment_version(request))
 
     async def leave(self, seen: RoutingState, *, delete: bool) -> None:
         if not delete:
             await self._set_manager("", seen.token)
             return
-        service = (await self.connection.client()).workflow_service
+        service = await self.server.service()
         request = rpc.DeleteWorkerDeploymentRequest(**self._caller, deployment_name=self.name)
-        await self._tolerating(("NotFound",), service.delete_worker_deployment(request))
+        await self._call_ignoring(("NotFound",), service.delete_worker_deployment(request))
 
     @property
     def _caller(self) -> Json:
-        return {"namespace": self.connection.in_use.namespace, "identity": self.identity}
+        return {"namespace": self.server.in_use.namespace, "identity": self.identity}
 
     def _version(self, version: str) -> WorkerDeploymentVersion:
         return WorkerDeploymentVersion(deployment_name=self.name, build_id=version)
 
     async def _set_manager(self, manager: str, token: bytes) -> bytes:
-        service = (await self.connection.client()).workflow_service
+        service = await self.server.service()
         request = rpc.SetWorkerDeploymentManagerRequest(
             **self._caller,
             deployment_name=self.name,
@@ -105,12 +103,12 @@ class TemporalRouter:
             conflict_token=token,
         )
         return (
-            await self.connection.call(service.set_worker_deployment_manager(request))
+            await self.server.call(service.set_worker_deployment_manager(request))
         ).conflict_token
 
-    async def _tolerating(self, reasons: tuple[str, ...], call: Awaitable[object]) -> None:
+    async def _call_ignoring(self, reasons: tuple[str, ...], call: Awaitable[object]) -> None:
         try:
-            await self.connection.call(call)
+            await self.server.call(call)
         except ExternalError as error:
             if error.reason not in reasons:
                 raise

@@ -1,4 +1,4 @@
-"""The built-in registry: a Worker object for each pod."""
+"""The built-in registry's driver, which writes a Worker object for each pod."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -18,7 +18,7 @@ from poolkeeper.plan.view import Record, WorkerInfo
 
 
 class WorkerObjects:
-    """Workers have no owner: a record must outlive its pod for long enough to say Lost."""
+    """A `WatchedRegistry`. A Worker has no owner, because it must outlive its pod to say Lost."""
 
     def __init__(
         self, client: KubeClient, installation: str, namespaces: Sequence[str], listeners: Listeners
@@ -49,7 +49,7 @@ class WorkerObjects:
         body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude={"claims"})}
         if existing is None:
             return await self._create(ref, worker, body)
-        # A restart is harmless only if the worker is still as idle as when that was judged.
+        # A restart is harmless only if the worker is still as idle as when the step was planned.
         restarted = info.exits != existing.info.exits
         return await self.collection.merge(ref, existing, body, if_unchanged=restarted or unclaimed)
 
@@ -75,7 +75,7 @@ class WorkerObjects:
             )
             if not found:
                 raise
-        # Named by our pod's UID, it is ours. It may have lost its labels, and with them the watch.
+        # A Worker named by the pod's UID is the pool's, even if it has lost its labels.
         labels = {"metadata": {"labels": body["metadata"]["labels"]}}
         return await self.collection.merge(ref, read_worker(found), labels)
 
@@ -112,7 +112,7 @@ def read_worker(obj: Json) -> Record:
 
 
 def _claim_writers(obj: Json) -> list[datetime]:
-    """When each writer that holds claims last wrote. That dates a claim if it is their only one."""
+    """Return when each writer of claims last wrote. That dates a writer's only claim."""
     times = (
         moment(entry.get("time"))
         for entry in obj["metadata"].get("managedFields") or ()

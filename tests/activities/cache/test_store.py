@@ -1,4 +1,4 @@
-"""Whom a change to a shared object wakes."""
+"""Which pools a change to a shared object wakes."""
 
 import pytest
 

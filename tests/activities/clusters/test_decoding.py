@@ -1,4 +1,4 @@
-"""A value that is too deep to parse costs only itself."""
+"""A value that is too deep to parse does not affect the rest of the reply."""
 
 import json
 

@@ -13,6 +13,6 @@ from poolkeeper.activities.clusters.errors import KubeError
         (".env.value: expected string, got &value.valueUnstructured{Value:hunter2}", "string"),
     ],
 )
-def test_a_refusal_keeps_its_cause_and_drops_the_input_that_it_quotes(message, kept):
+def test_an_error_keeps_its_cause_and_drops_the_input_that_it_quotes(message, kept):
     shown = str(KubeError(422, message))
     assert kept in shown and "hunter2" not in shown

@@ -38,7 +38,7 @@ def test_inline_credentials_and_allowed_plugins_are_taken_and_never_shown():
         (None, {"client-key": "/canary", "client-certificate": "/canary"}, "-data"),
         (None, {"auth-provider": {"name": "canary"}}, "auth-provider"),
         (None, {"token": "canary", "as": "admin"}, "it has as"),
-        (None, {"token": "can\nary"}, "stray characters"),
+        (None, {"token": "can\nary"}, "not printable ASCII"),
         (None, {"token": ["canary"]}, "wrong form"),
         (None, {}, "needs a token"),
         (None, {"exec": PLUGIN | {"command": "/tmp/aws"}}, "--allow-exec-plugin"),
@@ -50,13 +50,13 @@ def test_inline_credentials_and_allowed_plugins_are_taken_and_never_shown():
     ],
 )
 def test_what_could_reach_the_operators_files_or_run_code_is_refused(cluster, user, cause):
-    with pytest.raises(ExternalError, match=cause) as refusal:
+    with pytest.raises(ExternalError, match=cause) as caught:
         parse(cluster, user)
-    assert "canary" not in str(refusal.value)
+    assert "canary" not in str(caught.value)
 
 
 @pytest.mark.parametrize("text", [b"", b"canary", b"[canary", b"\xff\xfe\x00", b"contexts: canary"])
 def test_what_is_no_kubeconfig_is_named_without_being_quoted(text):
-    with pytest.raises(ExternalError, match="unusable") as refusal:
+    with pytest.raises(ExternalError, match="unusable") as caught:
         parse_kubeconfig(text, frozenset())
-    assert "canary" not in str(refusal.value)
+    assert "canary" not in str(caught.value)

@@ -7,7 +7,7 @@ import pytest
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.sandbox.loopback import reserve_port
-from support.backends import CREW, backend, connected, fails, listing
+from support.backends import CREW, client_of, connected, fails, listing
 from support.certificates import Authority
 from support.stores import HttpSide
 
@@ -79,5 +79,5 @@ async def test_both_ends_of_a_connection_are_verified(mutual):
 def test_an_unusable_secret_is_refused_with_the_cause(url, secret, saying):
     kind = "redis" if url.startswith("redis") else "http"
     with pytest.raises(ExternalError, match=saying) as caught:
-        backend({kind: {"url": url, "secretRef": {"name": "s"}}}, secret)
+        client_of({kind: {"url": url, "secretRef": {"name": "s"}}}, secret)
     assert caught.value.reason == "SecretInvalid" and "canary" not in str(caught.value)

@@ -45,7 +45,7 @@ async def toy_registry(site, tmp_path, sql):
         try:
             await site.create(WORKER_REGISTRY, "toy", spec={"toy": {"path": f"{tmp_path}/toy.db"}})
         except KubeError as error:
-            assert "give exactly one of" in str(error)
+            assert 'unknown field "spec.toy"' in str(error)
             return False
         return True
 

@@ -34,7 +34,7 @@ async def start(monkeypatch):
         yield start
 
 
-def plant(github, worker, ref=POOL):
+def add_our_runner(github, worker, ref=POOL):
     return github.add_runner(runner_name(ref, worker), [ownership_label(ref)])
 
 
@@ -92,7 +92,7 @@ async def test_a_busy_runner_stays_until_github_removes_it(start):
     assert await runners.list_records() == {}
 
 
-async def test_a_lost_reply_leaves_no_stray_runner(start):
+async def test_a_lost_reply_leaves_no_leftover_runner(start):
     github, runners = await start()
     github.lose_reply()
     with pytest.raises(ExternalError, match="no answer"):
@@ -112,12 +112,12 @@ async def test_a_late_registration_spares_the_runner_that_is_running(start):
     assert github.runner(config)
 
 
-async def test_a_runner_is_ours_only_if_its_name_and_label_agree(start):
+async def test_a_runner_is_owned_only_if_its_name_and_label_agree(start):
     github, runners = await start()
     dotted = PoolRef("test", "ci", "a.b")
-    plant(github, "ours"), plant(github, "dotted", dotted)
-    plant(github, "w", PoolRef("other", "ci", "linux"))
-    plant(github, "w", PoolRef("test", "other", "linux"))
+    add_our_runner(github, "ours"), add_our_runner(github, "dotted", dotted)
+    add_our_runner(github, "w", PoolRef("other", "ci", "linux"))
+    add_our_runner(github, "w", PoolRef("test", "other", "linux"))
     github.add_runner("by-hand", [ownership_label(POOL)])
     github.add_runner(runner_name(POOL, "unlabelled"))
     by_pool = await runners.list_records()
@@ -127,9 +127,9 @@ async def test_a_runner_is_ours_only_if_its_name_and_label_agree(start):
     }
 
 
-async def test_a_wrong_id_deletes_nobody_else(start):
+async def test_a_wrong_id_deletes_no_other_runner(start):
     github, runners = await start()
-    theirs, _ = github.add_runner("theirs"), plant(github, "w")
+    theirs, _ = github.add_runner("theirs"), add_our_runner(github, "w")
     assert (await runners.stop_intake(POOL, "w", str(theirs.id))).state is BusyState.IDLE
     assert list(github.runners.values()) == [theirs]
 
@@ -168,7 +168,7 @@ async def test_a_repository_has_no_groups(start):
 async def test_an_unchanged_listing_costs_nothing(start):
     github, runners = await start()
     for n in range(250):
-        plant(github, f"w{n}")
+        add_our_runner(github, f"w{n}")
     first = await runners.list_records()
     assert len(first["linux"]) == 250
     assert await runners.list_records() == first
@@ -180,7 +180,7 @@ async def test_an_unchanged_listing_costs_nothing(start):
 async def test_callers_share_a_listing_that_shows_their_own_writes(start, monkeypatch):
     monkeypatch.setattr(runner_cache, "FRESH_SECONDS", 3600)
     github, runners = await start()
-    plant(github, "old")
+    add_our_runner(github, "old")
     impatient = asyncio.create_task(runners.list_records())
     patient = asyncio.gather(*(runners.list_records("linux") for _ in range(10)))
     await asyncio.sleep(0)
@@ -194,7 +194,7 @@ async def test_callers_share_a_listing_that_shows_their_own_writes(start, monkey
 
 async def test_writes_made_during_a_listing_are_not_undone_by_it(start):
     github, runners = await start(page_size=1)
-    plant(github, "old"), plant(github, "kept")
+    add_our_runner(github, "old"), add_our_runner(github, "kept")
     await runners.list_records()
 
     async def write_before_the_last_page(call):
@@ -208,12 +208,12 @@ async def test_writes_made_during_a_listing_are_not_undone_by_it(start):
 
 
 @pytest.mark.parametrize("seen_before", [True, False])
-async def test_a_runner_that_slips_between_pages_is_not_lost(start, seen_before):
+async def test_a_runner_that_paging_skips_is_not_lost(start, seen_before):
     github, runners = await start(page_size=2)
     first, _, _, _ = (
         github.add_runner("a"),
         github.add_runner("b"),
-        plant(github, "w"),
+        add_our_runner(github, "w"),
         github.add_runner("c"),
     )
     if seen_before:
@@ -221,7 +221,7 @@ async def test_a_runner_that_slips_between_pages_is_not_lost(start, seen_before)
 
     def shift(call):
         if call.query.get("page") == "2" and github.runners.pop(first.id, None) and seen_before:
-            # The total stays the same, so nothing in the pages betrays the gap.
+            # The total stays the same, so the pages do not reveal the gap.
             github.add_runner("d")
 
     github.intercept(shift, on="list_runners")
@@ -231,7 +231,7 @@ async def test_a_runner_that_slips_between_pages_is_not_lost(start, seen_before)
 
 async def test_a_lagging_listing_does_not_bring_back_a_deleted_runner(start):
     github, runners = await start()
-    stale = {"total_count": 1, "runners": [plant(github, "w").to_json()]}
+    stale = {"total_count": 1, "runners": [add_our_runner(github, "w").to_json()]}
     assert (await runners.stop_intake(POOL, "w", None)).state is BusyState.IDLE
     github.babble(json.dumps(stale), on="list_runners")
     assert await runners.list_records() == {}

@@ -7,7 +7,7 @@ import pytest
 from redis.exceptions import ResponseError
 
 from poolkeeper.activities.errors import CONFLICT
-from poolkeeper.activities.registries.redis import driver as redis_store
+from poolkeeper.activities.registries.redis import driver as redis_driver
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
 from support.stores import ClaimRefused
@@ -32,7 +32,7 @@ async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed
     await store.list_records()
     assert await commands(side, store.list_records()) == ["XRANGE"]
     async with side.redis.pipeline(transaction=False) as many:
-        fields = json.dumps(redis_store.info_json(listing()))
+        fields = json.dumps(redis_driver.info_json(listing()))
         for number in range(5000):
             await side.script([KEY], ["create", f"w{number}", fields], many)
         await many.execute()
@@ -106,7 +106,7 @@ async def test_a_killed_server_is_unreachable_and_then_has_its_claims_again(side
 
 
 async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(side, store, monkeypatch):
-    monkeypatch.setattr(redis_store, "_FULL_READ_EVERY", 0)
+    monkeypatch.setattr(redis_driver, "_FULL_READ_EVERY", 0)
     await store.register(CREW, "w", listing(), None)
     await store.list_records()
     await side.redis.hdel(KEY, "w")
@@ -214,6 +214,7 @@ async def test_the_documented_rights_are_enough_and_less_is_refused(side):
     )
     set_user = ("ACL", "SETUSER", "keeper")
     await side.redis.execute_command(*set_user, "reset", "on", ">canary", *rights.split())
+    await side.redis.script_flush()  # As a restart would.
     async with connected(side.spec, {"username": "keeper", "password": "canary"}) as store:
         record = await store.register(CREW, "w", listing(), None)
         assert await store.list_records() == await store.list_records() == {"crew": {"w": record}}

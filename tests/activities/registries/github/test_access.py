@@ -34,15 +34,15 @@ async def connect(github, monkeypatch):
     monkeypatch.setattr(runner_cache, "FRESH_SECONDS", 0)
     async with AsyncExitStack() as stack:
 
-        def connect(secret=None, board=None, to=github, **spec):
-            runners = GitHubRunners(to.access(secret, **spec), board or MemoryBoard())
+        def connect(secret=None, status_store=None, to=github, **spec):
+            runners = GitHubRunners(to.access(secret, **spec), status_store or MemoryBoard())
             stack.push_async_callback(runners.close)
             return runners
 
         yield connect
 
 
-def enrol(runners, worker="w"):
+def register(runners, worker="w"):
     return runners.register_runner(POOL, worker, ["self-hosted"], None)
 
 
@@ -69,7 +69,7 @@ async def succeeds(call):
         ({"github_app_private_key": "hush"}, "not an unencrypted RSA key"),
         ({"github_token": "hush"}, "has both github_token and a GitHub App"),
         ({"github_app_id": "", "github_token": "hush\nhush"}, "github_token that is not a token"),
-        ({"ca.crt": "hush"}, "ca.crt that is not a PEM certificate"),
+        ({"ca.crt": "hush"}, "ca.crt is not a PEM certificate"),
     ],
 )
 async def test_an_unusable_secret_is_explained(github, connect, change, message):
@@ -85,14 +85,14 @@ async def test_a_token_may_end_in_a_newline(github, connect):
 
 async def test_an_app_shares_one_token_and_renews_it(github, connect):
     runners = connect(github.app.secret)
-    await asyncio.gather(*(enrol(runners, f"w{n}") for n in range(5)))
+    await asyncio.gather(*(register(runners, f"w{n}") for n in range(5)))
     assert len(github.called("issue_token")) == 1
 
     github.app.tokens.clear()
     github.app.token_seconds = 60
     assert len((await runners.list_records())["linux"]) == 5
     assert [call.status for call in github.calls[-3:]] == [401, 201, 200]
-    # That one is about to expire, so it is replaced before it is refused.
+    # That token is about to expire, so it is replaced before it is refused.
     await runners.list_records()
     assert [call.status for call in github.calls[-2:]] == [201, 304]
 
@@ -128,7 +128,7 @@ async def test_a_failing_github_never_looks_empty_or_idle(
 ):
     caplog.set_level(logging.DEBUG)
     runners = connect()
-    record, config = await enrol(runners)
+    record, config = await register(runners)
     if asyncio.iscoroutine(fault := misbehave(github)):
         await fault
     with monkeypatch.context() as patch:
@@ -136,7 +136,7 @@ async def test_a_failing_github_never_looks_empty_or_idle(
         calls = (
             runners.list_records(),
             runners.stop_intake(POOL, "w", record.uid),
-            enrol(runners, "other"),
+            register(runners, "other"),
         )
         errors = [await failure(call) for call in calls]
     assert [error.reason for error in errors] == [reason] * 3
@@ -165,9 +165,9 @@ async def test_the_token_goes_to_no_other_origin(github, connect, header):
 async def test_a_redirect_within_the_api_is_followed_but_not_for_ever(github, connect):
     moved = {"Location": "/api/v3/orgs/acme/actions/runners/generate-jitconfig"}
     github.intercept(lambda _: web.Response(status=307, headers=moved), times=1)
-    assert github.runner((await enrol(connect()))[1])
+    assert github.runner((await register(connect()))[1])
     github.intercept(lambda _: web.Response(status=307, headers=moved))
-    assert "redirects again and again" in str(await failure(enrol(connect())))
+    assert "redirects again and again" in str(await failure(register(connect())))
 
 
 async def test_pages_that_never_end_are_an_error(github, connect):
@@ -178,7 +178,7 @@ async def test_pages_that_never_end_are_an_error(github, connect):
 
 async def test_the_api_may_be_elsewhere_than_the_url(github, connect):
     runners = connect(url="https://git.invalid/acme", apiUrl=f"{github.origin}/api/v3/")
-    assert github.runner((await enrol(runners))[1])
+    assert github.runner((await register(runners))[1])
 
 
 async def test_a_private_authority_is_trusted_only_if_the_secret_has_it(connect, tmp_path):
@@ -196,7 +196,7 @@ async def test_a_private_authority_is_trusted_only_if_the_secret_has_it(connect,
 async def test_few_calls_are_under_way_and_none_starts_once_limited(github, connect):
     runners, gate = connect(), asyncio.Event()
     github.intercept(lambda _: gate.wait())
-    calls = asyncio.gather(*(failure(enrol(runners, f"w{n}")) for n in range(50)))
+    calls = asyncio.gather(*(failure(register(runners, f"w{n}")) for n in range(50)))
     await eventually(lambda: len(github.calls) == transport.CONCURRENCY)
     github.limits.throttle(600, retry_after=False)
     gate.set()
@@ -216,56 +216,58 @@ async def test_few_calls_are_under_way_and_none_starts_once_limited(github, conn
     ],
     ids=["primary", "primary-429", "secondary", "secondary-429", "no-retry-after", "absurd"],
 )
-async def test_one_refusal_for_the_rate_stops_every_replica(github, connect, impose, seconds):
-    board, start = MemoryBoard(), time.time()
-    first, second = connect(board=board), connect(board=board)
+async def test_one_rate_limit_error_stops_every_replica(github, connect, impose, seconds):
+    status_store, start = MemoryBoard(), time.time()
+    first, second = connect(status_store=status_store), connect(status_store=status_store)
     impose(github.limits)
     errors = [await failure(first.list_records())]
-    until = board.status.rate_limited_until
+    until = status_store.status.rate_limited_until
     assert start + seconds - 1 <= until.timestamp() <= time.time() + seconds + 2
 
     for runners in (first, second):
-        calls = runners.list_records(), enrol(runners), runners.stop_intake(POOL, "w", "1")
+        calls = runners.list_records(), register(runners), runners.stop_intake(POOL, "w", "1")
         errors += [await failure(call) for call in calls]
     message = f"GitHub's rate limit is used up until {until:%FT%TZ}"
     assert {(error.reason, str(error)) for error in errors} == {("RateLimited", message)}
-    assert len(github.calls) == len(board.patches) == 1
+    assert len(github.calls) == len(status_store.patches) == 1
 
 
-async def test_the_last_call_of_a_budget_succeeds_and_calls_resume_after_it(github, connect):
-    board = MemoryBoard()
-    runners = connect(board=board)
+async def test_the_last_call_within_the_rate_limit_succeeds_and_calls_resume_after_it(
+    github, connect
+):
+    status_store = MemoryBoard()
+    runners = connect(status_store=status_store)
     github.limits.exhaust(2, remaining=1)
-    record, _ = await enrol(runners)
+    record, _ = await register(runners)
     await eventually(lambda: succeeds(runners.list_records()))
     assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.IDLE
     assert [call.status for call in github.calls] == [201, 200, 204]
-    assert [bool(patch["rateLimitedUntil"]) for patch in board.patches] == [True, False]
+    assert [bool(patch["rateLimitedUntil"]) for patch in status_store.patches] == [True, False]
 
 
 async def test_waits_double_while_github_keeps_refusing(github, connect, monkeypatch):
-    board, now, waits = MemoryBoard(), [float(int(time.time()))], []
-    runners = connect(board=board)
+    status_store, now, waits = MemoryBoard(), [float(int(time.time()))], []
+    runners = connect(status_store=status_store)
     monkeypatch.setattr(time, "time", lambda: now[0])
     github.limits.throttle(3000, retry_after=False)
     for _ in range(3):
         await failure(runners.list_records())
-        until = board.status.rate_limited_until.timestamp()
+        until = status_store.status.rate_limited_until.timestamp()
         waits.append(until - now[0])
         now[0] = until
     assert waits == [60, 120, 240]
 
 
 async def test_a_limit_is_obeyed_though_it_cannot_be_shared(github, connect):
-    board = MemoryBoard()
-    board.failing = True
-    runners = connect(board=board)
+    status_store = MemoryBoard()
+    status_store.failing = True
+    runners = connect(status_store=status_store)
     github.limits.exhaust(900)
     assert [(await failure(runners.list_records())).reason for _ in range(2)] == ["RateLimited"] * 2
     assert len(github.calls) == 1
 
 
-async def test_reads_slow_down_as_the_budget_runs_low(github, connect):
+async def test_reads_slow_down_as_the_rate_limit_nears(github, connect):
     runners, paces = connect(), []
     for remaining in (4000, 2000, 100):
         github.limits.exhaust(3000, remaining=remaining)
@@ -277,7 +279,7 @@ async def test_reads_slow_down_as_the_budget_runs_low(github, connect):
 async def test_closing_ends_the_calls_under_way(github, connect):
     runners = connect()
     github.stall()
-    calls = asyncio.gather(failure(runners.list_records()), failure(enrol(runners)))
+    calls = asyncio.gather(failure(runners.list_records()), failure(register(runners)))
     await eventually(lambda: len(github.calls) == 2)
     await runners.close()
     assert all(error.is_conflict for error in [*await calls, await failure(runners.list_records())])

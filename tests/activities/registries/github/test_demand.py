@@ -28,11 +28,11 @@ NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 class Rig:
-    """One registry: its GitHub, its Board, its webhook's URL, and the replicas that follow it."""
+    """One registry: its GitHub, its status, its webhook's URL, and the replicas that follow it."""
 
     def __init__(self, stack, caplog):
         self._stack, self._caplog = stack, caplog
-        self.board = MemoryBoard()
+        self.status_store = MemoryBoard()
 
     async def start(self, scope="acme", **options):
         self.github = await self._stack.enter_async_context(FakeGitHub(scope, **options))
@@ -43,7 +43,7 @@ class Rig:
         return self.github
 
     def follow(self, secret=None, **spec):
-        runners = GitHubRunners(self.github.access(secret, **spec), self.board)
+        runners = GitHubRunners(self.github.access(secret, **spec), self.status_store)
         self._stack.push_async_callback(runners.close)
         task = asyncio.create_task(runners.follow_demand())
         self._stack.push_async_callback(self._cancel, task)
@@ -56,16 +56,16 @@ class Rig:
         wanted = len(self.github.called("list_runs")) + 3 * n
         await eventually(lambda: len(self.github.called("list_runs")) >= wanted)
 
-    async def tell(self, job):
+    async def send_webhook(self, job):
         assert await self.github.deliver(self.url, self.github.event(job)) == 200
 
     @property
     def queued(self):
-        return set(map(int, self.board.status.queued_jobs))
+        return set(map(int, self.status_store.status.queued_jobs))
 
     @property
     def error(self):
-        return self.board.status.demand_error
+        return self.status_store.status.demand_error
 
     async def _find(self, namespace, name):
         if name == "unreadable":
@@ -73,7 +73,7 @@ class Rig:
         if (namespace, name) != ("ci", "github"):
             return None
         spec = self.github.access(webhook=WEBHOOK).spec
-        return WebhookTarget(spec, self.github.webhook_secret.encode(), self.board)
+        return WebhookTarget(spec, self.github.webhook_secret.encode(), self.status_store)
 
     async def _cancel(self, task):
         task.cancel()
@@ -97,7 +97,7 @@ async def test_polling_finds_queued_jobs_in_runs_of_any_status(rig):
     github.queue(repository="acme/unnamed")
     rig.follow(poll={"repositories": ["app", "acme/lib"]})
     await rig.shows(*queued)
-    job = rig.board.status.queued_jobs[str(queued[0].id)]
+    job = rig.status_store.status.queued_jobs[str(queued[0].id)]
     assert (job.repository, job.labels) == ("acme/app", ["gpu"])
 
     queued[0].status = "in_progress"
@@ -116,17 +116,17 @@ async def test_at_rest_two_replicas_write_nothing_and_spend_nothing(rig):
     await eventually(lambda: sum(call.status == 200 for call in github.calls) == 2 * 4)
     remaining = github.limits.remaining
     await rig.rounds(6)
-    assert (len(rig.board.patches), github.limits.remaining) == (1, remaining)
+    assert (len(rig.status_store.patches), github.limits.remaining) == (1, remaining)
 
 
 async def test_a_queued_job_that_the_listings_miss_is_kept(rig):
     github = await rig.start()
-    await rig.tell(job := github.queue())
+    await rig.send_webhook(job := github.queue())
     github.babble('{"workflow_runs": []}', on="list_runs")
     rig.follow(webhook=WEBHOOK)
     await rig.rounds(3)
     assert rig.queued == {job.id}
-    assert len(rig.board.patches) == 1
+    assert len(rig.status_store.patches) == 1
 
 
 async def test_lost_repeated_and_reordered_webhooks_are_corrected(rig):
@@ -134,10 +134,10 @@ async def test_lost_repeated_and_reordered_webhooks_are_corrected(rig):
     repeated, reordered, unfinished = github.queue(), github.queue(), github.queue()
     late = github.event(reordered)
     for job in (repeated, repeated, unfinished):
-        await rig.tell(job)
-    assert len(rig.board.patches) == 2
+        await rig.send_webhook(job)
+    assert len(rig.status_store.patches) == 2
     github.finish(reordered), github.finish(unfinished)
-    await rig.tell(reordered)
+    await rig.send_webhook(reordered)
     await github.deliver(rig.url, late)
     assert rig.queued == {repeated.id, reordered.id, unfinished.id}
 
@@ -145,11 +145,11 @@ async def test_lost_repeated_and_reordered_webhooks_are_corrected(rig):
     await rig.shows(repeated)
     github.finish(repeated)
     await rig.shows()
-    # No webhook comes, but this repository was lately heard from.
+    # No webhook comes, but this repository recently sent one, and so is polled.
     await rig.shows(github.queue())
 
 
-async def test_a_repository_is_its_own_backstop(rig):
+async def test_a_repository_registry_with_webhooks_also_polls(rig):
     github = await rig.start("acme/app")
     rig.follow(webhook=WEBHOOK)
     await rig.shows(github.queue())
@@ -157,7 +157,7 @@ async def test_a_repository_is_its_own_backstop(rig):
 
 async def test_a_repository_that_cannot_be_read_is_reported_and_keeps_its_jobs(rig):
     github = await rig.start()
-    await rig.tell(unchecked := github.queue(repository="acme/a"))
+    await rig.send_webhook(unchecked := github.queue(repository="acme/a"))
     github.hidden.add("acme/a")
     rig.follow(webhook=WEBHOOK, poll={"repositories": ["app"]})
     await rig.shows(unchecked, github.queue())
@@ -169,7 +169,7 @@ async def test_a_repository_that_cannot_be_read_is_reported_and_keeps_its_jobs(r
 @pytest.mark.parametrize(
     ("scope", "repository", "message"),
     [
-        ("acme", "rival/app", "the runners of acme cannot take the jobs of rival/app"),
+        ("acme", "other/app", "the runners of acme cannot take the jobs of other/app"),
         ("acme", "..", "cannot take the jobs of acme/.."),
         ("acme/app", "lib", "cannot take the jobs of acme/lib"),
         ("enterprises/acme", "app", "must give app as OWNER/NAME"),
@@ -189,19 +189,19 @@ async def test_replicas_that_disagree_do_not_fight_over_the_error(rig, monkeypat
     rig.follow({"github_token": "wrong"}, poll={"repositories": ["app"]})
     assert "(401)" in await eventually(lambda: rig.error)
     await rig.rounds(6)
-    assert len(rig.board.patches) == 1
-    # But the word of a replica that may have died does not stand for ever.
-    monkeypatch.setattr(demand, "DISPUTE_SECONDS", 0)
-    await eventually(lambda: {"demandError": None} in rig.board.patches)
+    assert len(rig.status_store.patches) == 1
+    # The other replica may have died, so its error is overwritten in the end.
+    monkeypatch.setattr(demand, "OVERWRITE_ERROR_SECONDS", 0)
+    await eventually(lambda: {"demandError": None} in rig.status_store.patches)
 
 
-async def test_polling_outlasts_failures_of_github_and_of_the_board(rig):
+async def test_polling_outlasts_failures_of_github_and_of_the_status(rig):
     github = await rig.start()
     job = github.queue()
-    rig.board.failing = True
+    rig.status_store.failing = True
     rig.follow(poll={"repositories": ["app"]})
     await rig.rounds(2)
-    rig.board.failing = False
+    rig.status_store.failing = False
     await rig.shows(job)
     github.fail(500)
     assert "answered 500" in await eventually(lambda: rig.error)
@@ -209,7 +209,7 @@ async def test_polling_outlasts_failures_of_github_and_of_the_board(rig):
 
 
 @pytest.mark.parametrize("label_length", [5, 256])
-def test_the_board_is_bounded_and_a_full_one_stays_as_it_is(label_length):
+def test_the_queued_jobs_are_bounded_and_a_full_list_stays_as_it_is(label_length):
     flood = [Job(id=n, status="queued", labels=["x" * label_length] * 2) for n in range(2500)]
     patch = jobs.difference({}, "acme/app", flood, (), NOW)
     assert len(patch) == MAX_QUEUED_JOBS if label_length == 5 else 500 < len(patch) < 1000
@@ -235,28 +235,28 @@ def test_the_signature_is_the_one_github_publishes():
 
 
 @pytest.mark.parametrize("scope", ["acme", "ACME/App", "enterprises/acme"])
-async def test_a_job_is_on_the_board_from_queued_until_it_starts(rig, scope):
+async def test_a_job_is_in_the_status_from_queued_until_it_starts(rig, scope):
     github = await rig.start(scope)
     job, cancelled = github.queue(repository="acme/app", status="waiting"), github.queue()
-    await rig.tell(job)
+    await rig.send_webhook(job)
     assert not rig.queued
     job.status = "queued"
-    await rig.tell(job), await rig.tell(cancelled)
+    await rig.send_webhook(job), await rig.send_webhook(cancelled)
     assert rig.queued == {job.id, cancelled.id}
     github.assign(github.add_runner("r"), job), github.finish(cancelled)
-    await rig.tell(job), await rig.tell(cancelled)
+    await rig.send_webhook(job), await rig.send_webhook(cancelled)
     assert not rig.queued
 
 
 @pytest.mark.parametrize("scope", ["acme", "acme/app", "enterprises/acme"])
 async def test_jobs_of_others_and_other_events_are_ignored(rig, scope):
     github = await rig.start(scope)
-    event = github.event(github.queue(repository="rival/app"))
+    event = github.event(github.queue(repository="other/app"))
     event.pop("enterprise", None)
     assert await github.deliver(rig.url, event) == 200
     assert await github.deliver(rig.url, description.webhook("ping", {}), kind="ping") == 200
     assert await github.deliver(rig.url, github.event(github.queue()), kind="push") == 200
-    assert not rig.board.patches
+    assert not rig.status_store.patches
 
 
 async def test_a_delivery_may_be_a_form(rig):
@@ -264,7 +264,7 @@ async def test_a_delivery_may_be_a_form(rig):
     job = github.queue("c++ & co")
     form = urlencode({"payload": json.dumps(github.event(job))}).encode()
     assert await github.deliver(rig.url, form) == 200
-    assert rig.board.status.queued_jobs[str(job.id)].labels == ["c++ & co"]
+    assert rig.status_store.status.queued_jobs[str(job.id)].labels == ["c++ & co"]
 
 
 async def test_bad_deliveries_are_refused(rig):
@@ -281,12 +281,14 @@ async def test_bad_deliveries_are_refused(rig):
             return response.status, await response.text()
 
     assert await unsigned(rig.url) == await unsigned(rig.url + "-unknown")
-    assert not rig.board.patches
+    for other_type in ("redis", "unknown"):
+        assert await github.deliver(rig.url.replace("/github/", f"/{other_type}/"), event) == 404
+    assert not rig.status_store.patches
 
 
 async def test_a_delivery_that_is_not_stored_is_not_acknowledged(rig):
     github = await rig.start()
     event = github.event(github.queue())
     assert await github.deliver(rig.url.removesuffix("github") + "unreadable", event) == 503
-    rig.board.failing = True
+    rig.status_store.failing = True
     assert await github.deliver(rig.url, event) == 503

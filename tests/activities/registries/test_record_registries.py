@@ -1,4 +1,4 @@
-"""What Redis and HTTP registries promise alike."""
+"""The `RecordRegistry` and `BusySource` contracts, on Redis and over HTTP."""
 
 import asyncio
 from dataclasses import replace
@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from poolkeeper.activities.errors import CONFLICT
-from poolkeeper.activities.registries.http import connection as http_link
-from poolkeeper.activities.registries.redis import connection as redis_link
+from poolkeeper.activities.registries.http import connection as http_connection
+from poolkeeper.activities.registries.redis import connection as redis_connection
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
 from support.proxy.tcp import HTTP_FAULTS
@@ -79,7 +79,7 @@ async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(side, 
     assert await store.list_records() == {}
 
 
-async def test_what_was_judged_before_a_claim_is_not_done_after_it(side, store):
+async def test_a_write_planned_before_a_claim_is_a_conflict_after_it(side, store):
     idle = await store.register(CREW, "w", listing(), None)
     await side.claim(CREW, "w", "job")
     await fails(store.register(CREW, "w", listing(exits=1), idle), CONFLICT)
@@ -93,7 +93,7 @@ async def test_what_was_judged_before_a_claim_is_not_done_after_it(side, store):
     await fails(store.register(CREW, "w", listing(exits=0), idle), CONFLICT)
 
 
-async def test_lost_claims_are_handed_back_once_with_the_deregistration(side, store):
+async def test_lost_claims_are_reported_once_with_the_deregistration(side, store):
     await store.register(CREW, "w", listing(), None)
     jobs = ['a "job"/with\\signs\n', "ünïcode", "7"]
     for job in jobs:
@@ -127,7 +127,7 @@ async def test_a_one_shot_worker_takes_one_claim_ever(side, store):
 
 
 @pytest.mark.parametrize("other", ["installation", "namespace"])
-async def test_those_who_share_a_registry_neither_see_nor_touch_each_other(side, store, other):
+async def test_pools_that_share_a_registry_neither_see_nor_touch_each_other(side, store, other):
     theirs = replace(CREW, **{other: "other"})
     ours = await store.register(CREW, "w", listing(), None)
     await store.register(replace(CREW, name="crew-2"), "x", listing(), None)
@@ -146,7 +146,7 @@ async def test_those_who_share_a_registry_neither_see_nor_touch_each_other(side,
 
 
 @pytest.mark.parametrize("fault", HTTP_FAULTS)
-async def test_every_call_to_a_faulty_registry_fails_with_the_reason(
+async def test_every_call_to_a_failing_registry_fails_with_the_reason(
     side, store, fault, monkeypatch
 ):
     record = await store.register(CREW, "w", listing(), None)
@@ -154,8 +154,8 @@ async def test_every_call_to_a_faulty_registry_fails_with_the_reason(
     failing = side.wire.fail(answer)
     with monkeypatch.context() as impatient:
         if fault == "slow":
-            impatient.setattr(redis_link, "TIMEOUT", 0.1)
-            impatient.setattr(http_link, "TIMEOUT", 0.1)
+            impatient.setattr(redis_connection, "TIMEOUT", 0.1)
+            impatient.setattr(http_connection, "TIMEOUT", 0.1)
         calls = [
             store.list_records(),
             store.list_records("crew"),

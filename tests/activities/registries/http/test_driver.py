@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from poolkeeper.activities.registries.http import connection as http_link
-from poolkeeper.activities.registries.http import driver as http_scheduler
+from poolkeeper.activities.registries.http import connection as http_connection
+from poolkeeper.activities.registries.http import driver as http_driver
 from support.backends import CREW, connected, drain, fails, listing
 from support.proxy.tcp import CANARY, http_reply
 from support.stores import HttpSide
@@ -24,7 +24,7 @@ async def record(store):
 
 @pytest.fixture
 def worker(side, record):
-    """As the server gives it."""
+    """The worker's JSON, as the server returns it."""
     (only,) = side.scheduler.workers.values()
     return only.to_json()
 
@@ -34,7 +34,7 @@ def page(*workers, cursor=None):
 
 
 async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(side, store, monkeypatch):
-    monkeypatch.setattr(http_scheduler, "PAGE_SIZE", 2)
+    monkeypatch.setattr(http_driver, "PAGE_SIZE", 2)
     for worker in "abcde":
         await store.register(CREW, worker, listing(), None)
     before = len(side.wire.sent)
@@ -43,7 +43,7 @@ async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(side, store, mo
 
     side.wire.fail(http_reply(500), containing=b"cursor=d", times=1)
     await fails(store.list_records(), "RegistryFailing", "500")
-    monkeypatch.setattr(http_scheduler, "MAX_PAGES", 2)
+    monkeypatch.setattr(http_driver, "MAX_PAGES", 2)
     await fails(store.list_records(), "RegistryFailing", "more than 2 pages")
 
 
@@ -54,11 +54,13 @@ async def test_a_cursor_that_loops_is_refused(side, store, worker):
 
 
 async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
-    async with connected({"http": {"url": side.spec["http"]["url"] + "z"}}, side.secret) as astray:
+    async with connected(
+        {"http": {"url": side.spec["http"]["url"] + "z"}}, side.secret
+    ) as wrong_url:
         for call in (
-            astray.list_records(),
-            drain(astray, CREW, record),
-            astray.deregister(CREW, record),
+            wrong_url.list_records(),
+            drain(wrong_url, CREW, record),
+            wrong_url.deregister(CREW, record),
         ):
             await fails(call, "RegistryFailing", "404: check the url")
 
@@ -96,7 +98,7 @@ async def test_a_redirect_is_not_followed(side, store, record):
 
 
 async def test_an_oversized_reply_is_refused(side, store):
-    side.wire.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_link.MAX_REPLY)
+    side.wire.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_connection.MAX_REPLY)
     await fails(store.list_records(), "RegistryFailing", "more than 4 MiB")
 
 
@@ -113,7 +115,7 @@ async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, st
         assert not (records["w"].busy or records["w"].unreadable)
 
 
-async def test_a_worker_that_is_nameless_or_not_ours_fails_the_listing(side, store, worker):
+async def test_a_worker_without_a_name_or_of_another_owner_fails_the_listing(side, store, worker):
     for wrong, saying in [
         (worker | {"id": "../canary"}, "workers.id is invalid"),
         (worker | {"installation": CANARY}, "another installation"),
