@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = {system.package.rpartition(".")[2] for system in SYSTEMS.values()}
 # The operator itself speaks HTTP and runs on Temporal, so those two count only as identifiers.
 NAMES_A_SYSTEM = re.compile(
-    r"(?i:github|redis|valkey)|(Http|Temporal)Registry|WorkerObjects"
+    r"(?i:github|redis(?!cover)|valkey)|(Http|Temporal)Registry|WorkerObjects"
     rf"|(registries|systems|spec)\.({'|'.join(FOLDERS)})\b"
     rf"|type (==|!=|in) \(?\"({'|'.join(SYSTEMS)})\""
 )

@@ -7,6 +7,7 @@ import pytest
 from redis.exceptions import ResponseError
 
 from poolkeeper.activities.errors import CONFLICT
+from poolkeeper.activities.registries.entries import info_json
 from poolkeeper.activities.registries.redis import driver as redis_driver
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
@@ -32,7 +33,7 @@ async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed
     await store.list_records()
     assert await commands(side, store.list_records()) == ["XRANGE"]
     async with side.redis.pipeline(transaction=False) as many:
-        fields = json.dumps(redis_driver.info_json(listing()))
+        fields = json.dumps(info_json(listing()))
         for number in range(5000):
             await side.script([KEY], ["create", f"w{number}", fields], many)
         await many.execute()
