@@ -1,78 +1,67 @@
-"""What each pool's workflow knows, and is about to learn, as far as this process can tell.
+"""Signal deduplication: what each pool's workflow has observed, as far as this process can tell.
 
-It only spares the watchers needless signals, so nothing is lost with it. The replica that last
-observed for a workflow has it right; another may be mistaken until its next reminder.
+This state only saves signals, so a restart loses nothing. The replica that last ran `observe` for a
+workflow is right about it. Another replica may be wrong until its next requeue.
 """
 
 import math
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from poolkeeper.activities import clock
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.result import ObserveInput, PlanSummary
 from poolkeeper.plan.steps import STATUS_LANE
 
 
 @dataclass
-class Briefing:
-    agenda: PlanSummary = field(default_factory=PlanSummary)
+class WorkflowState:
+    summary: PlanSummary = field(default_factory=PlanSummary)
     observed_at: float = -math.inf
-    signalled: bool = False
-    """It has yet to act on a signal, and will then see all that has happened since."""
-    lanes: frozenset[str] = frozenset()
-    """Those with a batch under way. The workflow looks again when one ends."""
+    signal_pending: bool = False
+    """The workflow has yet to handle a signal, and will then observe every change up to then."""
+    running_lanes: frozenset[str] = frozenset()
+    """The workflow observes the pool again whenever a batch in one of these lanes ends."""
 
     @property
-    def is_at_work(self) -> bool:
-        return self.signalled or bool(self.lanes)
+    def is_working(self) -> bool:
+        return self.signal_pending or bool(self.running_lanes)
 
-    def note_observation(self, look: ObserveInput, agenda: PlanSummary) -> None:
-        starting = (batch.lane for batch in agenda.batches if batch.fingerprint not in look.tried)
-        self.agenda, self.lanes = agenda, frozenset((*look.running, *starting))
-        self.observed_at, self.signalled = time.monotonic(), False
-
-    def lacks(self, agenda: PlanSummary) -> bool:
-        """Whether there is anything here that the workflow neither knows nor will come across."""
-        if agenda.batches and self.signalled:
+    def needs_signal(self, summary: PlanSummary) -> bool:
+        """Whether the plan has anything that the workflow neither knows nor is about to observe."""
+        if summary.batches and self.signal_pending:
             return False
-        # The status waits for all other lanes.
-        covered = self.lanes | {STATUS_LANE} if self.lanes else self.lanes
-        unknown = (b for b in agenda.batches if b not in self.agenda.batches)
-        new_deadline = agenda.wake_at not in (None, self.agenda.wake_at)
+        # The status lane waits for all other lanes.
+        covered = self.running_lanes and self.running_lanes | {STATUS_LANE}
+        unknown = (batch for batch in summary.batches if batch not in self.summary.batches)
+        new_deadline = summary.wake_at not in (None, self.summary.wake_at)
         return new_deadline or any(batch.lane not in covered for batch in unknown)
 
-    def note_plan(self, agenda: PlanSummary) -> None:
-        self.agenda = agenda
-        if not agenda.batches:
-            # Another replica may have observed for it, in which case this is all that we hear.
-            self.signalled, self.lanes = False, frozenset()
+    def note_plan(self, summary: PlanSummary) -> None:
+        self.summary = summary
+        if not summary.batches:
+            # If `observe` ran on another replica, an empty plan is the only sign that work ended.
+            self.signal_pending, self.running_lanes = False, frozenset()
 
 
-class Briefings:
+class SignalDeduplicator:
     def __init__(self) -> None:
-        self._by_pool: dict[PoolRef, Briefing] = {}
+        self.workflows: dict[PoolRef, WorkflowState] = {}
         self.on_idle: Callable[[PoolRef], None] = lambda _: None
-        self.others_wait: Callable[[], bool] = lambda: False
-        """Whether pools are in line for their turn."""
+        self.has_queued_pools: Callable[[], bool] = lambda: False
 
-    def of(self, ref: PoolRef) -> Briefing:
-        return self._by_pool.get(ref) or Briefing()
+    def get(self, ref: PoolRef) -> WorkflowState:
+        return self.workflows.get(ref) or WorkflowState()
 
-    def kept(self, ref: PoolRef) -> Briefing:
-        """For changing it."""
-        return self._by_pool.setdefault(ref, Briefing())
+    def note_observation(self, request: ObserveInput, summary: PlanSummary) -> None:
+        state = self.workflows.setdefault(request.pool, WorkflowState())
+        starting = (b.lane for b in summary.batches if b.fingerprint not in request.tried)
+        state.summary, state.running_lanes = summary, frozenset((*request.running, *starting))
+        state.observed_at, state.signal_pending = clock.monotonic(), False
+        if not state.is_working:
+            self.on_idle(request.pool)
 
-    def pools(self) -> Iterable[PoolRef]:
-        return self._by_pool.keys()
-
-    def note_observation(self, look: ObserveInput, agenda: PlanSummary) -> None:
-        briefing = self.kept(look.pool)
-        briefing.note_observation(look, agenda)
-        if not briefing.is_at_work:
-            self.on_idle(look.pool)
-
-    def forget(self, ref: PoolRef) -> bool:
-        """Returns whether its workflow may still be running."""
-        known = self._by_pool.pop(ref, None)
-        return known is not None and not known.agenda.finished
+    def remove(self, ref: PoolRef) -> bool:
+        """Return whether the pool's workflow may still be running."""
+        state = self.workflows.pop(ref, None)
+        return state is not None and not state.summary.finished

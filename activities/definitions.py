@@ -80,7 +80,7 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
     async def delete_remote(request: BatchInput) -> None:
         """Fail while any deletion is pending, so that the UI shows the cause and the retries."""
         batch = BatchContext(cache, request, deferred=True)
-        with _heartbeats(), tracing.work("delete_remote", request.pool):
+        with _heartbeats(), tracing.pool_span("delete_remote", request.pool):
             await _run_batch(batch, deletions.delete_remote, deletion_failure_key(request.lane))
         if left := await deletions.describe_pending(batch, request.lane):
             soon = timedelta(milliseconds=50) if batch.done else None
@@ -94,7 +94,7 @@ def _define(cache: Cache, action: Action) -> Callable[..., Any]:
     async def perform(request: BatchInput) -> int:
         """Return how many steps had an effect. Fail only if none had, and one failed."""
         batch = BatchContext(cache, request)
-        with _heartbeats(), tracing.work(action.value, request.pool, parent=request.trace):
+        with _heartbeats(), tracing.pool_span(action.value, request.pool, parent=request.trace):
             return await _run_batch(batch, EFFECTS[action], f"{request.lane}/{action}")
 
     return perform
@@ -109,11 +109,11 @@ async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> i
         log.exception("%s: %s failed unexpectedly", batch.ref, effect.__name__)
         batch.errors.append(InternalError(error))
     failed = len(batch.errors)
-    tracing.note({"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": failed})
+    tracing.set_attributes({"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": failed})
     if batch.errors:
         shown = min(batch.errors, key=str)
         metrics.FAILURES.add(batch.ref)
-        tracing.fail(shown.reason, str(shown))
+        tracing.set_error(shown.reason, str(shown))
         log.warning("%s: %s failed: %s", batch.ref, effect.__name__, shown)
         await batch.show_failure(failure_key, shown)
     await batch.await_expectations()

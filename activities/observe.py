@@ -15,11 +15,11 @@ from poolkeeper.plan.view import Unknown, View
 
 async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
     ref, (parent, *others) = request.pool, request.signalled_by or [""]
-    with tracing.work("observe", ref, parent=parent, links=[*others, *request.follows]):
+    with tracing.pool_span("observe", ref, parent=parent, links=[*others, *request.follows]):
         view = cache.cached(ref)
         summary = await _plan_summary(cache, request, view)
-        cache.briefings.note_observation(request, summary)
-        tracing.note({"poolkeeper.plan": summary.summary})
+        cache.deduplicator.note_observation(request, summary)
+        tracing.set_attributes({"poolkeeper.plan": summary.summary})
 
         overview = pool_overview(ref, view.pool)
         phase = None if isinstance(view.pool, Unknown) else phase_of(view.pool)
@@ -28,7 +28,7 @@ async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
             summary,
             overview="" if digest(overview) == request.overview else overview,
             attributes={k: v for k, v in wanted.items() if request.attributes.get(k) != v},
-            trace=tracing.handle(),
+            trace=tracing.traceparent(),
         )
 
 
@@ -39,7 +39,7 @@ async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> Plan
     if at_rest and (urgent := fast_path(view, datetime.now(UTC))).steps:
         return urgent.summary()
     result = await cache.planning.recent(view)
-    if request.tried and cache.briefings.others_wait() and yields_slot(view, result):
+    if request.tried and cache.deduplicator.has_queued_pools() and yields_slot(view, result):
         return PlanSummary()
     return result.summary()
 

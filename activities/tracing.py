@@ -1,4 +1,4 @@
-"""Spans. Until `start` is called they cost nothing, and OpenTelemetry is not even imported.
+"""Spans, through OpenTelemetry's API, which does nothing until the operator installs the SDK.
 
 A span holds names, counts and errors that are safe to show: never a body, a header or a query.
 """
@@ -6,139 +6,89 @@ A span holds names, counts and errors that are safe to show: never a body, a hea
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from poolkeeper.activities.errors import CallError
 from poolkeeper.api.names import PoolRef
 
-if TYPE_CHECKING:
-    from opentelemetry.context import Context
-    from opentelemetry.trace import Span, Tracer
-
 Attributes = Mapping[str, str | int]
 
 current_pool: ContextVar[PoolRef | None] = ContextVar("current_pool", default=None)
-"""The pool that this task works for. Logs name it."""
+"""The pool that this task works for, which JSON logs name."""
 
-_tracer: "Tracer | None" = None
-_current: "ContextVar[Span | None]" = ContextVar("current_span", default=None)
-
-
-def start(tracer: "Tracer") -> None:
-    global _tracer
-    _tracer = tracer
+_TRACER = trace.get_tracer("poolkeeper")
+_W3C = TraceContextTextMapPropagator()
 
 
 @contextmanager
-def work(
-    name: str,
-    ref: PoolRef,
-    *,
-    parent: str = "",
-    links: Sequence[str] = (),
-    since: float | None = None,
+def pool_span(
+    name: str, ref: PoolRef, *, parent: str = "", links: Sequence[str] = (), since: float = 0
 ) -> Iterator[None]:
-    """Work for a pool, in a new trace unless it has a parent. Both that and `links` are W3C
-    `traceparent`s, as `handle` gives them."""
+    """Trace work for a pool. `parent` and `links` are traceparents, and `since` is a Unix time."""
+    context, *linked = (_W3C.extract({"traceparent": header}) for header in (parent, *links))
+    link_ids = (trace.get_current_span(link).get_span_context() for link in linked)
+    span = _TRACER.start_span(
+        name,
+        context,
+        attributes={"k8s.namespace.name": ref.namespace, "poolkeeper.pool": ref.name},
+        links=[trace.Link(ids) for ids in link_ids if ids.is_valid],
+        start_time=int(since * 1e9) or None,
+    )
     token = current_pool.set(ref)
     try:
-        with _pool_span(_tracer, name, ref, parent, links, since) if _tracer else nullcontext():
+        with _use(span):
             yield
     finally:
         current_pool.reset(token)
 
 
-def call(name: str, attributes: Attributes) -> AbstractContextManager[None]:
-    """A call to another system. Outside `work`, as for watches and polls, it is not traced."""
-    outer = _current.get()
-    # A poller that an activity happened to start inherits its span, and outlives it.
-    if _tracer is None or outer is None or not outer.is_recording():
+def client_span(name: str, attributes: Attributes) -> AbstractContextManager[None]:
+    """Trace a call to another system, but only within an open `pool_span`: not a watch or poll."""
+    if not trace.get_current_span().is_recording():
         return nullcontext()
-    from opentelemetry.trace import SpanKind, set_span_in_context
-
-    context = set_span_in_context(outer)
-    return _enter(_tracer.start_span(name, context, SpanKind.CLIENT, attributes))
+    return _use(_TRACER.start_span(name, kind=trace.SpanKind.CLIENT, attributes=attributes))
 
 
-def http_call(system: str, method: str, url: str) -> AbstractContextManager[None]:
-    if _tracer is None:
-        return nullcontext()
+def http_span(system: str, method: str, url: str) -> AbstractContextManager[None]:
     parts = urlsplit(url)
-    return call(
-        f"{system} {method}",
-        {
-            "http.request.method": method,
-            "server.address": parts.hostname or "",
-            "url.path": parts.path,
-        },
-    )
+    target = {"server.address": parts.hostname or "", "url.path": parts.path}
+    return client_span(f"{system} {method}", {"http.request.method": method, **target})
 
 
-def note(attributes: Attributes) -> None:
-    if (span := _current.get()) and span.is_recording():
+def set_attributes(attributes: Attributes) -> None:
+    if (span := trace.get_current_span()).is_recording():  # The SDK warns about an ended span.
         span.set_attributes(attributes)
 
 
-def fail(kind: str, message: str = "") -> None:
-    """The first cause stands."""
-    if (span := _current.get()) and span.is_recording():
-        from opentelemetry.trace import StatusCode
-
-        if "error.type" in getattr(span, "attributes", ()):
-            return
+def set_error(kind: str, message: str = "") -> None:
+    """Mark the current span as failed, unless it has an error already."""
+    span = trace.get_current_span()
+    if span.is_recording() and "error.type" not in getattr(span, "attributes", ()):
         span.set_attribute("error.type", kind)
-        span.set_status(StatusCode.ERROR, message)
+        span.set_status(trace.StatusCode.ERROR, message)
 
 
-def handle() -> str:
-    """What lets another process carry on this trace. Empty if there is none."""
-    if (span := _current.get()) is None:
-        return ""
-    ids = span.get_span_context()
-    return f"00-{ids.trace_id:032x}-{ids.span_id:016x}-{ids.trace_flags:02x}"
-
-
-def _pool_span(
-    tracer: "Tracer",
-    name: str,
-    ref: PoolRef,
-    parent: str,
-    links: Sequence[str],
-    since: float | None,
-) -> AbstractContextManager[None]:
-    from opentelemetry.trace import Link, get_current_span
-
-    linked = (get_current_span(_context_of(link)).get_span_context() for link in links)
-    span = tracer.start_span(
-        name,
-        _context_of(parent),
-        attributes={"k8s.namespace.name": ref.namespace, "poolkeeper.pool": ref.name},
-        links=[Link(ids) for ids in linked if ids.is_valid],
-        start_time=None if since is None else int(since * 1e9),
-    )
-    return _enter(span)
-
-
-def _context_of(traceparent: str) -> "Context":
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-    return TraceContextTextMapPropagator().extract({"traceparent": traceparent})
+def traceparent() -> str:
+    """Return the W3C header that continues the current trace, or "" if there is no trace."""
+    headers: dict[str, str] = {}
+    _W3C.inject(headers)
+    return headers.get("traceparent", "")
 
 
 @contextmanager
-def _enter(span: "Span") -> Iterator[None]:
-    token = _current.set(span)
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, CallError):
-            fail(type(error).__name__)  # Its text could quote a secret.
-        elif error.is_conflict:
-            note({"poolkeeper.is_conflict": str(error)})
-        else:
-            fail(error.reason, str(error))
-        raise
-    finally:
-        _current.reset(token)
-        span.end()
+def _use(span: trace.Span) -> Iterator[None]:
+    # By default OpenTelemetry records an exception's text and stack, which could quote a secret.
+    with trace.use_span(span, True, record_exception=False, set_status_on_exception=False):
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, CallError):
+                set_error(type(error).__name__)
+            elif error.is_conflict:
+                set_attributes({"poolkeeper.overtaken": str(error)})
+            else:
+                set_error(error.reason, str(error))
+            raise

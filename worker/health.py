@@ -16,15 +16,15 @@ _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 @asynccontextmanager
 async def serve_health(
     address: tuple[str, int],
-    unwatched: Callable[[], list[str]],
+    unsynced_kinds: Callable[[], list[str]],
     scrape: Callable[[], Awaitable[bytes]],
 ) -> AsyncIterator[None]:
     async def healthz(_: web.Request) -> web.Response:
-        # No dependency counts here: a restart would not mend it.
+        # Liveness ignores dependencies, because a restart would not fix them.
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        if kinds := unwatched():
+        if kinds := unsynced_kinds():
             return web.Response(status=503, text=f"not watching {', '.join(kinds)}\n")
         return web.Response(text="ok\n")
 

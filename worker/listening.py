@@ -1,4 +1,4 @@
-"""Serving HTTP on an address that a flag gave."""
+"""Serving an aiohttp application on a configured address."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,7 +13,7 @@ from poolkeeper.worker.settings import StartupError
 async def listening(
     app: web.Application, address: tuple[str, int], **options: Any
 ) -> AsyncIterator[str]:
-    """Gives the HOST:PORT that it got. `options` are for aiohttp's runner."""
+    """Yield the bound HOST:PORT. `options` are passed to aiohttp's runner."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, **options)
     await runner.setup()
     try:

@@ -5,6 +5,7 @@ import logging
 import signal
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 from urllib.parse import quote
 
@@ -18,20 +19,20 @@ from poolkeeper.activities.clusters.credentials import pod_namespace
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.definitions import activities
+from poolkeeper.activities.polling import poll
 from poolkeeper.api.names import task_queue
 from poolkeeper.worker import startup
 from poolkeeper.worker.health import serve_health
 from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signals.dispatcher import Dispatcher
-from poolkeeper.worker.signals.search_attributes import (
-    find_search_attributes,
-    follow_search_attributes,
-)
+from poolkeeper.worker.signals.outage_fallback import OutageFallback
+from poolkeeper.worker.signals.search_attributes import find_search_attributes
 from poolkeeper.worker.signals.stuck_runs import StuckRuns
 from poolkeeper.worker.signals.trigger import Dependencies
+from poolkeeper.worker.signals.workflow_client import WorkflowClient
 from poolkeeper.worker.telemetry.setup import Telemetry
 from poolkeeper.worker.tuning import tune_the_process
-from poolkeeper.worker.watches.cluster_connections import keep_connections
+from poolkeeper.worker.watches.cluster_connections import maintain_connections
 from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from poolkeeper.worker.watches.routing_poller import RoutingPoller
 from poolkeeper.worker.watches.watchers import Watchers
@@ -45,7 +46,7 @@ _RESTART_SECONDS = 5
 
 
 async def run(settings: Settings) -> None:
-    """Run until SIGTERM or SIGINT. Raises `StartupError` if it cannot begin."""
+    """Run until SIGTERM or SIGINT. Raises `StartupError` if the operator cannot start."""
     tune_the_process()
     operating = asyncio.create_task(_operate(settings))
 
@@ -71,47 +72,57 @@ async def _operate(settings: Settings) -> None:
             catalog = await discover(client, settings.allowed_kinds)
         except KubeError as error:
             raise StartupError(f"cannot use the Kubernetes cluster: {error}") from None
-        world = Cache(client, installation, settings.namespaces, catalog)
-        world.remotes.enabled = with_remotes
+        cache = Cache(client, installation, settings.namespaces, catalog)
+        cache.remotes.enabled = with_remotes
         if ui := settings.temporal_ui_url:
-            world.workflows_url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows"
-        telemetry = await stack.enter_async_context(Telemetry(world))
+            cache.workflows_url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows"
+        telemetry = await stack.enter_async_context(Telemetry(cache))
         if settings.http_address:
-            serving = serve_health(settings.http_address, world.unsynced_kinds, telemetry.scrape)
+            serving = serve_health(settings.http_address, cache.unsynced_kinds, telemetry.scrape)
             await stack.enter_async_context(serving)
         if settings.webhook_address:
-            find = world.registry_caches.webhook_target
+            find = cache.registry_caches.webhook_target
             await stack.enter_async_context(serve_webhooks(settings.webhook_address, find))
-            world.receives_webhooks = True
+            cache.receives_webhooks = True
         await startup.warn_without_guard(client)
-        await find_search_attributes(temporal, world)
+        await find_search_attributes(temporal, cache)
 
         scope = ", ".join(settings.namespaces) or "all namespaces"
-        log.info("Installation %s keeps the pools in %s", installation, scope)
-        watchers = Watchers(world, settings.allowed_kinds)
-        pollers, roll_call = RoutingPoller(world), RegistryPoller(world)
-        desk = Dependencies(
-            world, temporal, watchers, pollers, roll_call, StuckRuns(temporal, world)
-        )
-        async with asyncio.TaskGroup() as group:
-            group.create_task(pollers.run())
-            group.create_task(roll_call.run())
-            home = settings.operator_namespace or pod_namespace()
-            group.create_task(keep_connections(world, settings, home))
-            group.create_task(follow_search_attributes(temporal, world))
-            group.create_task(Dispatcher(desk, settings.resync).run())
-            group.create_task(watchers.run())
-            group.create_task(_work(temporal, world))
+        log.info("Installation %s manages the pools in %s", installation, scope)
+        async with asyncio.TaskGroup() as tasks:
+            _start_tasks(tasks, settings, temporal, cache)
 
 
-async def _work(temporal: Client, world: Cache) -> None:
-    """Run the Temporal worker. It rides out an outage, but not, say, a missing namespace."""
+def _start_tasks(
+    tasks: asyncio.TaskGroup, settings: Settings, temporal: Client, cache: Cache
+) -> None:
+    plan_listeners = (
+        Watchers(cache, tasks, settings.allowed_kinds).note_plan,
+        RoutingPoller(cache, tasks).note_plan,
+        RegistryPoller(cache, tasks).note_plan,
+    )
+    workflows = WorkflowClient(temporal, cache)
+    stuck_runs = StuckRuns(workflows, cache)
+    shared = Dependencies(cache, workflows, stuck_runs, OutageFallback(cache), plan_listeners)
+    find_attributes = partial(find_search_attributes, temporal, cache)
+    for coroutine in (
+        Dispatcher(shared).run(settings.resync),
+        maintain_connections(cache, settings, settings.operator_namespace or pod_namespace()),
+        poll("Finding search attributes", find_attributes, interval=60, wait_first=True),
+        poll("Checking for stuck runs", stuck_runs.check_due_runs, interval=1),
+        _run_temporal_worker(temporal, cache),
+    ):
+        tasks.create_task(coroutine)
+
+
+async def _run_temporal_worker(temporal: Client, cache: Cache) -> None:
+    """Run the Temporal worker, and restart it after a fatal error such as a missing namespace."""
     while True:
         worker = Worker(
             temporal,
-            task_queue=task_queue(world.installation),
+            task_queue=task_queue(cache.installation),
             workflows=[WorkerPoolWorkflow, RemoteDeletionWorkflow],
-            activities=activities(world),
+            activities=activities(cache),
             # By default the SDK hashes every loaded module, which blocks the loop for a second.
             build_id=f"poolkeeper-{version('poolkeeper')}",
             workflow_runner=SandboxedWorkflowRunner(

@@ -1,4 +1,4 @@
-"""Payloads as pydantic's JSON."""
+"""The data converter, which encodes Temporal payloads as JSON with pydantic."""
 
 from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
@@ -7,7 +7,7 @@ _ENCODINGS = tuple(PydanticPayloadConverter().converters.values())
 
 
 class _Shared(CompositePayloadConverter):
-    """The SDK makes a converter for each run, and pydantic's would build every schema anew."""
+    """The SDK creates a converter for each run. Sharing the encodings builds each schema once."""
 
     def __init__(self) -> None:
         super().__init__(*_ENCODINGS)

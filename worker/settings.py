@@ -1,11 +1,11 @@
-"""How an operator process is set up."""
+"""The settings of an operator process."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
 
 class StartupError(Exception):
-    """The operator cannot start. The message is one line that names the cause and the mend."""
+    """The operator cannot start. The message is one line that names the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Settings:
     installation: str | None
     operator_namespace: str | None
     namespaces: tuple[str, ...]
-    """None means all."""
+    """Empty means all namespaces."""
     allowed_kinds: tuple[str, ...]
     exec_plugins: frozenset[str]
     resync: timedelta

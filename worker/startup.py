@@ -1,4 +1,4 @@
-"""What must be in place before the operator starts. Afterwards it outlives any outage."""
+"""The checks and connections at startup. Once started, the operator survives any outage."""
 
 import asyncio
 import logging
@@ -75,7 +75,7 @@ async def warn_without_guard(client: KubeClient) -> None:
 
 
 async def installation_name(client: KubeClient, settings: Settings) -> str:
-    """The given name, or one that the first replica to start generates for all."""
+    """Return the configured name, or the one that the first replica generates and stores."""
     if settings.installation:
         return settings.installation
     namespace = settings.operator_namespace or pod_namespace()

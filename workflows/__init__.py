@@ -1,1 +1,1 @@
-"""When things happen: order, timers and retries. Deterministic, with no I/O."""
+"""The Temporal workflows, which own order, timers and retries. They do no I/O."""

@@ -1,7 +1,7 @@
-"""The workflow that pays what one pool owes in one registry or cluster.
+"""The workflow that completes one pool's pending deletions in one registry or cluster.
 
-It is one activity, retried until nothing is owed. Retries add no history, so it can wait for weeks.
-What is owed is worked out from Kubernetes on each try, so a run that is lost is started anew.
+Temporal retries one activity until no deletion is pending. Retries add no history, so a run can
+wait for weeks. Each attempt finds the deletions from Kubernetes, so a lost run is simply restarted.
 """
 
 from contextlib import suppress
@@ -24,46 +24,46 @@ class RemoteDeletionWorkflow:
         self._woken = False
 
     @workflow.run
-    async def run(self, job: BatchInput) -> None:
-        while not await self._pay_unless_woken(job):
+    async def run(self, target: BatchInput) -> None:
+        while not await self._delete_unless_woken(target):
             if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(job)
+                workflow.continue_as_new(target)
 
     @workflow.signal(description="Try now, and not at the next retry.")
     def wake(self, reason: str = "") -> None:
-        """The reason is for people reading the history."""
+        """The reason is only for people who read the history."""
         self._woken = True
 
-    async def _show(self, job: BatchInput) -> None:
+    async def _set_details(self, target: BatchInput) -> None:
         try:
             overview = await workflow.execute_local_activity(
                 "describe_debts",
-                job,
+                target,
                 result_type=str,
                 start_to_close_timeout=timedelta(seconds=30),
                 retry_policy=RetryPolicy(maximum_attempts=1),
-                summary="list what is owed",
+                summary="list the pending deletions",
             )
             workflow.set_current_details(overview)
         except (ActivityError, ApplicationError) as error:
             if is_cancelled_exception(error):
                 raise
 
-    async def _pay_unless_woken(self, job: BatchInput) -> bool:
-        await self._show(job)
+    async def _delete_unless_woken(self, target: BatchInput) -> bool:
+        await self._set_details(target)
         self._woken = False
-        paying = workflow.start_activity(
+        deleting = workflow.start_activity(
             "delete_remote",
-            job,
+            target,
             start_to_close_timeout=timedelta(minutes=2),
             heartbeat_timeout=timedelta(seconds=10),
             retry_policy=_RETRIES,
-            summary=f"delete what is owed in {describe_lane(job.lane)}",
+            summary=f"complete the pending deletions in {describe_lane(target.lane)}",
         )
-        await workflow.wait_condition(lambda: paying.done() or self._woken)
-        if not paying.done():
-            paying.cancel()
+        await workflow.wait_condition(lambda: deleting.done() or self._woken)
+        if not deleting.done():
+            deleting.cancel()
         with suppress(ActivityError):
-            await paying
+            await deleting
             return not self._woken
         return False

@@ -1,7 +1,7 @@
-"""The workflow that keeps one pool, from its creation to the end of its cleanup.
+"""The workflow that manages one pool, from its creation to the end of its cleanup.
 
-It holds nothing that Kubernetes does not: every run begins by observing. So continuing as new, a
-termination and a wiped Temporal all lose only history.
+The workflow holds no state that Kubernetes lacks, because every run begins by observing the pool.
+Continuing as new, a termination and a wiped Temporal database therefore lose only history.
 """
 
 import asyncio
@@ -20,25 +20,25 @@ with workflow.unsafe.imports_passed_through():
     from poolkeeper.plan.status.overview import with_activity
     from poolkeeper.workflows.lanes import Lanes
 
-# Old runs are retired, so that old code paths can be.
+# An old run continues as new, so that a later release can drop the code that replays it.
 _LONGEST_RUN = timedelta(days=1)
 # The SDK keeps about 600 bytes for each event of a run, so long runs in a large fleet add up.
 _LONG_HISTORY = 1000
-# Past this, no batch starts until the lanes are empty and the run has continued as new.
+# Past this length, no batch starts until the lanes are empty and the run has continued as new.
 _LONGEST_HISTORY = 8000
 _SHORTEST_TIMER = timedelta(milliseconds=50)
 _AFTER_FAILED_OBSERVATION = timedelta(seconds=30)
 _MOST_LINKS = 8
-# Earlier releases recorded a bare agenda, and their runs must still replay.
+# Earlier releases recorded a bare PlanSummary, and their runs must still replay.
 _OBSERVED: Any = ObserveResult | PlanSummary
 
-# A few tries, and then the pool is planned again: the batch may no longer be wanted.
+# After a few attempts the pool is planned again, because the batch may no longer be needed.
 _RETRIES = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_attempts=3)
 
 
 @dataclass(frozen=True)
 class State:
-    """The answer to the query `state`."""
+    """The result of the query `state`."""
 
     passes: int
     last_reason: str
@@ -53,13 +53,13 @@ class WorkerPoolWorkflow:
     def __init__(self, pool: PoolRef) -> None:
         self._pool = pool
         self._lanes = Lanes()
-        self._agenda = PlanSummary()
+        self._plan = PlanSummary()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stale, self._signalled = True, False
         self._passes = 0
         self._last_reason = ""
         self._overview = ""
-        # Each pass is a trace of its own, which links to whatever brought it about.
+        # Each pass of the loop has its own trace, which links to the traces that caused the pass.
         self._trace = ""
         self._signalled_by: list[str] = []
         self._follows: list[str] = []
@@ -69,19 +69,19 @@ class WorkerPoolWorkflow:
         while True:
             await self._observe()
             idle = not self._lanes.running
-            if idle and self._agenda.finished and not self._stale:
+            if idle and self._plan.finished and not self._stale:
                 return
-            if idle and self._passes > 1 and self._is_overdue():
+            if idle and self._passes > 1 and self._must_continue():
                 workflow.continue_as_new(pool)
             if workflow.info().get_current_history_length() < _LONGEST_HISTORY:
                 self._start_batches()
             has_waited = await self._wait()
-            if has_waited and self._renews_now():
+            if has_waited and self._should_continue_early():
                 workflow.continue_as_new(pool)
 
-    @workflow.signal(description="Look at the pool again. Always safe to send.")
+    @workflow.signal(description="Observe the pool again. Always safe to send.")
     def reconcile(self, reason: str = "", trace: str = "") -> None:
-        """The reason is for people reading the history."""
+        """The reason is only for people who read the history."""
         self._stale = self._signalled = True
         self._last_reason = reason[:200]
         if trace and len(self._signalled_by) < _MOST_LINKS:
@@ -90,50 +90,46 @@ class WorkerPoolWorkflow:
     @workflow.query(description="What is running, what is planned, and the next deadline.")
     def state(self) -> State:
         running = list(self._lanes.running.values())
-        agenda = self._agenda
-        return State(self._passes, self._last_reason, running, agenda.batches, agenda.wake_at)
+        plan = self._plan
+        return State(self._passes, self._last_reason, running, plan.batches, plan.wake_at)
 
     async def _observe(self) -> None:
         self._stale = self._signalled = False
         self._passes += 1
         attributes = {k.name: str(v) for k, v in workflow.info().typed_search_attributes}
-        shown = digest(self._overview)
+        traces = self._signalled_by, self._follows
         lanes = list(self._lanes.running), self._lanes.tried()
-        look = ObserveInput(
-            self._pool, shown, attributes, self._signalled_by, self._follows, *lanes
-        )
+        request = ObserveInput(self._pool, digest(self._overview), attributes, *traces, *lanes)
         self._signalled_by, self._follows = [], []
         try:
-            sight: ObserveResult | PlanSummary = await workflow.execute_local_activity(
+            result: ObserveResult | PlanSummary = await workflow.execute_local_activity(
                 "observe",
-                look,
+                request,
                 result_type=_OBSERVED,
                 start_to_close_timeout=timedelta(seconds=30),
                 retry_policy=RetryPolicy(maximum_attempts=1),
-                summary="look at the pool",
+                summary="observe the pool",
             )
         except (ActivityError, ApplicationError) as error:
             if is_cancelled_exception(error):
                 raise
             again = workflow.now() + _AFTER_FAILED_OBSERVATION
-            sight = ObserveResult(
-                PlanSummary(wake_at=again, wake_for="another look, as this one failed")
-            )
-        sight = ObserveResult(sight) if isinstance(sight, PlanSummary) else sight
-        self._agenda, self._trace = sight.agenda, sight.trace
-        self._overview = sight.overview or self._overview
-        self._show()
-        if changed := sorted(sight.attributes.items()):
+            result = PlanSummary(wake_at=again, wake_for="a retry of the failed observation")
+        result = ObserveResult(result) if isinstance(result, PlanSummary) else result
+        self._plan, self._trace = result.agenda, result.trace
+        self._overview = result.overview or self._overview
+        self._set_details()
+        if changed := sorted(result.attributes.items()):
             workflow.upsert_search_attributes(
                 [SearchAttributeKey.for_keyword(name).value_set(value) for name, value in changed]
             )
 
     def _start_batches(self) -> None:
-        for batch in self._lanes.admit(self._agenda.batches, workflow.now()):
+        for batch in self._lanes.admit(self._plan.batches, workflow.now()):
             self._tasks[batch.lane] = asyncio.create_task(self._perform(batch, self._trace))
 
     async def _perform(self, batch: Batch, trace: str) -> None:
-        # What a failed batch left undone is in the next plan, and its error in the pool's status.
+        # The next plan has the steps that a failed batch left, and the status has its error.
         with suppress(ActivityError):
             await workflow.execute_activity(
                 batch.action,
@@ -143,23 +139,21 @@ class WorkerPoolWorkflow:
                 retry_policy=_RETRIES,
                 summary=batch.summary,
             )
-        self._lanes.release(batch, workflow.now())
+        self._lanes.finish(batch, workflow.now())
         self._stale = True
         if trace:
             self._follows.append(trace)
 
     async def _wait(self) -> bool:
-        """Until a signal, a finished batch or a deadline. At rest there is no timer.
+        """Wait for a signal, a finished batch or a timer. A settled pool has no timer.
 
-        False if one had come already, so that this is still the task that looked.
+        Return False if no wait was needed, so that this is still the workflow task that observed.
         """
-        alarms = [
-            (self._agenda.wake_at, f"wait for {self._agenda.wake_for}"),
-            (self._lanes.next_retry(), f"wait to try again: {self._lanes.next_to_retry()}"),
-        ]
-        alarm = min(((at, why) for at, why in alarms if at), default=None)
-        self._show(alarm)
-        at, summary = alarm or (None, None)
+        plan = self._plan
+        deadline = (plan.wake_at, f"wait for {plan.wake_for}") if plan.wake_at else None
+        timer = min(filter(None, (deadline, self._lanes.next_retry())), default=None)
+        self._set_details(timer)
+        at, summary = timer or (None, None)
         timeout = None if at is None else max(at - workflow.now(), _SHORTEST_TIMER)
         if self._stale:
             return False
@@ -169,23 +163,23 @@ class WorkerPoolWorkflow:
             )
         return True
 
-    def _show(self, alarm: tuple[datetime, str] | None = None) -> None:
-        """The UI asks for this by a query, so it adds no history."""
-        doing = (batch.summary for batch in self._lanes.running.values())
-        workflow.set_current_details(with_activity(self._overview, doing, alarm))
+    def _set_details(self, timer: tuple[datetime, str] | None = None) -> None:
+        """The Temporal UI reads the details with a query, so setting them adds no history."""
+        running = (batch.summary for batch in self._lanes.running.values())
+        workflow.set_current_details(with_activity(self._overview, running, timer))
 
-    def _renews_now(self) -> bool:
-        """Whether to leave the next look to a new run.
+    def _should_continue_early(self) -> bool:
+        """Whether to continue as new before the next observation.
 
-        A signal that arrives during a run's last task fails it, and the whole history is replayed.
-        So that task is one with no look to wait for, and not one that a signal brought about:
-        another replica's may be close behind.
+        A signal that arrives during a run's last task fails that task and forces a full replay. So
+        the last task must not wait for `observe`, and must not follow a signal, because another
+        replica's signal may be close behind.
         """
         is_long = workflow.info().get_current_history_length() >= _LONG_HISTORY
         is_quiet = not (self._lanes.running or self._signalled)
         return (is_long or _is_old()) and is_quiet and workflow.patched("short-runs")
 
-    def _is_overdue(self) -> bool:
+    def _must_continue(self) -> bool:
         info = workflow.info()
         return (
             info.is_continue_as_new_suggested()

@@ -17,7 +17,7 @@ from poolkeeper.activities.cache.secrets import Secrets
 from poolkeeper.activities.cache.store import EVERY_POOL, Listeners, Source, Store
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.deduplication import Briefings
+from poolkeeper.activities.deduplication import SignalDeduplicator
 from poolkeeper.activities.planning import Planning
 from poolkeeper.activities.registries.drivers import driver_of
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY
@@ -53,7 +53,7 @@ class Cache:
         assert watch is not None
         self._workers: WatchedRegistry = watch(client, installation, namespaces, self.listeners)
         self.planning = Planning()
-        self.briefings = Briefings()
+        self.deduplicator = SignalDeduplicator()
 
     def cluster(self, name: str) -> Cluster:
         if (found := self.local if name == LOCAL else self.remotes.connected().get(name)) is None:
@@ -148,7 +148,7 @@ class Cache:
         keys = {key for store in self.stores() for key in store.pools()}
         for (registry_namespace, _), cache in self.registry_caches.current.items():
             keys |= {(registry_namespace, pool) for pool in cache.pools()}
-        refs = {PoolRef(self.installation, *key) for key in keys} | {*self.briefings.pools()}
+        refs = {PoolRef(self.installation, *key) for key in keys} | {*self.deduplicator.workflows}
         known = self.remotes.known()
         for found in () if isinstance(known, Unknown) else known.values():
             refs |= self.remotes.finalizer_owners(found.finalizers)

@@ -1,8 +1,8 @@
 """The routing state of each routed pool, as its router last reported it."""
 
-import time
 from dataclasses import dataclass
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import driver_of
@@ -66,7 +66,7 @@ class RoutingCache:
         return request if isinstance(request, Unknown) else await self.refresh(request)
 
     async def refresh(self, request: RoutingRequest) -> RoutingState | Unknown:
-        ref, router, asked_at = request.ref, request.router(), time.monotonic()
+        ref, router, asked_at = request.ref, request.router(), clock.monotonic()
         routing: RoutingState | Unknown
         try:
             routing, failures = await router.read(request.query), 0

@@ -179,7 +179,7 @@ class KubeClient:
         accept: str = "application/json",
     ) -> Json:
         headers = {"Content-Type": content_type, "Accept": accept}
-        with tracing.http_call("kubernetes", method, self.server + path):
+        with tracing.http_span("kubernetes", method, self.server + path):
             async with self._open(method, path, body, query or {}, headers, _TIMEOUT) as response:
                 reply: Json = decode(await response.read())
                 return reply

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from poolkeeper.activities.deduplication import Briefing
+from poolkeeper.activities.deduplication import SignalDeduplicator, WorkflowState
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.result import Batch, ObserveInput, PlanSummary
 
@@ -16,31 +16,51 @@ STATUS = Batch("status", "write_status", "", "status")
 
 
 @pytest.mark.parametrize(
-    ("look", "observed", "planned", "is_news"),
+    ("lanes", "observed", "planned", "needs_signal"),
     [
         ({}, [], [SCALE], True),
         ({}, [APPLY], [APPLY], False),
         ({}, [APPLY], [SCALE, STATUS], False),
         ({}, [APPLY], [APPLY, DRAIN], True),
         ({"running": ["cluster/local"]}, [], [SCALE], False),
-        # A batch that rests brings no look for up to half a minute.
+        # A batch that is backing off causes no observation for up to half a minute.
         ({"tried": ["apply"]}, [APPLY], [APPLY, SCALE], True),
         ({"tried": ["apply"]}, [APPLY], [APPLY, STATUS], True),
     ],
 )
-def test_only_what_it_will_not_come_across_is_news(look, observed, planned, is_news):
-    briefing = Briefing()
-    briefing.note_observation(ObserveInput(REF, **look), PlanSummary(observed))
-    assert briefing.lacks(PlanSummary(planned)) is is_news
+async def test_only_work_that_the_workflow_will_not_observe_needs_a_signal(
+    lanes, observed, planned, needs_signal
+):
+    deduplicator = SignalDeduplicator()
+    deduplicator.note_observation(ObserveInput(REF, **lanes), PlanSummary(observed))
+    assert deduplicator.get(REF).needs_signal(PlanSummary(planned)) is needs_signal
 
 
-def test_one_signal_serves_until_it_is_acted_on_here_or_the_work_is_done_elsewhere():
-    briefing = Briefing(signalled=True)
-    assert not briefing.lacks(PlanSummary([DRAIN]))
-    briefing.note_observation(ObserveInput(REF), PlanSummary())
-    assert briefing.lacks(PlanSummary([DRAIN]))
+async def test_one_signal_is_enough_until_the_workflow_observes():
+    deduplicator = SignalDeduplicator()
+    state = deduplicator.workflows[REF] = WorkflowState(signal_pending=True)
+    assert not state.needs_signal(PlanSummary([DRAIN]))
+    deduplicator.note_observation(ObserveInput(REF), PlanSummary())
+    assert state.needs_signal(PlanSummary([DRAIN]))
 
-    briefing.signalled = True
-    assert briefing.lacks(PlanSummary(wake_at=datetime(2030, 1, 1, tzinfo=UTC)))
-    briefing.note_plan(PlanSummary())
-    assert briefing.lacks(PlanSummary([DRAIN]))
+
+def test_a_pending_signal_is_forgotten_once_another_replica_has_done_the_work():
+    state = WorkflowState(signal_pending=True)
+    state.note_plan(PlanSummary())
+    assert state.needs_signal(PlanSummary([DRAIN]))
+
+
+def test_a_new_deadline_needs_a_signal_and_a_known_one_does_not():
+    state, deadline = WorkflowState(signal_pending=True), datetime(2030, 1, 1, tzinfo=UTC)
+    assert state.needs_signal(PlanSummary(wake_at=deadline))
+    state.note_plan(PlanSummary(wake_at=deadline))
+    assert not state.needs_signal(PlanSummary(wake_at=deadline))
+
+
+async def test_a_workflow_is_idle_once_it_observes_nothing_to_start():
+    deduplicator, idle = SignalDeduplicator(), []
+    deduplicator.on_idle = idle.append
+    deduplicator.note_observation(ObserveInput(REF), PlanSummary([APPLY]))
+    assert idle == []
+    deduplicator.note_observation(ObserveInput(REF), PlanSummary())
+    assert idle == [REF]

@@ -11,12 +11,10 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import fast_path as fast_path
 from poolkeeper.plan.registration import records
 from poolkeeper.plan.resources import apply as inventory
-from poolkeeper.plan.result import PlanSummary
 from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import OneShotState, Pool
 from poolkeeper.plan.workers import WorkerPod
 from poolkeeper.worker.signals.dispatcher import Dispatcher
-from poolkeeper.worker.signals.trigger import PoolTrigger
 from support import promises
 
 BUGS = {}
@@ -126,12 +124,11 @@ def reused_identity_in_an_outside_registry():
 
 @bug("create", promises.QUIET_AT_REST, "the operator keeps writing")
 def signal_at_every_sweep():
-    @wrap(Dispatcher, "_sweep")
-    async def sweep(original, signaller):
-        desk = signaller._desk
-        for ref in desk.world.refs():
-            await PoolTrigger(desk, ref)._signal(desk.world.cached(ref), PlanSummary())
-        await original(signaller)
+    @wrap(Dispatcher, "_resync")
+    async def resync(original, dispatcher):
+        for ref in dispatcher._cache.refs():
+            await dispatcher._shared.workflows.reconcile(ref, "nothing to do")
+        await original(dispatcher)
 
 
 @bug("recreate/late/delete-configmaps-crew-settings.1", promises.ONLY_ITS_OWN, "names no UID")

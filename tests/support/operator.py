@@ -43,8 +43,8 @@ class Operator:
 
     async def resyncs(self, n):
         """Wait for `n` resyncs. This needs `--log-level=debug`."""
-        before = self.log.count("Looked at")
-        await eventually(lambda: self.log.count("Looked at") >= before + n)
+        before = self.log.count("Resynced")
+        await eventually(lambda: self.log.count("Resynced") >= before + n)
 
     async def probe(self, path):
         async with aiohttp.request("GET", f"http://{self.address}{path}") as response:

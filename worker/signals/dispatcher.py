@@ -1,84 +1,80 @@
-"""Giving each pool an attendant for as long as it is not settled."""
+"""Routing cache events to a PoolTrigger for each pool, which lives until the pool is settled."""
 
 import asyncio
 import logging
 from collections.abc import Set
 from contextvars import Context
 from datetime import timedelta
-from typing import NoReturn
 
 from poolkeeper.activities.cache.store import EVERY_POOL, Key
+from poolkeeper.activities.polling import poll
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.steps import count
-from poolkeeper.worker.signals.trigger import Dependencies, PoolTrigger, wait
+from poolkeeper.worker.signals.trigger import Dependencies, PoolTrigger
 
 log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, desk: Dependencies, resync: timedelta) -> None:
-        self._desk, self._world, self._resync = desk, desk.world, resync
+    def __init__(self, shared: Dependencies) -> None:
+        self._shared, self._cache = shared, shared.cache
         self._group = asyncio.TaskGroup()
-        self._attendants: dict[PoolRef, PoolTrigger] = {}
-        self._sweep_due = asyncio.Event()
+        self._triggers: dict[PoolRef, PoolTrigger] = {}
 
-    async def run(self) -> NoReturn:
-        listeners = self._world.listeners
+    async def run(self, resync: timedelta) -> None:
+        listeners, due = self._cache.listeners, asyncio.Event()
         async with self._group:
-            self._group.create_task(self._desk.stuck_runs.run())
-            listeners.pool_changed, listeners.all_changed = self._on_change, self._sweep_due.set
-            listeners.object_deleted, listeners.finalizers_changed = self._on_loss, self._on_holds
-            self._world.briefings.on_idle = self._on_idle
-            self._world.briefings.others_wait = self._desk.turnstile.is_crowded
+            listeners.pool_changed, listeners.all_changed = self._on_change, due.set
+            listeners.object_deleted = self._on_deletion
+            listeners.finalizers_changed = self._on_finalizers
+            self._cache.deduplicator.on_idle = self._on_idle
+            self._cache.deduplicator.has_queued_pools = self._shared.queue.has_waiting
             try:
-                while True:
-                    await self._sweep()
+                await poll("The resync", self._resync, interval=resync.total_seconds(), nudge=due)
             finally:
                 listeners.pool_changed = lambda _key: None
                 listeners.finalizers_changed = lambda _namespace, _finalizers: None
 
-    async def _sweep(self) -> None:
-        """Look at every pool, and at whatever is ours and has none."""
-        self._sweep_due.clear()
-        self._world.registry_caches.open_all()
-        refs = self._world.refs()
+    async def _resync(self) -> None:
+        """Plan every pool, including deleted pools that have left something behind."""
+        self._cache.registry_caches.open_all()
+        refs = self._cache.refs()
         for ref in refs:
-            self._look_at(ref)
+            self._trigger(ref)
             await asyncio.sleep(0)
-        log.debug("Looked at %s", count(len(refs), "pool"))
-        await wait(self._sweep_due, self._resync.total_seconds())
+        log.debug("Resynced %s", count(len(refs), "pool"))
 
     def _on_change(self, key: Key) -> None:
         namespace, name = key
-        one = [PoolRef(self._world.installation, namespace, name)]
+        one = [PoolRef(self._cache.installation, namespace, name)]
         if name == EVERY_POOL and namespace:
-            self._world.registry_caches.in_namespace(namespace)
-        for ref in self._world.refs(namespace or None) if name == EVERY_POOL else one:
-            self._look_at(ref)
+            self._cache.registry_caches.in_namespace(namespace)
+        for ref in self._cache.refs(namespace or None) if name == EVERY_POOL else one:
+            self._trigger(ref)
 
-    def _on_holds(self, namespace: str, finalizers: Set[str]) -> None:
-        for ref in self._world.finalizer_owners(namespace, finalizers):
-            self._look_at(ref)
+    def _on_finalizers(self, namespace: str, finalizers: Set[str]) -> None:
+        for ref in self._cache.finalizer_owners(namespace, finalizers):
+            self._trigger(ref)
 
-    def _on_loss(self, key: Key) -> None:
-        if attendant := self._attendants.get(PoolRef(self._world.installation, *key)):
-            attendant.note_loss()
+    def _on_deletion(self, key: Key) -> None:
+        if trigger := self._triggers.get(PoolRef(self._cache.installation, *key)):
+            trigger.note_deletion()
 
     def _on_idle(self, ref: PoolRef) -> None:
-        if attendant := self._attendants.get(ref):
-            attendant.note_idle_workflow()
+        if trigger := self._triggers.get(ref):
+            trigger.note_idle_workflow()
 
-    def _look_at(self, ref: PoolRef) -> None:
-        if ref not in self._attendants:
-            self._attendants[ref] = PoolTrigger(self._desk, ref)
-            # The change may be an activity's, whose trace must not be carried on.
-            self._group.create_task(self._attend(ref), context=Context())
-        self._attendants[ref].note_change()
+    def _trigger(self, ref: PoolRef) -> None:
+        if ref not in self._triggers:
+            self._triggers[ref] = PoolTrigger(self._shared, ref)
+            # An activity may have caused the event, and the task must not inherit its trace.
+            self._group.create_task(self._run_trigger(ref), context=Context())
+        self._triggers[ref].note_change()
 
-    async def _attend(self, ref: PoolRef) -> None:
+    async def _run_trigger(self, ref: PoolRef) -> None:
         try:
-            await self._attendants[ref].until_settled()
+            await self._triggers[ref].run_until_settled()
         except Exception:
             log.exception("%s: cannot plan; trying again at the next change or resync", ref)
         finally:
-            self._attendants.pop(ref).leave()
+            self._triggers.pop(ref).close()

@@ -1,102 +1,83 @@
-"""Letting only a few pools at a time begin work that can wait.
+"""Admitting only a few pools at a time to work that is not urgent.
 
-Signalled all at once, a thousand pools would each crawl, time out and be reminded, and a drain
-would queue behind them all. In line a pool costs nothing, and what changes is later done in one go.
+If a thousand pools were signalled at once, each would be slow, time out and be requeued, and a
+drain would wait behind them all. A queued pool costs nothing, and its changes are applied together.
 """
 
 import asyncio
 from collections.abc import Callable
 
-_AT_ONCE = 8
-# After this a pool carries on without its place, so that a slow one cannot hold up the line.
-_TURN_SECONDS = 3.0
-# It then lengthens the turns of others. Where all are slow, it is Temporal or the cluster that is
-# overloaded, and letting more in would make that worse.
-_OVERTIME_SECONDS, _LONGEST_IN_TURNS = 60.0, 7
+from poolkeeper.api.names import PoolRef
+
+_SLOTS = 8
+# After this long a pool carries on without its slot, so that a slow pool cannot block the queue.
+_SLOT_SECONDS = 3.0
+# Each overdue pool then lengthens the slots of others. If all pools are slow, Temporal or the
+# cluster is overloaded, and admitting more pools would make that worse.
+_OVERDUE_SECONDS, _LARGEST_MULTIPLIER = 60.0, 7
 
 
 class FairQueue:
-    """Each namespace has a line, and they are served in rotation.
+    """Serves namespaces round-robin. No slot expires while `is_paused`, as in an outage."""
 
-    No turn runs out while `is_halted`: the next pool would fare no better.
-    """
+    def __init__(self, is_paused: Callable[[], bool]) -> None:
+        self._is_paused = is_paused
+        self.admitted: set[PoolRef] = set()
+        """A pool stays admitted until it leaves, even after it has lost its slot."""
+        self._waiting: dict[str, dict[PoolRef, Callable[[], None]]] = {}
+        self._slots: dict[PoolRef, asyncio.TimerHandle] = {}
+        self._overdue: dict[PoolRef, asyncio.TimerHandle] = {}
 
-    def __init__(
-        self,
-        at_once: int = _AT_ONCE,
-        turn_seconds: float = _TURN_SECONDS,
-        *,
-        is_halted: Callable[[], bool] = lambda: False,
-    ) -> None:
-        self._at_once, self._turn_seconds, self._is_halted = at_once, turn_seconds, is_halted
-        self._lines: dict[str, dict[Ticket, None]] = {}
-        self._inside: dict[Ticket, asyncio.TimerHandle] = {}
-        self._overtime: dict[Ticket, asyncio.TimerHandle] = {}
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
 
-    def is_crowded(self) -> bool:
-        return bool(self._lines)
+    def request(self, ref: PoolRef, wake: Callable[[], None]) -> bool:
+        """Return whether the pool is admitted. If not, it is queued until `wake` is called."""
+        if ref not in self.admitted:
+            self._waiting.setdefault(ref.namespace, {})[ref] = wake
+            self._admit()
+        return ref in self.admitted
 
-    def join(self, ticket: "Ticket") -> None:
-        self._lines.setdefault(ticket.namespace, {}).setdefault(ticket)
-        self._admit()
-
-    def leave(self, ticket: "Ticket") -> None:
-        self._step_out(ticket)
-        if timer := self._inside.pop(ticket, None) or self._overtime.pop(ticket, None):
+    def free_slot(self, ref: PoolRef) -> None:
+        self._dequeue(ref)
+        if timer := self._slots.pop(ref, None) or self._overdue.pop(ref, None):
             timer.cancel()
         self._admit()
 
-    def wake_the_waiting(self) -> None:
-        """They keep their places."""
-        for line in self._lines.values():
-            for ticket in line:
-                ticket.wake()
+    def leave(self, ref: PoolRef) -> None:
+        self.admitted.discard(ref)
+        self.free_slot(ref)
+
+    def wake_all(self) -> None:
+        """Wake the queued pools without admitting them."""
+        for pools in self._waiting.values():
+            for wake in pools.values():
+                wake()
 
     def _admit(self) -> None:
-        while self._lines and len(self._inside) < self._at_once:
-            namespace = next(iter(self._lines))
-            line = self._lines[namespace] = self._lines.pop(namespace)
-            self._step_out(ticket := next(iter(line)))
-            self._begin_turn(ticket)
-            ticket.called = True
-            ticket.wake()
+        while self._waiting and len(self._slots) < _SLOTS:
+            namespace = next(iter(self._waiting))
+            pools = self._waiting[namespace] = self._waiting.pop(namespace)  # Moves it to the back.
+            ref, wake = next(iter(pools.items()))
+            self._dequeue(ref)
+            self._start_slot(ref)
+            self.admitted.add(ref)
+            wake()
 
-    def _begin_turn(self, ticket: "Ticket") -> None:
-        turn = self._turn_seconds * min(1 + len(self._overtime), _LONGEST_IN_TURNS)
-        self._inside[ticket] = asyncio.get_running_loop().call_later(turn, self._overrun, ticket)
+    def _dequeue(self, ref: PoolRef) -> None:
+        pools = self._waiting.get(ref.namespace, {})
+        if pools.pop(ref, None) and not pools:
+            del self._waiting[ref.namespace]
 
-    def _step_out(self, ticket: "Ticket") -> None:
-        line = self._lines.get(ticket.namespace, {})
-        line.pop(ticket, None)
-        if not line:
-            self._lines.pop(ticket.namespace, None)
+    def _start_slot(self, ref: PoolRef) -> None:
+        seconds = _SLOT_SECONDS * min(1 + len(self._overdue), _LARGEST_MULTIPLIER)
+        self._slots[ref] = asyncio.get_running_loop().call_later(seconds, self._expire, ref)
 
-    def _overrun(self, ticket: "Ticket") -> None:
-        if self._is_halted():
-            self._begin_turn(ticket)
+    def _expire(self, ref: PoolRef) -> None:
+        if self._is_paused():
+            self._start_slot(ref)
             return
-        del self._inside[ticket]
+        del self._slots[ref]
         loop = asyncio.get_running_loop()
-        self._overtime[ticket] = loop.call_later(_OVERTIME_SECONDS, self.leave, ticket)
+        self._overdue[ref] = loop.call_later(_OVERDUE_SECONDS, self.free_slot, ref)
         self._admit()
-
-
-class Ticket:
-    """One pool's. Once it has been called, it is good until it is handed in."""
-
-    def __init__(self, turnstile: FairQueue, namespace: str, wake: Callable[[], None]) -> None:
-        self._turnstile, self.namespace, self.wake = turnstile, namespace, wake
-        self.called = False
-
-    def enter(self) -> bool:
-        """If it may not yet, it is in line."""
-        if not self.called:
-            self._turnstile.join(self)
-        return self.called
-
-    def make_room(self) -> None:
-        self._turnstile.leave(self)
-
-    def hand_in(self) -> None:
-        self.called = False
-        self.make_room()

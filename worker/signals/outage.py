@@ -1,11 +1,12 @@
-"""Telling an outage of Temporal from a blip, by how signals fare."""
+"""Telling an outage of Temporal from a transient failure, by the results of signals."""
 
 import math
-import time
 
-_LASTING_SECONDS = 3.0
-# A failed signal is sent again well within this, unless it is no longer needed.
-_FORGOTTEN_AFTER = 10.0
+from poolkeeper.activities import clock
+
+_CONFIRMED_AFTER = 3.0
+# A failed signal is retried well within this time, unless it is no longer needed.
+_EXPIRES_AFTER = 10.0
 
 
 class Outage:
@@ -13,21 +14,20 @@ class Outage:
         self._first_failure = self._last_failure = -math.inf
         self.error = ""
 
-    def note_signal(self, error: str | None) -> None:
-        if error is None:
-            self._last_failure = -math.inf
-            return
-        now = time.monotonic()
+    def note_signal(self, error: str | None) -> bool:
+        """Return whether this signal is the one that confirms the outage."""
+        was_confirmed, now = self.is_confirmed(), clock.monotonic()
         if not self._is_current():
             self._first_failure = now
-        self._last_failure, self.error = now, error
+        self._last_failure, self.error = (now, error) if error else (-math.inf, "")
+        return self.is_confirmed() and not was_confirmed
 
     def seconds(self) -> float:
-        """For how long signals have failed, with no success between."""
+        """Return how long signals have been failing, with no success in between."""
         return self._last_failure - self._first_failure if self._is_current() else 0
 
-    def is_lasting(self) -> bool:
-        return self.seconds() >= _LASTING_SECONDS
+    def is_confirmed(self) -> bool:
+        return self.seconds() >= _CONFIRMED_AFTER
 
     def _is_current(self) -> bool:
-        return time.monotonic() - self._last_failure < _FORGOTTEN_AFTER
+        return clock.monotonic() - self._last_failure < _EXPIRES_AFTER

@@ -1,7 +1,8 @@
-"""The two things that the watchers do themselves while Temporal is down. All else waits."""
+"""What the operator does without a workflow while Temporal is down. All other work waits."""
 
-from datetime import UTC, datetime
+import asyncio
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.effects.pool import set_status
@@ -11,28 +12,37 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.result import BatchInput
 from poolkeeper.plan.status.report import with_condition
 from poolkeeper.plan.steps import REGISTRY_LANE, STATUS_LANE, WriteStatus
+from poolkeeper.worker.signals.outage import Outage
+
+_CONCURRENT_REPORTS = 8
 
 
-async def stand_in_for_workflow(world: Cache, ref: PoolRef, error: str) -> None:
-    """Take dying pods out of service, and say that the pool is stalled."""
-    turn = BatchContext(world, BatchInput(ref, REGISTRY_LANE))
-    await drain_terminating_workers(turn)
-    await unregister_runners(turn, only_terminating=True)
-    await show_stalled(world, ref, error)
+class OutageFallback:
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._report_limit = cache, asyncio.Semaphore(_CONCURRENT_REPORTS)
 
+    async def drain_and_report(self, ref: PoolRef, error: str) -> None:
+        """Drain the workers of terminating pods, and set the pool's Stalled condition."""
+        batch = BatchContext(self._cache, BatchInput(ref, REGISTRY_LANE))
+        await drain_terminating_workers(batch)
+        await unregister_runners(batch, only_terminating=True)
+        await self._report(ref, error)
 
-async def show_stalled(world: Cache, ref: PoolRef, error: str) -> None:
-    turn = BatchContext(world, BatchInput(ref, STATUS_LANE))
-    # Another replica may have got through meanwhile, and left nothing to wait for.
-    if (pool := turn.pool) is None or not (await world.planning.recent(turn.view)).steps:
-        return
-    stalled = pool.status.condition("Stalled")
-    if stalled is None or (stalled.status, stalled.observed_generation) != (
-        "True",
-        pool.generation,
-    ):
-        cause = "TemporalUnreachable", f"cannot signal the pool's workflow: {error}"
-        status = with_condition(
-            pool.status, "Stalled", True, *cause, pool.generation, datetime.now(UTC)
-        )
-        await set_status(turn, pool, [WriteStatus(status)])
+    async def report_queued_pool(self, ref: PoolRef, outage: Outage) -> None:
+        """Report the error of other pools: a signal for this one would delay urgent signals."""
+        async with self._report_limit:
+            if outage.is_confirmed():
+                await self._report(ref, outage.error)
+
+    async def _report(self, ref: PoolRef, error: str) -> None:
+        batch = BatchContext(self._cache, BatchInput(ref, STATUS_LANE))
+        # Another replica may have reached Temporal meanwhile, so that no work is left.
+        if (pool := batch.pool) is None or not (
+            await self._cache.planning.recent(batch.view)
+        ).steps:
+            return
+        old = pool.status.condition("Stalled")
+        if old is None or old.status != "True" or old.observed_generation != pool.generation:
+            cause = "TemporalUnreachable", f"cannot signal the pool's workflow: {error}"
+            new = with_condition(pool.status, "Stalled", True, *cause, pool.generation, clock.now())
+            await set_status(batch, pool, [WriteStatus(new)])

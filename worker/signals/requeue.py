@@ -1,42 +1,41 @@
-"""When to signal again although nothing has changed: the workflow may have been terminated, or
-have looked through a replica that lags."""
+"""When to signal again although the plan is unchanged: the workflow may have been terminated, or
+may have observed the pool through a replica whose cache lags."""
 
-import time
-from datetime import UTC, datetime
-
+from poolkeeper.activities import clock
+from poolkeeper.plan.backoff import Backoff
 from poolkeeper.plan.result import PlanSummary
 from poolkeeper.worker.signals.outage import Outage
 
-_FIRST_REMINDER, _LAST_REMINDER, _LAST_RETRY = 2.0, 30.0, 4.0
+_REQUEUE = Backoff(first=2, longest=30)
+_FIRST_RETRY, _LONGEST_RETRY = 0.5, 4.0
 
 
 class Requeue:
     def __init__(self) -> None:
-        self._delay = _FIRST_REMINDER
-        self._due = time.monotonic() + self._delay
+        self._attempts, self._due = 1, clock.monotonic() + _REQUEUE.first
         self.outage = Outage()
 
-    def is_due(self, agenda: PlanSummary) -> bool:
-        return bool(agenda.batches) and time.monotonic() >= self._due
+    def is_due(self, summary: PlanSummary) -> bool:
+        return bool(summary.batches) and clock.monotonic() >= self._due
 
     def note_plan(self, changed: bool, observed_at: float) -> None:
         if changed:
-            self._delay = _FIRST_REMINDER
-            self._due = min(self._due, time.monotonic() + self._delay)
-        # A workflow that has only just looked is alive, and needs no reminder.
-        self._due = max(self._due, observed_at + _FIRST_REMINDER)
+            self._attempts, self._due = 1, min(self._due, clock.monotonic() + _REQUEUE.first)
+        # A workflow that has just observed the pool is running, and needs no requeue yet.
+        self._due = max(self._due, observed_at + _REQUEUE.first)
 
-    def note_signal(self, news: bool, error: str | None) -> None:
+    def note_signal(self, is_new: bool, error: str | None) -> None:
         self.outage.note_signal(error)
-        if error is None:
-            self._delay = _FIRST_REMINDER if news else min(self._delay * 2, _LAST_REMINDER)
+        if error:
+            delay, self._attempts = min(_FIRST_RETRY + self.outage.seconds() / 4, _LONGEST_RETRY), 0
         else:
-            self._delay = min(0.5 + self.outage.seconds() / 4, _LAST_RETRY)
-        self._due = time.monotonic() + self._delay
+            attempts = 0 if is_new else self._attempts
+            delay, self._attempts = _REQUEUE.delay(attempts), attempts + 1
+        self._due = clock.monotonic() + delay
 
-    def seconds_left(self, agenda: PlanSummary) -> float | None:
-        """None if the pool is settled."""
-        waits = [self._due - time.monotonic()] if agenda.batches else []
-        if agenda.wake_at is not None:
-            waits.append((agenda.wake_at - datetime.now(UTC)).total_seconds())
+    def seconds_left(self, summary: PlanSummary) -> float | None:
+        """Return the time until the requeue or the plan's deadline, or None if there is neither."""
+        waits = [self._due - clock.monotonic()] if summary.batches else []
+        if summary.wake_at is not None:
+            waits.append((summary.wake_at - clock.now()).total_seconds())
         return min(waits, default=None)

@@ -1,56 +1,35 @@
-"""Which of our search attributes Temporal knows. Setting any other would stall a workflow."""
+"""Finding which search attributes Temporal knows. Setting an unknown one stalls a workflow."""
 
 import asyncio
 import logging
-from datetime import timedelta
-from typing import NoReturn
+from itertools import compress
 
 from temporalio.client import Client
-from temporalio.common import SearchAttributeKey, SearchAttributePair, TypedSearchAttributes
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
+from temporalio.service import RPCStatusCode as Code
 
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.observe import search_attributes
-from poolkeeper.api.names import SEARCH_ATTRIBUTES, PoolRef
-from poolkeeper.plan.status.overview import Phase
+from poolkeeper.api.names import SEARCH_ATTRIBUTES
+from poolkeeper.worker.signals.workflow_client import RPC_TIMEOUT
 
 log = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 60
-_TIMEOUT = timedelta(seconds=2)
-_REFUSALS = (
-    RPCStatusCode.INVALID_ARGUMENT,
-    RPCStatusCode.PERMISSION_DENIED,
-    RPCStatusCode.UNIMPLEMENTED,
-)
+_REJECTED = (Code.INVALID_ARGUMENT, Code.PERMISSION_DENIED, Code.UNIMPLEMENTED)
 
 
-async def find_search_attributes(temporal: Client, world: Cache) -> None:
-    """By using each in a query. Listing them takes an administrator's rights."""
+async def find_search_attributes(temporal: Client, cache: Cache) -> None:
+    """Try each attribute in a query, because listing them takes an administrator's rights."""
 
     async def is_known(name: str) -> bool:
         try:
-            # Only a Keyword can be compared so.
-            await temporal.count_workflows(f'{name} STARTS_WITH "?"', rpc_timeout=_TIMEOUT)
+            # Only an attribute of the type Keyword accepts STARTS_WITH.
+            await temporal.count_workflows(f'{name} STARTS_WITH "?"', rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
-            return error.status not in _REFUSALS and name in world.search_attributes
+            return error.status not in _REJECTED and name in cache.search_attributes
         return True
 
-    answers = await asyncio.gather(*map(is_known, SEARCH_ATTRIBUTES))
-    known = frozenset(name for name, yes in zip(SEARCH_ATTRIBUTES, answers, strict=True) if yes)
-    if known != world.search_attributes:
+    results = await asyncio.gather(*map(is_known, SEARCH_ATTRIBUTES))
+    known = frozenset(compress(SEARCH_ATTRIBUTES, results))
+    if known != cache.search_attributes:
         log.info("Search attributes in use: %s", ", ".join(sorted(known)) or "none")
-        world.search_attributes = known
-
-
-async def follow_search_attributes(temporal: Client, world: Cache) -> NoReturn:
-    while True:
-        await asyncio.sleep(_EVERY_SECONDS)
-        await find_search_attributes(temporal, world)
-
-
-def first_attributes(world: Cache, ref: PoolRef, phase: Phase | None) -> TypedSearchAttributes:
-    """To start a workflow with."""
-    values = search_attributes(world.search_attributes, ref, phase).items()
-    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in values]
-    return TypedSearchAttributes(pairs)
+        cache.search_attributes = known

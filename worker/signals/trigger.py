@@ -1,238 +1,186 @@
-"""Telling one pool's workflow to look again, when and only when there is something to do."""
+"""Planning one pool whenever the cache changes, and signalling its workflow if there is work."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from contextvars import Context
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
 
-from temporalio.client import Client
 from temporalio.service import RPCError
 
-from poolkeeper.activities import metrics, tracing
+from poolkeeper.activities import clock, metrics, tracing
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.deduplication import Briefing
-from poolkeeper.api.names import PoolRef, task_queue
+from poolkeeper.activities.deduplication import WorkflowState
+from poolkeeper.activities.polling import wait_for_event
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.priority import can_wait, is_degraded
 from poolkeeper.plan.result import Plan, PlanSummary
-from poolkeeper.plan.status.overview import Phase
 from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.signals.deletion_starter import DeletionStarter
-from poolkeeper.worker.signals.fair_queue import FairQueue, Ticket
+from poolkeeper.worker.signals.fair_queue import FairQueue
 from poolkeeper.worker.signals.outage import Outage
-from poolkeeper.worker.signals.outage_fallback import show_stalled, stand_in_for_workflow
+from poolkeeper.worker.signals.outage_fallback import OutageFallback
 from poolkeeper.worker.signals.requeue import Requeue
-from poolkeeper.worker.signals.search_attributes import first_attributes
 from poolkeeper.worker.signals.stuck_runs import StuckRuns
-from poolkeeper.worker.telemetry.reaction_time import Stopwatch
-from poolkeeper.worker.watches.registry_poller import RegistryPoller
-from poolkeeper.worker.watches.routing_poller import RoutingPoller
-from poolkeeper.worker.watches.watchers import Watchers
-from poolkeeper.workflows.pool import WorkerPoolWorkflow
+from poolkeeper.worker.signals.workflow_client import RPC_TIMEOUT, WorkflowClient
+from poolkeeper.worker.telemetry.reaction_time import ReactionTimer
 
-_SIGNAL_TIMEOUT = 2.0
-_SIGNALS_AT_ONCE = 32
-_STATUSES_AT_ONCE = 8
-# The first change is signalled at once. What follows it within this time is looked at as one.
-_COALESCE_SECONDS = 0.1
-# While a pool is in line or its workflow at work, changes are looked at together for that long too.
-# With no worker registered, little can be urgent.
-_UNHURRIED_SECONDS = 1.0
+_CONCURRENT_SIGNALS = 32
+# The first change is signalled at once. Changes that follow within this time are planned together.
+_DEBOUNCE_SECONDS = 0.1
+# A pool with no registered worker has little that is urgent, so it can debounce for longer.
+_LONG_DEBOUNCE_SECONDS = 1.0
 
 
 @dataclass
 class Dependencies:
-    """What all attendants share."""
+    """What the triggers of all pools share."""
 
-    world: Cache
-    temporal: Client
-    watchers: Watchers
-    pollers: RoutingPoller
-    roll_call: RegistryPoller
+    cache: Cache
+    workflows: WorkflowClient
     stuck_runs: StuckRuns
-    turnstile: FairQueue = field(init=False)
-    outage: Outage = field(default_factory=Outage)
-    signalling: asyncio.Semaphore = field(
-        default_factory=lambda: asyncio.Semaphore(_SIGNALS_AT_ONCE)
-    )
-    stalling: asyncio.Semaphore = field(
-        default_factory=lambda: asyncio.Semaphore(_STATUSES_AT_ONCE)
-    )
+    fallback: OutageFallback
+    plan_listeners: Sequence[Callable[[View, Plan], None]]
 
     def __post_init__(self) -> None:
-        self.turnstile = FairQueue(is_halted=self.outage.is_lasting)
-
-    def note_signal(self, error: str | None) -> None:
-        was_down = self.outage.is_lasting()
-        self.outage.note_signal(error)
-        if self.outage.is_lasting() and not was_down:
-            self.turnstile.wake_the_waiting()
+        self.outage = Outage()
+        self.queue = FairQueue(is_paused=self.outage.is_confirmed)
+        self.signal_limit = asyncio.Semaphore(_CONCURRENT_SIGNALS)
 
 
 class PoolTrigger:
-    """Runs the planner on the cache, whenever that changes."""
+    def __init__(self, shared: Dependencies, ref: PoolRef) -> None:
+        self._shared, self._cache, self._ref = shared, shared.cache, ref
+        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        self._timer, self._requeue = ReactionTimer(), Requeue()
+        self._deletions = DeletionStarter(shared.workflows, ref)
+        self._fast_path: asyncio.Task[None] | None = None
 
-    def __init__(self, desk: Dependencies, ref: PoolRef) -> None:
-        self._desk, self._world, self._ref = desk, desk.world, ref
-        self._changed, self._hurried = asyncio.Event(), asyncio.Event()
-        self._stopwatch, self._reminder = Stopwatch(), Requeue()
-        self._collectors = DeletionStarter(desk.temporal, desk.world, ref)
-        self._ticket = Ticket(desk.turnstile, ref.namespace, self._hurry)
-        self._planning = desk.world.planning
-        self._triage: asyncio.Task[None] | None = None
-
-    def note_change(self) -> None:
-        self._stopwatch.note_event()
-        self._changed.set()
-
-    def note_loss(self) -> None:
-        """Triage runs beside the loop, which may be waiting for a large plan, or resting."""
-        if self._triage is None or self._triage.done():
-            self._triage = asyncio.create_task(self._signal_the_dying(), context=Context())
-        self._hurry()
-
-    def note_idle_workflow(self) -> None:
-        if self._ticket.called:
-            self._ticket.hand_in()
-        self._hurry()
-
-    def leave(self) -> None:
-        self._ticket.hand_in()
-        if self._triage:
-            self._triage.cancel()
-
-    async def until_settled(self) -> None:
+    async def run_until_settled(self) -> None:
         while True:
-            if self._triage:
-                await self._triage
-            self._changed.clear()
-            self._hurried.clear()
-            view = self._world.cached(self._ref)
-            result = await self._plan(view)
-            since, cost = self._stopwatch.note_plan(result), self._planning.cpu_seconds(self._ref)
-            admitted, signalled = self._is_admitted(result), False
+            view, plan = await self._plan()
+            since, cost = self._timer.note_plan(plan), self._cache.planning.cpu_seconds(self._ref)
+            admitted, signalled = self._is_admitted(plan), False
             if admitted:
-                agenda = result.summary()
-                self._desk.stuck_runs.attend(self._ref, result)
-                signalled = await self._brief(view, agenda, since)
-            elif self._desk.outage.is_lasting():
-                await self._stall_in_line()
-            if not result.loading:
-                await self._collectors.attend(result.deletion_lanes())
-
-            # However large the pool, planning it takes no more than a third of the time.
-            await asyncio.sleep(max(_COALESCE_SECONDS if signalled else 0, 2 * cost))
-            if not admitted or self._world.briefings.of(self._ref).is_at_work:
-                await wait(self._hurried, _COALESCE_SECONDS if view.records else _UNHURRIED_SECONDS)
+                summary = plan.summary()
+                self._shared.stuck_runs.note_plan(self._ref, plan)
+                signalled = await self._signal_if_needed(view, summary, since)
+            elif self._shared.outage.is_confirmed():
+                await self._shared.fallback.report_queued_pool(self._ref, self._shared.outage)
+            if not plan.loading:
+                await self._deletions.sync(plan.deletion_lanes())
+            await self._debounce(view, cost, admitted=admitted, signalled=signalled)
             if not admitted:
                 await self._changed.wait()
-            elif not await self._await_change(result, agenda):
+            elif not await self._await_change_or_timer(plan, summary):
                 return
 
-    def _hurry(self) -> None:
-        self._hurried.set()
+    def note_change(self) -> None:
+        self._timer.note_event()
         self._changed.set()
 
-    async def _signal_the_dying(self) -> None:
-        """A workflow at rest hears of them before the whole pool is planned."""
-        if not self._world.briefings.of(self._ref).agenda.batches:
-            view = self._world.cached(self._ref)
-            if (urgent := fast_path(view, datetime.now(UTC))).steps:
-                await self._brief(view, urgent.summary(), self._stopwatch.note_part(urgent))
-                await asyncio.sleep(_COALESCE_SECONDS)
+    def note_deletion(self) -> None:
+        """Run the fast path beside the main loop, which may be debouncing or making a slow plan."""
+        if self._fast_path is None or self._fast_path.done():
+            self._fast_path = asyncio.create_task(self._signal_fast_path(), context=Context())
+        self._wake()
 
-    async def _plan(self, view: View) -> Plan:
-        desk, ref, result = self._desk, self._ref, await self._planning.recent(view)
-        if (isinstance(view.pool, Pool) and view.pool.profile.is_routed) or desk.pollers.is_polling(
-            ref
-        ):
-            desk.pollers.attend(ref, result.poll_every)
-        if any(fault.reason in ("UnknownKind", "KindNotAllowed") for fault in result.problems):
-            desk.watchers.want_kinds()
-        if result.finished:
-            metrics.forget(ref)
-        awaited = result.steps or result.deletions or result.poll_every is not None
-        desk.roll_call.attend(view, eager=bool(awaited))
-        return result
+    def note_idle_workflow(self) -> None:
+        if self._ref in self._shared.queue.admitted:
+            self._shared.queue.leave(self._ref)
+        self._wake()
 
-    def _is_admitted(self, result: Plan) -> bool:
-        if not result.steps:
-            self._ticket.hand_in()
-        elif is_degraded(result):
-            self._ticket.make_room()
-        elif can_wait(result):
-            return self._ticket.enter()
+    def close(self) -> None:
+        self._shared.queue.leave(self._ref)
+        if self._fast_path:
+            self._fast_path.cancel()
+
+    def _wake(self) -> None:
+        self._urgent.set()
+        self._changed.set()
+
+    async def _plan(self) -> tuple[View, Plan]:
+        if self._fast_path:
+            await self._fast_path
+        self._changed.clear()
+        self._urgent.clear()
+        view = self._cache.cached(self._ref)
+        plan = await self._cache.planning.recent(view)
+        for listener in self._shared.plan_listeners:
+            listener(view, plan)
+        if plan.finished:
+            metrics.drop_series(self._ref)
+        return view, plan
+
+    def _is_admitted(self, plan: Plan) -> bool:
+        if not plan.steps:
+            self._shared.queue.leave(self._ref)
+        elif is_degraded(plan):
+            self._shared.queue.free_slot(self._ref)
+        elif can_wait(plan):
+            return self._shared.queue.request(self._ref, self._wake)
         return True
 
-    async def _brief(self, view: View, agenda: PlanSummary, since: float) -> bool:
-        """Signal if the workflow may not know of this. Either way it counts as known afterwards."""
-        briefings, reminder = self._world.briefings, self._reminder
-        if agenda.finished:
-            briefing, news = Briefing(), briefings.forget(self._ref)
+    async def _signal_fast_path(self) -> None:
+        """Tell an idle workflow about terminating pods before the whole pool has been planned."""
+        if not self._cache.deduplicator.get(self._ref).summary.batches:
+            view = self._cache.cached(self._ref)
+            if (plan := fast_path(view, clock.now())).steps:
+                await self._signal_if_needed(view, plan.summary(), self._timer.note_fast_path(plan))
+                await asyncio.sleep(_DEBOUNCE_SECONDS)
+
+    async def _signal_if_needed(self, view: View, summary: PlanSummary, since: float) -> bool:
+        """Signal if the plan is new to the workflow or a requeue is due. Return whether it did."""
+        deduplicator, requeue, outage = self._cache.deduplicator, self._requeue, self._shared.outage
+        if summary.finished:
+            workflow, is_new = WorkflowState(), deduplicator.remove(self._ref)
         else:
-            briefing = briefings.kept(self._ref)
-            news = briefing.lacks(agenda)
-        reminder.note_plan(agenda != briefing.agenda, briefing.observed_at)
-        briefing.note_plan(agenda)
-        if not (news or reminder.is_due(agenda)):
+            workflow = deduplicator.workflows.setdefault(self._ref, WorkflowState())
+            is_new = workflow.needs_signal(summary)
+        requeue.note_plan(summary != workflow.summary, workflow.observed_at)
+        workflow.note_plan(summary)
+        if not (is_new or requeue.is_due(summary)):
             return False
-        briefing.signalled = bool(agenda.batches)
-        with tracing.work("signal", self._ref, since=since):
-            error = await self._signal(view, agenda)
-        briefing.signalled &= error is None
-        reminder.note_signal(news, error)
-        self._desk.note_signal(error)
-        if error and (reminder.outage.is_lasting() or self._desk.outage.is_lasting()):
-            await stand_in_for_workflow(self._world, self._ref, error)
+        workflow.signal_pending = bool(summary.batches)
+        with tracing.pool_span("signal", self._ref, since=since):
+            tracing.set_attributes({"poolkeeper.plan": summary.summary})
+            if error := await self._signal(view, summary):
+                tracing.set_error("TemporalUnreachable")
+                workflow.signal_pending = False
+        requeue.note_signal(is_new, error)
+        if outage.note_signal(error):
+            self._shared.queue.wake_all()
+        if error and (requeue.outage.is_confirmed() or outage.is_confirmed()):
+            await self._shared.fallback.drain_and_report(self._ref, error)
         return True
 
-    async def _stall_in_line(self) -> None:
-        """It goes by the signals of others. One of its own would only queue before urgent ones."""
-        async with self._desk.stalling:
-            if self._desk.outage.is_lasting():
-                await show_stalled(self._world, self._ref, self._desk.outage.error)
-
-    async def _signal(self, view: View, agenda: PlanSummary) -> str | None:
-        """Returns the error, if any."""
-        tracing.note({"poolkeeper.plan": agenda.summary})
-        if self._desk.outage.is_lasting() and self._desk.signalling.locked():
-            # Enough others are trying. Queueing behind them would only keep the stand-in waiting.
-            tracing.fail("TemporalUnreachable")
-            return self._desk.outage.error
-        ref, is_new = self._ref, isinstance(view.pool, Pool) and not view.pool.status.workflow_id
+    async def _signal(self, view: View, summary: PlanSummary) -> str | None:
+        """Return the error, if the signal failed."""
+        shared = self._shared
+        if shared.outage.is_confirmed() and shared.signal_limit.locked():
+            # Enough other pools are retrying. Waiting behind them would only delay the fallback.
+            return shared.outage.error
+        is_new = isinstance(view.pool, Pool) and not view.pool.status.workflow_id
         try:
-            async with self._desk.signalling, asyncio.timeout(_SIGNAL_TIMEOUT):
-                await self._desk.temporal.start_workflow(
-                    WorkerPoolWorkflow.run,
-                    ref,
-                    id=ref.workflow_id,
-                    task_queue=task_queue(ref.installation),
-                    # That spares the new run an update of them, which is an action of its own.
-                    search_attributes=(
-                        first_attributes(self._world, ref, Phase.PROGRESSING) if is_new else None
-                    ),
-                    start_signal="reconcile",
-                    start_signal_args=[agenda.summary, *filter(None, [tracing.handle()])],
-                    rpc_timeout=timedelta(seconds=_SIGNAL_TIMEOUT),
-                )
+            async with shared.signal_limit, asyncio.timeout(RPC_TIMEOUT.total_seconds()):
+                await shared.workflows.reconcile(self._ref, summary.summary, is_new=is_new)
         except (RPCError, TimeoutError) as error:
-            tracing.fail("TemporalUnreachable")
             return str(error) or "no answer"
         return None
 
-    async def _await_change(self, result: Plan, agenda: PlanSummary) -> bool:
-        """False if the pool is settled."""
-        debts = self._collectors.seconds_left()
-        waits = self._reminder.seconds_left(agenda), None if result.loading else debts
-        timeout = min((seconds for seconds in waits if seconds is not None), default=None)
-        if timeout is None and debts is None and not self._changed.is_set():
+    async def _debounce(self, view: View, cost: float, *, admitted: bool, signalled: bool) -> None:
+        # However large the pool is, planning it takes at most a third of the time.
+        await asyncio.sleep(max(_DEBOUNCE_SECONDS if signalled else 0, 2 * cost))
+        if not admitted or self._cache.deduplicator.get(self._ref).is_working:
+            seconds = _DEBOUNCE_SECONDS if view.records else _LONG_DEBOUNCE_SECONDS
+            await wait_for_event(self._urgent, seconds)
+
+    async def _await_change_or_timer(self, plan: Plan, summary: PlanSummary) -> bool:
+        """Return False at once if the pool is settled, so that there is nothing to wait for."""
+        deletions = self._deletions.seconds_left()
+        timers = self._requeue.seconds_left(summary), None if plan.loading else deletions
+        timeout = min((seconds for seconds in timers if seconds is not None), default=None)
+        if timeout is None and deletions is None and not self._changed.is_set():
             return False
-        await wait(self._changed, timeout)
+        await wait_for_event(self._changed, timeout)
         return True
-
-
-async def wait(event: asyncio.Event, seconds: float | None) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

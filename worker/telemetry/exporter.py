@@ -1,4 +1,4 @@
-"""The metrics as OpenTelemetry instruments, for /metrics and for OTLP. Slow to import."""
+"""Exporting the metrics to /metrics and over OTLP. This module imports the SDK, which is slow."""
 
 import asyncio
 import threading
@@ -14,19 +14,18 @@ from opentelemetry.sdk.resources import Resource
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.metrics import TALLIES, TIMINGS, Tally
-from poolkeeper.worker.telemetry.gauges import GAUGES, Gauge, Readings, take_readings
+from poolkeeper.activities.metrics import COUNTERS, HISTOGRAMS
+from poolkeeper.worker.telemetry.gauges import GAUGES, Samples, collect_samples
 
-_OBSERVED: Sequence[Gauge | Tally] = (*GAUGES, *TALLIES)
 # The SDK would stop at 2,000 series a metric, and count those of deleted pools too.
 _UNLIMITED = View(instrument_name="poolkeeper.*", aggregation_cardinality_limit=10**9)
 
 
-class Meters:
-    """Made on the event loop. Collecting happens in other threads, which ask it for readings."""
+class MetricsExporter:
+    """The SDK collects in other threads, which ask the event loop to read the cache."""
 
-    def __init__(self, world: Cache, resource: Resource, readers: Sequence[MetricReader]) -> None:
-        self._world, self._loop = world, asyncio.get_running_loop()
+    def __init__(self, cache: Cache, resource: Resource, readers: Sequence[MetricReader]) -> None:
+        self._cache, self._loop = cache, asyncio.get_running_loop()
         self._collection = threading.local()
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -38,27 +37,23 @@ class Meters:
         for gauge in GAUGES:
             observe = partial(self._observe, gauge.name)
             meter.create_observable_gauge(gauge.name, [observe], gauge.unit, gauge.description)
-        for tally in TALLIES:
-            observe = partial(self._observe, tally.name)
-            meter.create_observable_counter(tally.name, [observe], "", tally.description)
-        for timing in TIMINGS:
-            histogram = meter.create_histogram(
-                timing.name,
-                "s",
-                timing.description,
-                explicit_bucket_boundaries_advisory=timing.buckets,
+        for counter in COUNTERS:
+            observe = partial(self._observe, counter.name)
+            meter.create_observable_counter(counter.name, [observe], "", counter.description)
+        for histogram in HISTOGRAMS:
+            described = histogram.name, "s", histogram.description
+            instrument = meter.create_histogram(
+                *described, explicit_bucket_boundaries_advisory=histogram.buckets
             )
-            timing.send_to(histogram.record)
+            histogram.send_to(instrument.record)
 
     async def scrape(self) -> bytes:
         return await asyncio.to_thread(generate_latest, self._registry)
 
     def _observe(self, name: str, options: CallbackOptions) -> list[Observation]:
-        # One walk through the cache serves a whole collection, in which each name comes once.
-        left: Readings = getattr(self._collection, "left", {})
-        if name not in left:
-            taking = asyncio.run_coroutine_threadsafe(take_readings(self._world), self._loop)
-            readings = taking.result(options.timeout_millis / 1000)
-            left = {metric.name: readings[metric.name] for metric in _OBSERVED}
-            self._collection.left = left
-        return [Observation(value, labels) for value, labels in left.pop(name)]
+        # One read of the cache serves a whole collection, which asks for each metric once.
+        unread: Samples = getattr(self._collection, "unread", {})
+        if name not in unread:
+            future = asyncio.run_coroutine_threadsafe(collect_samples(self._cache), self._loop)
+            unread = self._collection.unread = future.result(options.timeout_millis / 1000)
+        return [Observation(value, labels) for value, labels in unread.pop(name)]

@@ -1,13 +1,12 @@
-"""The metrics that are read from the cache when asked for, so that none outlives its subject."""
+"""Gauges, read from the cache at each collection, so that a deleted pool leaves no series."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.metrics import TALLIES, Labels
+from poolkeeper.activities.metrics import COUNTERS, Labels
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.view import Pool, Unknown, View
@@ -24,45 +23,46 @@ WORKERS = Gauge("poolkeeper.workers", "Workers by state")
 BUSY = Gauge("poolkeeper.workers.busy", "Workers that their registry says have work")
 CONDITION = Gauge("poolkeeper.pool.condition", "1 if the pool's condition is True")
 DRAIN_AGE = Gauge("poolkeeper.oldest_drain.age", "How long the oldest drain has lasted", "s")
-OWED = Gauge("poolkeeper.owed_deletions", "Deletions elsewhere that are being retried")
-OWED_AGE = Gauge("poolkeeper.oldest_owed_deletion.age", "How long the oldest has been owed", "s")
+PENDING = Gauge("poolkeeper.owed_deletions", "Pending deletions in registries and other clusters")
+PENDING_AGE = Gauge("poolkeeper.oldest_owed_deletion.age", "Oldest pending deletion's age", "s")
 WATCH = Gauge("poolkeeper.watch.up", "1 if every watch of this kind is open")
 CLUSTER = Gauge("poolkeeper.cluster.reachable", "1 if the WorkerCluster can be used")
 REGISTRY = Gauge("poolkeeper.registry.reachable", "1 if the WorkerRegistry can be read")
 
-GAUGES = (WORKERS, BUSY, CONDITION, DRAIN_AGE, OWED, OWED_AGE, WATCH, CLUSTER, REGISTRY)
+GAUGES = (WORKERS, BUSY, CONDITION, DRAIN_AGE, PENDING, PENDING_AGE, WATCH, CLUSTER, REGISTRY)
 
-Reading = tuple[str, float, Labels]
-Readings = dict[str, list[tuple[float, Labels]]]
+Sample = tuple[str, float, Labels]
+Samples = dict[str, list[tuple[float, Labels]]]
 
 
-async def take_readings(world: Cache) -> Readings:
-    found = list(_connections(world))
+async def collect_samples(cache: Cache) -> Samples:
+    found = list(_connection_samples(cache))
     registries: dict[tuple[str, str], bool] = {}
-    for ref in world.refs():
+    for ref in cache.refs():
         await asyncio.sleep(0)
-        view = world.cached(ref)
+        view = cache.cached(ref)
         pool = view.pool
         if not isinstance(pool, Pool) or pool.status.workflow_id not in (None, ref.workflow_id):
             continue
-        ours = {"namespace": ref.namespace, "pool": ref.name}
-        found += [(name, value, ours | labels) for name, value, labels in _of_pool(view, pool)]
+        base = {"namespace": ref.namespace, "pool": ref.name}
+        found += [(name, n, base | labels) for name, n, labels in _pool_samples(view, pool)]
         if pool.registry_name:
-            answer = view.routing if pool.profile.is_routed else view.records
-            failing = any(isinstance(a, Unknown) and a.cause for a in (view.registry, answer))
+            state = view.routing if pool.profile.is_routed else view.records
+            failing = any(isinstance(a, Unknown) and a.cause for a in (view.registry, state))
             key = ref.namespace, pool.registry_name
             registries[key] = registries.get(key, True) and not failing
     for (namespace, name), reachable in registries.items():
         found.append((REGISTRY.name, reachable, {"namespace": namespace, "registry": name}))
 
-    readings: Readings = defaultdict(list)
+    samples: Samples = {gauge.name: [] for gauge in GAUGES}
+    samples |= {counter.name: [] for counter in COUNTERS}
     for name, value, labels in found:
-        readings[name].append((float(value), labels))
-    return readings
+        samples[name].append((float(value), labels))
+    return samples
 
 
-def _of_pool(view: View, pool: Pool) -> Iterator[Reading]:
-    status, now = pool.status, datetime.now(UTC)
+def _pool_samples(view: View, pool: Pool) -> Iterator[Sample]:
+    status, now = pool.status, clock.now()
     records = [] if isinstance(view.records, Unknown) else list(view.records.values())
     for state, n in (
         (WorkerState.ACTIVE, status.ready_replicas),
@@ -79,22 +79,22 @@ def _of_pool(view: View, pool: Pool) -> Iterator[Reading]:
 
     drains = (pod.drain_started for _, pod in view.pods() if pod.alive and pod.drain_started)
     yield DRAIN_AGE.name, (now - min(drains, default=now)).total_seconds(), {}
-    debts = (deletion.since for deletion in status.pending_deletions)
-    yield OWED_AGE.name, (now - min(debts, default=now)).total_seconds(), {}
-    yield OWED.name, status.pending_deletions_total, {}
-    # Zeros too, or a rate would miss the first.
-    for tally in TALLIES:
-        yield tally.name, tally.counts[view.ref], {}
+    deletions = (deletion.since for deletion in status.pending_deletions)
+    yield PENDING_AGE.name, (now - min(deletions, default=now)).total_seconds(), {}
+    yield PENDING.name, status.pending_deletions_total, {}
+    # A counter is exported at zero too, or `rate` would miss its first increment.
+    for counter in COUNTERS:
+        yield counter.name, counter.counts[view.ref], {}
 
 
-def _connections(world: Cache) -> Iterator[Reading]:
-    connected, known = world.remotes.connected(), world.remotes.known()
+def _connection_samples(cache: Cache) -> Iterator[Sample]:
+    connected, known = cache.remotes.connected(), cache.remotes.known()
     for name in () if isinstance(known, Unknown) else known:
         yield CLUSTER.name, name in connected, {"cluster": name}
 
     names = {cluster.client: name for name, cluster in connected.items()}
     watches: dict[tuple[str, str], bool] = {}
-    for collection in world.collections():
+    for collection in cache.collections():
         key = names.get(collection.client, LOCAL), collection.kind.name
         is_open = not any(store.unsynced for store in collection.stores.values())
         watches[key] = watches.get(key, True) and is_open

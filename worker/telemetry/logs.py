@@ -1,4 +1,4 @@
-"""Logs as text, or as a JSON object a line."""
+"""Logging as text, or as one JSON object per line."""
 
 import json
 import logging
@@ -36,7 +36,7 @@ class JsonFormatter(logging.Formatter):
         named = (arg for arg in record.args or () if isinstance(arg, PoolRef))
         if ref := next(named, tracing.current_pool.get()):
             line |= {"namespace": ref.namespace, "pool": ref.name}
-        if traceparent := tracing.handle():
+        if traceparent := tracing.traceparent():
             _, line["trace_id"], line["span_id"], _ = traceparent.split("-")
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)

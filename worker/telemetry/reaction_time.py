@@ -1,39 +1,38 @@
-"""Timing the operator from outside: how long each step stays in a pool's plan."""
+"""Measuring the operator's reaction time: how long each step stays in a pool's plan."""
 
-import time
-
+from poolkeeper.activities import clock
 from poolkeeper.activities.metrics import REACTION
 from poolkeeper.plan.result import Plan
 from poolkeeper.plan.steps import STATUS_LANE, Action
 
 
-class Stopwatch:
-    """One pool's. It goes by events alone, so it does not matter which replica does the step."""
+class ReactionTimer:
+    """Times one pool by its watch events, so it does not matter which replica performs a step."""
 
     def __init__(self) -> None:
         self._first_event: float | None = None
         self._last_event: float | None = None
-        self._called_for: dict[tuple[Action, str], float] = {}
+        self._planned_at: dict[tuple[Action, str], float] = {}
 
     def note_event(self) -> None:
-        self._last_event = time.time()
+        self._last_event = clock.now().timestamp()
         self._first_event = self._first_event or self._last_event
 
-    def note_part(self, plan: Plan) -> float:
-        """For a plan that says nothing of other steps. Returns the time of the last event."""
-        since = self._last_event or time.time()
+    def note_fast_path(self, plan: Plan) -> float:
+        """Start timing a partial plan's steps. Return the Unix time of the last event."""
+        since = self._last_event or clock.now().timestamp()
         for step in plan.steps:
-            self._called_for.setdefault((step.action, step.key), since)
+            self._planned_at.setdefault((step.action, step.key), since)
         return since
 
     def note_plan(self, plan: Plan) -> float:
-        """Returns the time of the first event that this plan answers."""
-        now = time.time()
+        """Record the steps that have ended. Return the Unix time of the plan's first event."""
+        now = clock.now().timestamp()
         first, last = self._first_event or now, self._last_event or now
         self._first_event = self._last_event = None
         keys = {(step.action, step.key) for step in plan.steps if step.lane != STATUS_LANE}
-        before = self._called_for
-        self._called_for = {key: before.pop(key, first) for key in keys}
+        before = self._planned_at
+        self._planned_at = {key: before.pop(key, first) for key in keys}
         if not plan.loading:
             for (action, _), since in before.items():
                 REACTION.record(last - since, action=action.value)

@@ -1,4 +1,4 @@
-"""Setting OpenTelemetry up by its standard variables. Nothing is imported until it is needed."""
+"""Configuring OpenTelemetry from its standard variables. The SDK is imported only when needed."""
 
 import asyncio
 import logging
@@ -10,7 +10,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
-from poolkeeper.activities import tracing
+from opentelemetry import trace
+
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.worker.settings import StartupError
 
@@ -18,14 +19,14 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.metrics.export import MetricReader
     from opentelemetry.sdk.resources import Resource
 
-    from poolkeeper.worker.telemetry.exporter import Meters
+    from poolkeeper.worker.telemetry.exporter import MetricsExporter
 
 _PACKAGES = {"grpc": "grpc", "http/protobuf": "http"}
 _FLUSH_SECONDS = 3
 
 
 def otlp_protocol(signal: str, env: Mapping[str, str]) -> str | None:
-    """How TRACES or METRICS are to be exported, if at all."""
+    """Return the protocol for exporting TRACES or METRICS, or None if they are not exported."""
 
     def setting(name: str) -> str:
         own = env.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}")
@@ -48,14 +49,14 @@ def otlp_protocol(signal: str, env: Mapping[str, str]) -> str | None:
 
 
 class Telemetry:
-    def __init__(self, world: Cache) -> None:
-        self._world = world
-        self._meters: Meters | None = None
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._metrics: MetricsExporter | None = None
         self._flushes: list[Callable[[], object]] = []
 
     async def __aenter__(self) -> Self:
         traces, metrics = (otlp_protocol(signal, os.environ) for signal in ("TRACES", "METRICS"))
-        logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
+        logging.getLogger("opentelemetry.util.re").addFilter(_redact_header)
         try:
             if traces:
                 self._export_traces(traces)
@@ -66,7 +67,7 @@ class Telemetry:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Send what is left. A collector that is down must not hold up the exit."""
+        """Flush the exporters. A collector that is down must not delay the exit for long."""
         threads = [threading.Thread(target=flush, daemon=True) for flush in self._flushes]
         for thread in threads:
             thread.start()
@@ -76,15 +77,15 @@ class Telemetry:
                     await asyncio.sleep(0.02)
 
     async def scrape(self) -> bytes:
-        if self._meters is None:
+        if self._metrics is None:
             await asyncio.to_thread(import_module, "poolkeeper.worker.telemetry.exporter")
-        return await self._start_meters().scrape()
+        return await self._start_metrics().scrape()
 
-    def _start_meters(self, *readers: "MetricReader") -> "Meters":
-        from poolkeeper.worker.telemetry.exporter import Meters
+    def _start_metrics(self, *readers: "MetricReader") -> "MetricsExporter":
+        from poolkeeper.worker.telemetry.exporter import MetricsExporter
 
-        self._meters = self._meters or Meters(self._world, self._resource(), readers)
-        return self._meters
+        self._metrics = self._metrics or MetricsExporter(self._cache, self._resource(), readers)
+        return self._metrics
 
     def _export_traces(self, protocol: str) -> None:
         from opentelemetry.sdk.trace import TracerProvider
@@ -93,24 +94,24 @@ class Telemetry:
         provider = TracerProvider(resource=self._resource(), shutdown_on_exit=False)
         exporter = _exporters(protocol, "trace").OTLPSpanExporter()
         provider.add_span_processor(BatchSpanProcessor(exporter))
-        tracing.start(provider.get_tracer("poolkeeper"))
+        trace.set_tracer_provider(provider)
         self._flushes.append(provider.shutdown)
 
     def _export_metrics(self, protocol: str) -> None:
         from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
         reader = PeriodicExportingMetricReader(_exporters(protocol, "metric").OTLPMetricExporter())
-        self._flushes.append(self._start_meters(reader).provider.shutdown)
+        self._flushes.append(self._start_metrics(reader).provider.shutdown)
 
     def _resource(self) -> "Resource":
         from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-        ours = {
+        defaults = {
             "service.name": "poolkeeper",
             "service.instance.id": f"{socket.gethostname()}:{os.getpid()}",
-            "poolkeeper.installation": self._world.installation,
+            "poolkeeper.installation": self._cache.installation,
         }
-        return Resource.create(ours).merge(OTELResourceDetector().detect())
+        return Resource.create(defaults).merge(OTELResourceDetector().detect())
 
 
 def _exporters(protocol: str, signal: str) -> Any:
@@ -118,7 +119,7 @@ def _exporters(protocol: str, signal: str) -> Any:
     return import_module(f"{package}.{signal}_exporter")
 
 
-def _without_the_header(record: logging.LogRecord) -> bool:
+def _redact_header(record: logging.LogRecord) -> bool:
     """The SDK quotes a header that it cannot parse, and that is usually a credential."""
     record.msg, record.args = "OTEL_EXPORTER_OTLP_HEADERS takes URL-encoded name=value pairs", ()
     return True

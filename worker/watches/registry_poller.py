@@ -1,118 +1,96 @@
-"""Reading each outside registry: quickly while a pool waits for news of it, and slowly at rest."""
+"""Polling each external registry: often while a pool waits for a change, and rarely if not."""
 
 import asyncio
-import logging
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import NoReturn
+import math
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.registry import RegistryCache
-from poolkeeper.activities.registries.seams import DemandSource
+from poolkeeper.activities.cache.store import Key
+from poolkeeper.activities.polling import poll
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.backoff import Backoff
+from poolkeeper.plan.result import Plan
 from poolkeeper.plan.view import Pool, View
 
-log = logging.getLogger(__name__)
-
-_FIRST_RETRY, _LAST_RETRY = 0.25, 5.0
-# However large a registry, reading it takes no more than a fifth of the time.
-_REST_FACTOR = 4
-# A pool that is gone may have left workers in any registry of its namespace.
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 5.0
+# However large a registry is, reading it takes at most a fifth of the time.
+_PAUSE_PER_SECOND_READ = 4
+# A deleted pool may have left records in any registry of its namespace.
 _ANY = "*"
 
 
 class RegistryPoller:
-    def __init__(self, world: Cache) -> None:
-        self._world = world
-        self._changed = asyncio.Event()
-        self._callers: dict[RegistryCache, _Caller] = {}
-        self._eager: dict[tuple[str, str], str] = {}
-        self._scaling: dict[tuple[str, str], str] = {}
-        world.listeners.registry_caches_changed = self._changed.set
+    def __init__(self, cache: Cache, tasks: asyncio.TaskGroup) -> None:
+        self._cache, self._tasks, self._changed = cache, tasks, asyncio.Event()
+        self._readers: dict[RegistryCache, _Reader] = {}
+        # The registry of each pool that waits for a change, and of each pool that autoscales.
+        self._waiting: dict[PoolRef, Key] = {}
+        self._autoscaling: dict[PoolRef, Key] = {}
+        cache.listeners.registry_caches_changed = self._changed.set
+        tasks.create_task(poll("Starting registry pollers", self._sync, nudge=self._changed))
 
-    async def run(self) -> NoReturn:
-        async with asyncio.TaskGroup() as group:
-            while True:
-                self._changed.clear()
-                self._match_rosters(group)
-                await self._changed.wait()
-
-    def attend(self, view: View, *, eager: bool) -> None:
-        """Called after each plan."""
-        key, pool = (view.ref.namespace, view.ref.name), view.pool
+    def note_plan(self, view: View, plan: Plan) -> None:
+        ref, pool = view.ref, view.pool
         name = pool.registry_name if isinstance(pool, Pool) else _ANY
-        scales = isinstance(pool, Pool) and pool.has_runners and pool.spec.autoscale is not None
-        for table, wanted in ((self._eager, eager and bool(name)), (self._scaling, scales)):
-            if table.get(key) != (name if wanted else None):
-                table.pop(key, None)
-                table.update({key: name} if wanted else {})
+        waits = plan.steps or plan.deletions or plan.poll_every is not None
+        autoscales = isinstance(pool, Pool) and pool.spec.autoscale is not None
+        for table, applies in ((self._waiting, waits), (self._autoscaling, autoscales)):
+            before = table.pop(ref, None)
+            if applies and name:
+                table[ref] = ref.namespace, name
+            if table.get(ref) != before:
                 self._changed.set()
 
-    def _match_rosters(self, group: asyncio.TaskGroup) -> None:
-        current = self._world.registry_caches.current
-        for roster in self._callers.keys() - set(current.values()):
-            self._callers.pop(roster).stop()
-        eager = {(namespace, name) for (namespace, _), name in self._eager.items()}
-        scaling = {(namespace, name) for (namespace, _), name in self._scaling.items()}
-        for key, roster in current.items():
-            if roster not in self._callers:
-                self._callers[roster] = _Caller(roster, group)
-            self._callers[roster].set(bool({key, (key[0], _ANY)} & eager), key in scaling)
+    async def _sync(self) -> None:
+        current = self._cache.registry_caches.current
+        for registry in self._readers.keys() - set(current.values()):
+            self._readers.pop(registry).stop()
+        awaited, scaled_by = set(self._waiting.values()), set(self._autoscaling.values())
+        for key, registry in current.items():
+            if registry not in self._readers:
+                self._readers[registry] = _Reader(registry, self._tasks)
+            self._readers[registry].update(bool({key, (key[0], _ANY)} & awaited), key in scaled_by)
 
 
-class _Caller:
-    def __init__(self, roster: RegistryCache, group: asyncio.TaskGroup) -> None:
-        self._roster, self._group = roster, group
-        self._eager = False
-        self._nudge = asyncio.Event()
-        self._polling = group.create_task(self._poll())
-        self._following: asyncio.Task[None] | None = None
+class _Reader:
+    def __init__(self, registry: RegistryCache, tasks: asyncio.TaskGroup) -> None:
+        self._registry, self._tasks, self._nudge = registry, tasks, asyncio.Event()
+        self._name = f"Reading WorkerRegistry {registry.access.namespace}/{registry.access.name}"
+        self._is_awaited, self._read_at, self._read_seconds = False, -math.inf, 0.0
+        self._records_task = tasks.create_task(self._poll_records())
+        self._demand_task: asyncio.Task[None] | None = None
 
-    def set(self, eager: bool, follow_demand: bool) -> None:
-        self._eager = eager
+    def update(self, is_awaited: bool, needs_demand: bool) -> None:
+        self._is_awaited, source = is_awaited, self._registry.seams.demand_source
         self._nudge.set()
-        if self._following and not follow_demand:
-            self._following.cancel()
-            self._following = None
-        elif follow_demand and not self._following and (source := self._roster.seams.demand_source):
-            self._following = self._group.create_task(self._follow(source))
+        if self._demand_task and not needs_demand:
+            self._demand_task.cancel()
+            self._demand_task = None
+        elif needs_demand and source and not self._demand_task:
+            following = poll(self._name, source.follow_demand, interval=_LONGEST_RETRY)
+            self._demand_task = self._tasks.create_task(following)
 
     def stop(self) -> None:
-        self.set(False, False)
-        self._polling.cancel()
+        self.update(is_awaited=False, needs_demand=False)
+        self._records_task.cancel()
 
-    async def _poll(self) -> None:
+    async def _poll_records(self) -> None:
         try:
-            while True:
-                began = time.monotonic()
-                with self._surviving():
-                    await self._roster.refresh()
-                ended = time.monotonic()
-                while (wait := ended + self._interval(ended - began) - time.monotonic()) > 0:
-                    self._nudge.clear()
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(wait):
-                            await self._nudge.wait()
+            await poll(self._name, self._read_if_due, nudge=self._nudge)
         finally:
-            await self._roster.seams.registry.close()
+            await self._registry.seams.registry.close()
 
-    async def _follow(self, source: DemandSource) -> None:
-        while True:
-            with self._surviving():
-                await source.follow_demand()
-            await asyncio.sleep(_LAST_RETRY)
+    async def _read_if_due(self) -> float:
+        if (started := clock.monotonic()) >= self._read_at + self._interval():
+            try:
+                await self._registry.refresh()
+            finally:
+                self._read_at, self._read_seconds = clock.monotonic(), clock.monotonic() - started
+        return self._read_at + self._interval() - clock.monotonic()
 
-    def _interval(self, took: float) -> float:
-        quick, slow = self._roster.seams.registry.poll_seconds
-        if failures := self._roster.failures:
-            return min(_FIRST_RETRY * 2 ** min(failures - 1, 10), max(_LAST_RETRY, quick))
-        return max(quick if self._eager else slow, took * _REST_FACTOR)
-
-    @contextmanager
-    def _surviving(self) -> Iterator[None]:
-        """One tenant's registry must not be able to stop the operator."""
-        try:
-            yield
-        except Exception:
-            access = self._roster.access
-            log.exception("WorkerRegistry %s/%s cannot be read", access.namespace, access.name)
+    def _interval(self) -> float:
+        fast, slow = self._registry.seams.registry.poll_seconds
+        if failures := self._registry.failures:
+            return Backoff(_FIRST_RETRY, max(_LONGEST_RETRY, fast)).delay(failures - 1)
+        return max(fast if self._is_awaited else slow, self._read_seconds * _PAUSE_PER_SECOND_READ)

@@ -1,80 +1,61 @@
-"""Reading each pool's router, which pushes nothing: quickly while awaited, rarely at rest."""
+"""Polling each routed pool's router: often while the plan waits for a change, and rarely if not."""
 
 import asyncio
-import logging
 import math
-import time
-from contextlib import suppress
-from datetime import timedelta
-from typing import NoReturn
+from functools import partial
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.routing import RoutingRequest
+from poolkeeper.activities.polling import poll
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.backoff import Backoff
+from poolkeeper.plan.result import Plan
 from poolkeeper.plan.routing import RoutingState
-from poolkeeper.plan.view import Pool
+from poolkeeper.plan.view import Pool, View
 
-log = logging.getLogger(__name__)
-
-# Seconds for each call, which keeps a settled pool under one a minute.
-AT_REST = 61.0
-_FIRST_RETRY, _LAST_RETRY = 0.5, 15.0
+# This keeps a settled pool under one call a minute, however many calls a read takes.
+_SETTLED_SECONDS_PER_CALL = 61.0
+_RETRY = Backoff(first=0.5, longest=15)
 
 
 class RoutingPoller:
-    def __init__(self, world: Cache) -> None:
-        self._world = world
-        self._group = asyncio.TaskGroup()
-        self._nudges: dict[PoolRef, asyncio.Event] = {}
+    def __init__(self, cache: Cache, tasks: asyncio.TaskGroup) -> None:
+        self._cache, self._tasks = cache, tasks
+        self._pollers: dict[PoolRef, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._intervals: dict[PoolRef, float] = {}
 
-    async def run(self) -> NoReturn:
-        async with self._group:
-            while True:
-                await asyncio.Event().wait()
+    def note_plan(self, view: View, plan: Plan) -> None:
+        """Start, nudge or stop the pool's poller: its query or its interval may have changed."""
+        ref = view.ref
+        if isinstance(view.pool, Pool) and view.pool.profile.is_routed:
+            self._intervals[ref] = plan.poll_every.total_seconds() if plan.poll_every else math.inf
+            if ref not in self._pollers:
+                nudge, read = asyncio.Event(), partial(self._read_if_due, ref)
+                polling = poll(f"{ref}: reading the router", read, nudge=nudge)
+                self._pollers[ref] = self._tasks.create_task(polling), nudge
+            self._pollers[ref][1].set()
+        elif ref in self._pollers:
+            self._pollers.pop(ref)[0].cancel()
+            del self._intervals[ref]
+            self._cache.routing.responses.pop(ref, None)
 
-    def attend(self, ref: PoolRef, every: timedelta | None) -> None:
-        """Called after each plan of a routed pool, since its question may have changed."""
-        self._intervals[ref] = every.total_seconds() if every else math.inf
-        if ref not in self._nudges:
-            self._nudges[ref] = asyncio.Event()
-            self._group.create_task(self._poll(ref))
-        self._nudges[ref].set()
-
-    def is_polling(self, ref: PoolRef) -> bool:
-        return ref in self._nudges
-
-    async def _poll(self, ref: PoolRef) -> None:
+    async def _read_if_due(self, ref: PoolRef) -> float:
         try:
-            while (
-                isinstance((view := self._world.cached(ref)).pool, Pool)
-                and view.pool.profile.is_routed
-            ):
-                self._nudges[ref].clear()
-                enquiry = RoutingRequest.of(view)
-                wait = (
-                    self._seconds_until_due(enquiry)
-                    if isinstance(enquiry, RoutingRequest)
-                    else AT_REST
-                )
-                if isinstance(enquiry, RoutingRequest) and wait <= 0:
-                    await self._world.routing.refresh(enquiry)
-                    continue
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await self._nudges[ref].wait()
+            while isinstance(request := RoutingRequest.of(self._cache.cached(ref)), RoutingRequest):
+                if (seconds := self._seconds_until_due(request)) > 0:
+                    return seconds
+                await self._cache.routing.refresh(request)
         except Exception:
-            log.exception("%s: cannot read its router; trying again at the next change", ref)
-        finally:
-            del self._nudges[ref], self._intervals[ref]
-            self._world.routing.responses.pop(ref, None)
+            self._cache.routing.responses.pop(ref, None)  # The planner must not act on stale state.
+            raise
+        return _SETTLED_SECONDS_PER_CALL
 
-    def _seconds_until_due(self, enquiry: RoutingRequest) -> float:
-        answer = self._world.routing.responses.get(enquiry.ref)
-        if answer is None or answer.request != enquiry:
+    def _seconds_until_due(self, request: RoutingRequest) -> float:
+        last = self._cache.routing.responses.get(request.ref)
+        if last is None or last.request != request:
             return 0
-        reads = answer.routing.reads if isinstance(answer.routing, RoutingState) else 1
-        interval = min(self._intervals[enquiry.ref], AT_REST * reads)
-        if answer.failures:
-            interval = min(_FIRST_RETRY * 2 ** min(answer.failures - 1, 10), _LAST_RETRY)
-        return answer.asked_at + interval - time.monotonic()
+        calls = last.routing.reads if isinstance(last.routing, RoutingState) else 1
+        interval = min(self._intervals[request.ref], _SETTLED_SECONDS_PER_CALL * calls)
+        delay = _RETRY.delay(last.failures - 1) if last.failures else interval
+        return last.asked_at + delay - clock.monotonic()

@@ -1,35 +1,35 @@
-"""Following one collection: list it, watch it from there, and start again when that breaks."""
+"""The list-and-watch loop for one Kubernetes collection."""
 
 import asyncio
 import logging
 import random
-import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
+from poolkeeper.plan.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-FIRST_DELAY = 0.1
-LONGEST_DELAY = 5.0
+_RECONNECT = Backoff(first=0.1, longest=5)
 
 
 class Sink(Protocol):
-    """Where a watch delivers. None of its methods may raise over an object's content."""
+    """Receives a watch's events. No method may raise because of an object's content."""
 
     async def replace(self, pages: AsyncIterator[Json]) -> None:
-        """Take a whole listing. If it breaks off, what was held before must stay."""
+        """Replace all objects with a listing. If the listing fails, keep the old objects."""
 
     def put(self, obj: Json) -> None: ...
 
     def remove(self, obj: Json) -> None: ...
 
     def connected(self) -> None:
-        """The watch is open, so from now on what is held is current."""
+        """The watch is open, so the sink's objects are current from here on."""
 
     def disconnected(self, error: KubeError) -> None: ...
 
@@ -45,52 +45,52 @@ class Watch:
     # The server is asked to end each watch sooner than this, so silence means a dead connection.
     idle_seconds: float = 150
 
-    _position: str = ""
+    _resource_version: str = ""
 
     async def run(self) -> NoReturn:
-        delay = FIRST_DELAY
+        attempts = 0
         while True:
-            started = time.monotonic()
+            started = clock.monotonic()
             try:
-                await self._follow()
+                await self._list_and_watch()
             except KubeError as error:
-                # Changes since our position cannot be had: it is too old, or from another etcd.
+                # The resource version is too old or from another etcd, so the watch must relist.
                 if error.status in (410, 504):
-                    self._position = ""
-                if delay < LONGEST_DELAY:
+                    self._resource_version = ""
+                if _RECONNECT.delay(attempts) < _RECONNECT.longest:
                     log.warning("Watching %s: %s", self.kind.plural, error)
                 self.sink.disconnected(error)
-            if time.monotonic() - started > LONGEST_DELAY:
-                delay = FIRST_DELAY
-            await asyncio.sleep(delay * random.uniform(0.5, 1))
-            delay = min(delay * 2, LONGEST_DELAY)
+            if clock.monotonic() - started > _RECONNECT.longest:
+                attempts = 0
+            await asyncio.sleep(_RECONNECT.delay(attempts) * random.uniform(0.5, 1))
+            attempts += 1
 
-    async def _follow(self) -> None:
+    async def _list_and_watch(self) -> None:
         try:
-            if not self._position:
-                await self.sink.replace(self._listing())
+            if not self._resource_version:
+                await self.sink.replace(self._list())
             await self._stream()
         except (AttributeError, LookupError, TypeError):
-            self._position = ""
+            self._resource_version = ""
             raise KubeError(0, f"{self.client.server} does not answer as Kubernetes does") from None
         except KubeError:
             raise
         except Exception as error:
             # Resuming would meet the same event again, so the next attempt lists afresh.
-            self._position = ""
+            self._resource_version = ""
             log.exception("Watching %s failed unexpectedly", self.kind.plural)
             raise KubeError(0, f"unexpected {type(error).__name__}") from None
 
-    async def _listing(self) -> AsyncIterator[Json]:
+    async def _list(self) -> AsyncIterator[Json]:
         async for page in self.client.pages(self.kind, self.namespace, self.labels, self.fields):
             yield page
-        self._position = page["metadata"]["resourceVersion"]
+        self._resource_version = page["metadata"]["resourceVersion"]
 
     async def _stream(self) -> None:
         query: Json = {
             "labelSelector": self.labels,
             "fieldSelector": self.fields,
-            "resourceVersion": self._position,
+            "resourceVersion": self._resource_version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": random.randint(100, 140),
         }
@@ -105,4 +105,4 @@ class Watch:
                         self.sink.put(obj)
                     case "DELETED":
                         self.sink.remove(obj)
-                self._position = obj["metadata"]["resourceVersion"]
+                self._resource_version = obj["metadata"]["resourceVersion"]

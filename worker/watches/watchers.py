@@ -1,4 +1,4 @@
-"""Keeping a watch open for every collection, as kinds and Secrets come and go."""
+"""Keeping a watch open for every cached collection, as kinds and Secrets are added and removed."""
 
 import asyncio
 import logging
@@ -10,67 +10,52 @@ from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.store import Store
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.polling import poll
 from poolkeeper.api.kinds import WORKER_POOL, Kind
+from poolkeeper.plan.result import Plan
+from poolkeeper.plan.view import View
 from poolkeeper.worker.watches.watch import Watch
 
 log = logging.getLogger(__name__)
 
-_DISCOVERY_SECONDS = 3
-_FORGET_SECRETS_SECONDS = 300
-
 
 class Watchers:
-    def __init__(self, world: Cache, allowed_kinds: Sequence[str]) -> None:
-        self._world = world
-        self._allowed_kinds = allowed_kinds
-        self._tasks: dict[Store[Any], asyncio.Task[NoReturn]] = {}
-        self._kind_wanted = asyncio.Event()
-        self._stores_changed = asyncio.Event()
-        world.listeners.reconnected = self._reconnected
-        world.listeners.stores_changed = self._stores_changed.set
+    def __init__(
+        self, cache: Cache, tasks: asyncio.TaskGroup, allowed_kinds: Sequence[str]
+    ) -> None:
+        self._cache, self._tasks, self._allowed_kinds = cache, tasks, allowed_kinds
+        self._watches: dict[Store[Any], asyncio.Task[NoReturn]] = {}
+        self._lacks_kind, self._stores_changed = False, asyncio.Event()
+        cache.listeners.reconnected = self._on_reconnect
+        cache.listeners.stores_changed = self._stores_changed.set
+        tasks.create_task(poll("Opening watches", self._sync, nudge=self._stores_changed))
+        tasks.create_task(poll("Discovering kinds", self._rediscover, interval=3))
+        tasks.create_task(poll("Finding unused Secrets", self._unwatch_secrets, interval=300))
 
-    def want_kinds(self) -> None:
-        """A pool names a kind that is not served. Its CRD may have been installed since."""
-        self._kind_wanted.set()
+    def note_plan(self, _: View, plan: Plan) -> None:
+        """If a pool names a kind that is not served, its CRD may have been installed since."""
+        if any(problem.reason in ("UnknownKind", "KindNotAllowed") for problem in plan.problems):
+            self._lacks_kind = True
 
-    async def run(self) -> NoReturn:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._follow_kinds())
-            group.create_task(self._forget_secrets())
-            while True:
-                self._stores_changed.clear()
-                self._match_stores(group)
-                await self._stores_changed.wait()
-
-    async def _follow_kinds(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_DISCOVERY_SECONDS)
-            errors = (store.last_error for store in self._world.stores())
-            if self._kind_wanted.is_set() or any(e and e.status == 404 for e in errors):
-                await self._rediscover()
-
-    async def _forget_secrets(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(_FORGET_SECRETS_SECONDS)
-            try:
-                self._world.unwatch_unused_secrets()
-            except Exception:
-                log.exception("Cannot tell which Secrets are still in use")
-            self._stores_changed.set()
-
-    def _match_stores(self, group: asyncio.TaskGroup) -> None:
-        for store in self._tasks.keys() - set(self._world.stores()):
-            self._tasks.pop(store).cancel()
-        for collection in self._world.collections():
+    async def _sync(self) -> None:
+        for store in self._watches.keys() - set(self._cache.stores()):
+            self._watches.pop(store).cancel()
+        for collection in self._cache.collections():
             for namespace, store in collection.stores.items():
-                if store not in self._tasks:
+                if store not in self._watches:
                     selectors = collection.source.labels, collection.source.fields
                     watch = Watch(collection.client, collection.kind, namespace, store, *selectors)
-                    self._tasks[store] = group.create_task(watch.run())
+                    self._watches[store] = self._tasks.create_task(watch.run())
+
+    async def _unwatch_secrets(self) -> None:
+        self._cache.unwatch_unused_secrets()
+        self._stores_changed.set()
 
     async def _rediscover(self) -> None:
-        clusters = self._world.local, *self._world.remotes.connected().values()
-        await asyncio.gather(*map(self._rediscover_in, clusters))
+        errors = (store.last_error for store in self._cache.stores())
+        if self._lacks_kind or any(error and error.status == 404 for error in errors):
+            clusters = self._cache.local, *self._cache.remotes.connected().values()
+            await asyncio.gather(*map(self._rediscover_in, clusters))
 
     async def _rediscover_in(self, cluster: Cluster) -> None:
         try:
@@ -79,13 +64,13 @@ class Watchers:
             log.info("Discovering kinds: %s", error)
             return
         if catalog != cluster.catalog:
-            self._kind_wanted.clear()
+            self._lacks_kind = False
             cluster.set_catalog(catalog)
             self._stores_changed.set()
-            self._world.listeners.all_changed()
+            self._cache.listeners.all_changed()
 
-    def _reconnected(self, kind: Kind) -> None:
-        # After an outage the watches return one by one. The late ones have not failed.
+    def _on_reconnect(self, kind: Kind) -> None:
+        # After an outage the watches reconnect one by one, and the late ones have not failed.
         if kind == WORKER_POOL:
-            for store in self._world.stores():
+            for store in self._cache.stores():
                 store.reset_failures()

@@ -68,9 +68,9 @@ class Transport:
         headers = {"Authorization": f"Bearer {bearer}"} | ({"If-None-Match": etag} if etag else {})
         for _ in range(_MOST_REDIRECTS + 1):
             await self._rate_limit.check()
-            with tracing.http_call("github", method, str(url)):
+            with tracing.http_span("github", method, str(url)):
                 reply = await self._send_when_free(method, url, headers, body)
-                tracing.note({"http.response.status_code": reply.status})
+                tracing.set_attributes({"http.response.status_code": reply.status})
             if reply.status not in (301, 302, 307, 308) or reply.next_url is None:
                 return reply
             url = reply.next_url

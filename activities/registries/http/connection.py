@@ -40,7 +40,7 @@ class HttpConnection:
         self, method: str, path: str, query: Mapping[str, str], body: Json | None = None
     ) -> tuple[int, bytes]:
         """Return the status, which is 200 or 409, and the body."""
-        with tracing.http_call("scheduler", method, self.url + path):
+        with tracing.http_span("scheduler", method, self.url + path):
             return await self._call(method, path, query, body)
 
     async def _call(

@@ -99,7 +99,7 @@ class RedisConnection:
             raise self._failure(error, "Poolkeeper's script") from None
 
     async def _execute(self, *command: str | bytes | int) -> object:
-        with tracing.call(f"redis {command[0]!s}", {"db.system.name": "redis"}):
+        with tracing.client_span(f"redis {command[0]!s}", {"db.system.name": "redis"}):
             async with asyncio.timeout(TIMEOUT):
                 return await self._client.execute_command(*command)  # type: ignore[no-untyped-call]
 

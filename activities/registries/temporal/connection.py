@@ -88,7 +88,7 @@ class TemporalConnection:
 
     async def call(self, call: Awaitable[T]) -> T:
         name = f"temporal {getattr(call, '__name__', 'call')}"
-        with tracing.call(name, {"server.address": self._wanted.address}):
+        with tracing.client_span(name, {"server.address": self._wanted.address}):
             return await self._call(call)
 
     async def _call(self, call: Awaitable[T]) -> T:

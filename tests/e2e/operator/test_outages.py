@@ -50,8 +50,8 @@ async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalle
 
 async def test_queued_pools_report_an_outage_of_temporal_and_keep_their_order(site):
     one_slot_without_expiry = """
-        from poolkeeper.worker.signals.fair_queue import Turnstile
-        Turnstile.__init__.__defaults__ = (1, 3600)
+        from poolkeeper.worker.signals import fair_queue
+        fair_queue._SLOTS, fair_queue._SLOT_SECONDS = 1, 3600
     """
     await site.operator.start(command=altered(one_slot_without_expiry))
     async with down(site.stack.temporal, "pause"):
@@ -76,14 +76,14 @@ async def test_queued_pools_report_an_outage_of_temporal_and_keep_their_order(si
 async def test_however_long_temporal_is_down_no_more_pools_get_a_slot(site):
     one_short_slot = """
         import sys
-        from poolkeeper.worker.signals.trigger import Attendant
-        from poolkeeper.worker.signals.fair_queue import Turnstile
-        Turnstile.__init__.__defaults__ = (1, 0.01)
-        signal = Attendant._signal
+        from poolkeeper.worker.signals.trigger import PoolTrigger
+        from poolkeeper.worker.signals import fair_queue
+        fair_queue._SLOTS, fair_queue._SLOT_SECONDS = 1, 0.01
+        signal = PoolTrigger._signal
         def say_so(self, *args):
             print("signalling", self._ref.name, file=sys.stderr)
             return signal(self, *args)
-        Attendant._signal = say_so
+        PoolTrigger._signal = say_so
     """
     await site.operator.start(command=altered(one_short_slot))
     async with down(site.stack.temporal):
@@ -103,13 +103,13 @@ async def test_however_long_temporal_is_down_no_more_pools_get_a_slot(site):
 
 async def test_in_an_outage_a_drain_does_not_queue_behind_the_signals_of_others(site):
     others_are_failing = """
-        from poolkeeper.worker.signals import trigger as attendant
+        from poolkeeper.worker.signals import trigger
         from poolkeeper.worker.signals import outage
-        attendant._SIGNALS_AT_ONCE = 0
-        def is_lasting(self):
+        trigger._CONCURRENT_SIGNALS = 0
+        def is_confirmed(self):
             self.error = "no answer"
             return True
-        outage.Outage.is_lasting = is_lasting
+        outage.Outage.is_confirmed = is_confirmed
     """
     pool = await site.settled_pool(replicas=1)
     await site.operator.stop()
@@ -123,19 +123,19 @@ async def test_in_an_outage_a_drain_does_not_queue_behind_the_signals_of_others(
 async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(site):
     a_signal_fails_too_late = """
         import sys
-        from poolkeeper.worker.signals import trigger as attendant
-        async def stand_in(self, *_):
-            await attendant.stand_in_for_workflow(self._world, self._ref, "no answer")
-            print("stood in", file=sys.stderr)
+        from poolkeeper.worker.signals import trigger
+        async def fall_back(self, *_):
+            await self._shared.fallback.drain_and_report(self._ref, "no answer")
+            print("fell back", file=sys.stderr)
             return False
-        attendant.Attendant._brief = stand_in
+        trigger.PoolTrigger._signal_if_needed = fall_back
     """
     await site.settled_pool(replicas=1)
     await site.operator.stop()
     writes = len(site.proxy.writes())
     await site.operator.start("--resync=1s", command=altered(a_signal_fails_too_late))
-    before = site.operator.log.count("stood in")
-    await eventually(lambda: site.operator.log.count("stood in") > before)
+    before = site.operator.log.count("fell back")
+    await eventually(lambda: site.operator.log.count("fell back") > before)
     assert site.proxy.writes()[writes:] == []
 
 

@@ -6,7 +6,7 @@ from base64 import b64encode
 
 import pytest
 
-from poolkeeper.activities.metrics import TALLIES, TIMINGS
+from poolkeeper.activities.metrics import COUNTERS, HISTOGRAMS
 from poolkeeper.api.kinds import CONFIG_MAP, EVENT, POD, SECRET, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import IGNORE, READY
 from poolkeeper.worker.telemetry.gauges import GAUGES
@@ -174,7 +174,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(site, collector)
 
         for name, labels in (found for query in queries() for found in selectors(query)):
             assert any(s.name == name and labels <= s.labels.keys() for s in exported), name
-        assert collector.metrics == {m.name for m in (*GAUGES, *TALLIES, *TIMINGS)}
+        assert collector.metrics == {m.name for m in (*GAUGES, *COUNTERS, *HISTOGRAMS)}
         assert any("answered 500" in span.error for span in collector.spans)
 
         events = await site.kube.items(EVENT, site.namespace)

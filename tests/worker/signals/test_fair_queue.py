@@ -1,89 +1,94 @@
-"""Which pools may begin work that can wait."""
+"""Which pools may start work that is not urgent."""
 
-import asyncio
 from functools import partial
 
-from poolkeeper.worker.signals.fair_queue import FairQueue, Ticket
+import pytest
+
+from poolkeeper.api.names import PoolRef
+from poolkeeper.worker.signals import fair_queue
+from support.virtual_time import seconds, sleep_until, virtual_time  # noqa: F401
 
 
-def tickets(turnstile, names):
-    """Capitals are in another namespace."""
-    calls = []
-    return calls, [
-        Ticket(turnstile, str(name.isupper()), partial(calls.append, name)) for name in names
-    ]
+class Pools:
+    """Pools with one-letter names. Those in upper case are in a second namespace."""
+
+    def __init__(self):
+        self.paused, self.woken = False, {}
+        self.queue = fair_queue.FairQueue(lambda: self.paused)
+
+    def request(self, names):
+        return [self.queue.request(ref(name), partial(self._wake, name)) for name in names]
+
+    def _wake(self, name):
+        self.woken.setdefault(name, seconds())
 
 
-async def test_pools_are_called_in_order_as_others_leave():
-    turnstile = FairQueue(at_once=2, turn_seconds=3600)
-    calls, (a, b, c, d, e) = tickets(turnstile, "abcde")
-    assert [t.enter() for t in (a, b, c, d, e, c)] == [True, True, False, False, False, False]
-
-    d.hand_in()
-    a.hand_in()
-    assert not a.enter()
-    b.make_room()
-    assert b.enter() and turnstile.is_crowded()
-    c.hand_in()
-    assert calls == [*"abcea"] and not turnstile.is_crowded()
+def ref(name):
+    return PoolRef("test", "upper" if name.isupper() else "lower", name)
 
 
-async def test_a_slow_pool_loses_its_place_but_carries_on():
-    turnstile, called = FairQueue(at_once=1, turn_seconds=0), asyncio.Event()
-    slow, next_ = Ticket(turnstile, "", lambda: None), Ticket(turnstile, "", called.set)
-    assert slow.enter() and not next_.enter()
-    await called.wait()
-    assert slow.enter() and next_.enter()
+@pytest.fixture
+def pools(monkeypatch):
+    monkeypatch.setattr(fair_queue, "_SLOTS", 1)
+    return Pools()
 
 
-async def test_turns_lengthen_while_pools_overrun_theirs_and_no_longer(monkeypatch):
-    timers = []
-
-    def call_later(seconds, callback, ticket):
-        timers.append((seconds, lambda: callback(ticket)))
-        return asyncio.Future()
-
-    def run_out(seconds):
-        next(callback for length, callback in reversed(timers) if length == seconds)()
-        return timers[-1][0]
-
-    with monkeypatch.context() as patch:
-        patch.setattr(asyncio.get_running_loop(), "call_later", call_later)
-        calls, (a, b, c, d, *others) = tickets(FairQueue(at_once=1, turn_seconds=3), "abcde")
-        for ticket in (a, b, c, d, *others):
-            ticket.enter()
-        assert (run_out(3), run_out(6)) == (6, 9)
-
-        a.hand_in()
-        c.hand_in()
-        assert timers[-1][0] == 6
-        run_out(60)
-        d.hand_in()
-        assert timers[-1][0] == 3 and calls == [*"abcde"]
-
-        for ticket in tickets(FairQueue(at_once=1, turn_seconds=3), "abcdefghij")[1]:
-            ticket.enter()
-        assert [run_out(timers[-1][0]) for _ in range(8)] == [6, 9, 12, 15, 18, 21, 21, 21]
+async def test_pools_are_admitted_in_order_as_others_leave(pools):
+    assert pools.request("abcdb") == [True, False, False, False, False]
+    pools.queue.leave(ref("c"))
+    pools.queue.leave(ref("a"))
+    assert pools.request("a") == [False]
+    pools.queue.free_slot(ref("b"))
+    assert pools.request("bda") == [True, True, False]
+    assert [*pools.woken] == [*"abd"] and pools.queue.has_waiting()
 
 
-async def test_a_long_line_in_one_namespace_does_not_hold_up_another():
-    turnstile = FairQueue(at_once=1, turn_seconds=3600)
-    calls, waiting = tickets(turnstile, names := "abcdeXY")
-    for ticket in waiting:
-        ticket.enter()
-    turnstile.wake_the_waiting()
-    assert calls == [*names] and not any(ticket.called for ticket in waiting[1:])
-
-    del calls[1:]
-    while turnstile.is_crowded():
-        waiting[names.index(calls[-1])].hand_in()
-    assert calls == [*"abXcYde"]
+async def test_a_slow_pool_loses_its_slot_but_stays_admitted(pools):
+    pools.request("ab")
+    await sleep_until(4)
+    assert pools.woken == {"a": 0, "b": 3} and pools.request("ab") == [True, True]
 
 
-async def test_no_turn_runs_out_while_the_line_is_halted():
-    halts, called = [False, True, True, True], asyncio.Event()
-    turnstile = FairQueue(at_once=1, turn_seconds=0, is_halted=halts.pop)
-    first, next_ = Ticket(turnstile, "", lambda: None), Ticket(turnstile, "", called.set)
-    assert first.enter() and not next_.enter()
-    await called.wait()
-    assert not halts
+async def test_slots_lengthen_while_pools_are_overdue(pools):
+    pools.request("abcde")
+    await sleep_until(40)
+    assert [*pools.woken.values()] == [0, 3, 9, 18, 30]
+
+
+async def test_a_slot_is_at_most_seven_times_as_long(pools, monkeypatch):
+    monkeypatch.setattr(fair_queue, "_OVERDUE_SECONDS", 3600)
+    pools.request("abcdefghij")
+    await sleep_until(200)
+    assert [*pools.woken.values()][-4:] == [63, 84, 105, 126]
+
+
+async def test_a_pool_stops_being_overdue_when_it_leaves_or_after_a_minute(pools):
+    pools.request("ab")
+    await sleep_until(10)
+    pools.queue.leave(ref("b"))
+    await sleep_until(64)
+    pools.request("cd")
+    await sleep_until(70)
+    assert pools.woken["d"] == 67
+
+
+async def test_a_long_queue_in_one_namespace_does_not_delay_another(pools):
+    pools.request("abcdeXY")
+    while pools.queue.has_waiting():
+        pools.queue.leave(ref([*pools.woken][-1]))
+    assert [*pools.woken] == [*"abXcYde"]
+
+
+async def test_waking_all_pools_admits_none(pools):
+    pools.request("abX")
+    pools.queue.wake_all()
+    assert [*pools.woken] == [*"abX"] and pools.queue.admitted == {ref("a")}
+
+
+async def test_no_slot_expires_while_the_queue_is_paused(pools):
+    pools.paused = True
+    pools.request("ab")
+    await sleep_until(100)
+    pools.paused = False
+    await sleep_until(110)
+    assert pools.woken["b"] == 102

@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
@@ -9,11 +8,12 @@ from opentelemetry.sdk.resources import Resource
 from temporalio.service import RPCError, RPCStatusCode
 from typer.testing import CliRunner
 
-from poolkeeper.activities.metrics import DRAIN
+from poolkeeper.activities.metrics import COUNTERS, DRAIN
 from poolkeeper.cli.main import app
 from poolkeeper.worker.settings import StartupError
 from poolkeeper.worker.signals.search_attributes import find_search_attributes
-from poolkeeper.worker.telemetry import exporter as meters
+from poolkeeper.worker.telemetry import exporter
+from poolkeeper.worker.telemetry.gauges import GAUGES
 from poolkeeper.worker.telemetry.setup import otlp_protocol
 from support.telemetry import MONITORING, alerts
 
@@ -50,32 +50,39 @@ def test_a_ui_address_that_could_hold_a_credential_is_refused_unquoted(url):
     assert "canary" not in result.output
 
 
-def test_the_operator_starts_without_importing_opentelemetry():
-    check = "import sys, poolkeeper.worker.main; sys.exit('opentelemetry' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+def test_the_operator_starts_with_the_opentelemetry_api_but_no_sdk_or_exporter():
+    script = "import sys, poolkeeper.worker.main; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "opentelemetry.trace" in modules
+    assert not modules & {"opentelemetry.sdk", "opentelemetry.exporter", "prometheus_client"}
 
 
 @pytest.mark.parametrize(
     ("status", "kept"),
     [(RPCStatusCode.PERMISSION_DENIED, set()), (RPCStatusCode.UNAVAILABLE, {"PoolkeeperPool"})],
 )
-async def test_a_refusal_turns_search_attributes_off_and_an_outage_changes_nothing(status, kept):
+async def test_a_denied_query_turns_search_attributes_off_and_an_outage_changes_nothing(
+    status, kept
+):
     async def count_workflows(*_, **__):
         raise RPCError("no", status, b"")
 
-    world = SimpleNamespace(search_attributes=frozenset({"PoolkeeperPool"}))
-    await find_search_attributes(SimpleNamespace(count_workflows=count_workflows), world)
-    assert world.search_attributes == kept
+    cache = SimpleNamespace(search_attributes=frozenset({"PoolkeeperPool"}))
+    await find_search_attributes(SimpleNamespace(count_workflows=count_workflows), cache)
+    assert cache.search_attributes == kept
 
 
-async def test_any_number_of_pools_can_come_and_go(monkeypatch):
-    async def take_readings(pools):
-        return defaultdict(list, {"poolkeeper.workers": [(1, {"pool": name}) for name in pools]})
+async def test_series_follow_any_number_of_pools_and_samples_from_before_the_first_scrape_count(
+    monkeypatch,
+):
+    async def collect_samples(pools):
+        empty = {metric.name: [] for metric in (*GAUGES, *COUNTERS)}
+        return empty | {"poolkeeper.workers": [(1, {"pool": name}) for name in pools]}
 
-    monkeypatch.setattr(meters, "take_readings", take_readings)
+    monkeypatch.setattr(exporter, "collect_samples", collect_samples)
     pools = [f"pool-{n}" for n in range(2100)]
     DRAIN.record(3000)
-    source = meters.Meters(pools, Resource.get_empty(), ())
+    source = exporter.MetricsExporter(pools, Resource.get_empty(), ())
     assert (await source.scrape()).count(b"poolkeeper_workers{pool=") == 2100
 
     pools[:] = ["new"]
