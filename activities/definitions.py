@@ -140,8 +140,6 @@ def _heartbeats() -> Iterator[None]:
             raise
         # This cancellation is routine, but the SDK would log it as a failure, with a traceback.
         log.info("Stopped %s: Temporal no longer waits for it", activity.info().activity_type)
-        raise ApplicationError(
-            "Temporal no longer waits for it", type="GivenUp", category=_BENIGN
-        ) from None
+        raise ApplicationError("no longer awaited", type="GivenUp", category=_BENIGN) from None
     finally:
         beating.cancel()

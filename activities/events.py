@@ -17,8 +17,7 @@ log = logging.getLogger(__name__)
 async def create_event(
     client: KubeClient, ref: PoolRef, pool: Pool, reason: str, message: str, *, warning: bool
 ) -> None:
-    """Create an Event. A failure is only logged, because the Event's subject has happened
-    anyway."""
+    """Create an Event. A failure is only logged, because the change has happened anyway."""
     now = timestamp(datetime.now(UTC))
     event = {
         "metadata": {"name": f"{ref.name}.{time.time_ns():x}"},

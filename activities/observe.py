@@ -33,8 +33,7 @@ async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
 
 
 async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> PlanSummary:
-    """Summarise the plan, or its urgent part. The pool trigger signals again for what is
-    omitted."""
+    """Summarise the plan, or its urgent part. The pool trigger signals again for the rest."""
     at_rest = not (request.running or request.tried)
     if at_rest and (urgent := fast_path(view, datetime.now(UTC))).steps:
         return urgent.summary()

@@ -24,7 +24,7 @@ _POOLS_REMEMBERED = 16
 
 
 @dataclass(frozen=True)
-class _Made:
+class _TimedPlan:
     view: View
     plan: Plan
     cpu_seconds: float
@@ -32,36 +32,36 @@ class _Made:
 
 class Planning:
     def __init__(self) -> None:
-        self._recent: dict[PoolRef, _Made] = {}
+        self._recent: dict[PoolRef, _TimedPlan] = {}
         # A second thread would add no speed, and leave the event loop less of the interpreter.
-        self._aside = ThreadPoolExecutor(1, thread_name_prefix="planner")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="planner")
 
     async def fresh(self, view: View) -> Plan:
         return (await self._make(view)).plan
 
     async def recent(self, view: View) -> Plan:
         """Return a recent plan of an equal view, or a new plan. Callers must not change it."""
-        made = self._recent.pop(view.ref, None)
-        if made is None or not _still_holds(made.plan) or made.view != view:
-            made = await self._make(view)
-        self._recent[view.ref] = made
+        timed = self._recent.pop(view.ref, None)
+        if timed is None or not _is_current(timed.plan) or timed.view != view:
+            timed = await self._make(view)
+        self._recent[view.ref] = timed
         if len(self._recent) > _POOLS_REMEMBERED:
             del self._recent[next(iter(self._recent))]
-        return made.plan
+        return timed.plan
 
     def cpu_seconds(self, ref: PoolRef) -> float:
         """Return the CPU time of the plan that `recent` last returned."""
-        return made.cpu_seconds if (made := self._recent.get(ref)) else 0
+        return timed.cpu_seconds if (timed := self._recent.get(ref)) else 0
 
-    async def _make(self, view: View) -> _Made:
+    async def _make(self, view: View) -> _TimedPlan:
         """A view is a snapshot and the planner is pure, so another thread can run it."""
         pods = (cluster.pods for cluster in view.clusters.values())
         if sum(len(found) for found in pods if not isinstance(found, Unknown)) < _LARGE:
             return _timed(view)
-        return await asyncio.get_running_loop().run_in_executor(self._aside, _timed, view)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, _timed, view)
 
 
-def _timed(view: View) -> _Made:
+def _timed(view: View) -> _TimedPlan:
     started, now = time.thread_time(), datetime.now(UTC)
     try:
         result = plan(view, now)
@@ -69,9 +69,9 @@ def _timed(view: View) -> _Made:
         log.exception("%s: planning failed unexpectedly", view.ref)
         message = f"planning failed: {InternalError(error)}"
         result = report_only(view, Problem(InternalError.reason, message), now)
-    return _Made(view, result, time.thread_time() - started)
+    return _TimedPlan(view, result, time.thread_time() - started)
 
 
-def _still_holds(result: Plan) -> bool:
+def _is_current(result: Plan) -> bool:
     expiry = result.now + _GOOD_FOR
     return result.now <= datetime.now(UTC) < min(expiry, result.wake_at or expiry)

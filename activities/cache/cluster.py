@@ -32,10 +32,12 @@ class Cluster:
         # Templates are stored only in the pool's own cluster.
         self._basics = (kinds.CONFIG_MAP, kinds.DEPLOYMENT) if remote else _ALWAYS_RENDERED
         self.client = client
-        self._ours = f"{keys.INSTALLATION}={installation}"
+        self._selector = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
-        self.pods = self._collect(Source(kinds.POD, read_pod, self._ours))
-        self.replica_sets = self._collect(Source(kinds.REPLICA_SET, read_replica_set, self._ours))
+        self.pods = self._collect(Source(kinds.POD, read_pod, self._selector))
+        self.replica_sets = self._collect(
+            Source(kinds.REPLICA_SET, read_replica_set, self._selector)
+        )
         self._listeners = listeners
         self._cordoned: Collection[Object] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
@@ -47,7 +49,7 @@ class Cluster:
         served = () if isinstance(catalog.served, Unknown) else catalog.served.values()
         self.rendered = {
             kind: self.rendered.get(kind)
-            or self._collect(Source(kind, partial(read_rendered, kind), self._ours))
+            or self._collect(Source(kind, partial(read_rendered, kind), self._selector))
             for kind in (*self._basics, kinds.DISRUPTION_BUDGET, *served)
         }
 

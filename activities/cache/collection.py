@@ -73,16 +73,14 @@ class Collection(Generic[T]):
         guard = {"uid": seen.uid}
         if if_unchanged:
             guard["resourceVersion"] = seen.resource_version
-        return await self.patch(
-            ref, seen, patch | {"metadata": patch.get("metadata", {}) | guard}, part
-        )
+        guarded = patch | {"metadata": patch.get("metadata", {}) | guard}
+        return await self.patch(ref, seen, guarded, part)
 
     async def patch(
         self, ref: PoolRef, seen: Object, patch: Json | list[Json], part: str = ""
     ) -> Expectation:
-        return self.expectation_of(
-            await self.client.patch(self.kind, self._scope(ref), seen.name, patch, part)
-        )
+        written = await self.client.patch(self.kind, self._scope(ref), seen.name, patch, part)
+        return self.expectation_of(written)
 
     async def set_finalizers(
         self, ref: PoolRef, seen: Object, finalizers: list[str]

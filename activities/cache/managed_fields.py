@@ -14,8 +14,8 @@ from poolkeeper.api.names import digest
 
 def digest_of_our_fields(kind: Kind, obj: Json) -> str:
     entries = obj["metadata"].get("managedFields") or ()
-    ours = (e for e in entries if (e.get("manager"), e["operation"]) == (FIELD_MANAGER, "Apply"))
-    fields = next((entry.get("fieldsV1") for entry in ours), None)
+    applied = (e for e in entries if (e.get("manager"), e["operation"]) == (FIELD_MANAGER, "Apply"))
+    fields = next((entry.get("fieldsV1") for entry in applied), None)
     if not fields:
         return ""
     if kind == DEPLOYMENT:  # A separate step scales the Deployment.

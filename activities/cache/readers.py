@@ -90,7 +90,7 @@ def read_pool(obj: Json) -> Pool:
         generation=meta["generation"],
         spec=spec,
         unreadable=unreadable,
-        status=_readable_part(PoolStatus, obj.get("status") or {})[0],
+        status=_status(PoolStatus, obj),
         finalizers=tuple(meta.get("finalizers") or ()),
         deleted_at=moment(meta.get("deletionTimestamp")),
         requests={key: value for key in _REQUESTS if (value := annotation(obj, key))},
@@ -98,27 +98,20 @@ def read_pool(obj: Json) -> Pool:
 
 
 def read_registry(obj: Json) -> RegistryObject:
-    return RegistryObject(
-        **_shared_fields(obj),
-        spec=RegistrySpec.model_validate(obj["spec"]),
-        status=_readable_part(RegistryStatus, obj.get("status") or {})[0],
-    )
+    spec = RegistrySpec.model_validate(obj["spec"])
+    return RegistryObject(**_shared_fields(obj), spec=spec, status=_status(RegistryStatus, obj))
 
 
 def read_cluster(obj: Json) -> ClusterObject:
-    return ClusterObject(
-        **_shared_fields(obj),
-        spec=ClusterSpec.model_validate(obj["spec"]),
-        status=_readable_part(ClusterStatus, obj.get("status") or {})[0],
-    )
+    spec = ClusterSpec.model_validate(obj["spec"])
+    return ClusterObject(**_shared_fields(obj), spec=spec, status=_status(ClusterStatus, obj))
 
 
 def read_secret(obj: Json, *, every_key: bool = False) -> Secret:
     encoded = obj.get("data") or {}
     wanted = encoded.keys() if every_key else SECRET_KEYS & encoded.keys()
-    return Secret(
-        **_shared_fields(obj), data={key: b64decode(encoded[key] or "") for key in wanted}
-    )
+    data = {key: b64decode(encoded[key] or "") for key in wanted}
+    return Secret(**_shared_fields(obj), data=data)
 
 
 def read_pod(obj: Json) -> Pod | None:
@@ -208,6 +201,10 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
             **common, orphaned=keys.ORPHANED in flags, routed=keys.ROUTED in flags, home=home
         )
     return Rendered(**common)
+
+
+def _status(model: type[M], obj: Json) -> M:
+    return _readable_part(model, obj.get("status") or {})[0]
 
 
 def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:

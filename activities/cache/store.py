@@ -56,10 +56,8 @@ class Source(Generic[T]):
     ) -> Unknown | None:
         """A shared object affects only the pools that name it, or whose finalizer it has."""
         for obj in unreadable:
-            has_finalizer = (
-                ref.finalizer in obj.finalizers or ref.cluster_finalizer in obj.finalizers
-            )
-            if not self.shared or has_finalizer or obj.name in named:
+            uses = ref.finalizer in obj.finalizers or ref.cluster_finalizer in obj.finalizers
+            if not self.shared or uses or obj.name in named:
                 return Unknown(f"this release cannot parse {self.kind.name} {obj.name}")
         return None
 

@@ -25,8 +25,7 @@ _FIXES = {
     "tokenFile": "use token",
     "insecure-skip-tls-verify": "give certificate-authority-data",
 }
-# With a variable that starts like this, an allowed command would run code of the kubeconfig's
-# choice.
+# A variable with one of these prefixes could make an allowed command run any code.
 _CODE_VARIABLES = re.compile("PATH|LD_|DYLD_|PYTHON|BASH_|ENV(?!IRONMENT)|NODE_|PERL|RUBY|GCONV_")
 
 

@@ -53,7 +53,7 @@ class ApplyAttempt:
                 raise
             return await self._send(self._apply_without_read())
 
-        if live is not None and not self._is_ours(live):
+        if live is not None and not self._is_owned(live):
             self._uid = ""
             self._record_failure("Conflict", _NOT_OWNED)
             return None
@@ -67,10 +67,8 @@ class ApplyAttempt:
             self._collection.kind, self._ref.namespace, self._manifest.name
         )
 
-    def _is_ours(self, live: Json) -> bool:
-        return (
-            _has_our_labels(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
-        )
+    def _is_owned(self, live: Json) -> bool:
+        return _is_labelled(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
 
     def _matches(self, live: Json) -> bool:
         previous = self.step.previous
@@ -167,7 +165,7 @@ async def dry_run_apply(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> s
     manifest = manifest.precheck or manifest
     try:
         live = await cluster.client.get(manifest.kind, ref.namespace, manifest.name)
-        if live is not None and not _has_our_labels(ref, manifest, live):
+        if live is not None and not _is_labelled(ref, manifest, live):
             return f"{manifest.kind.name} {manifest.name}: {_NOT_OWNED}"
         await cluster.client.apply(manifest.kind, ref.namespace, manifest.body, dry_run=True)
     except KubeError as error:
@@ -178,7 +176,7 @@ async def dry_run_apply(cluster: Cluster, ref: PoolRef, manifest: Manifest) -> s
     return None
 
 
-def _has_our_labels(ref: PoolRef, manifest: Manifest, live: Json) -> bool:
+def _is_labelled(ref: PoolRef, manifest: Manifest, live: Json) -> bool:
     labelled = all(label(live, key) == value for key, value in ref.labels().items())
     return labelled and is_rendered(manifest.kind, live)
 

@@ -44,8 +44,8 @@ async def hold_registry(batch: BatchContext) -> None:
             collection = batch.cache.remotes.objects
         if step.kind == SECRET:
             collection = batch.cache.secrets.collection(batch.ref.namespace, step.target.name)
-        ours = [finalizer] if step.held else []
-        return await collection.set_finalizers(batch.ref, step.target, others + ours)
+        added = [finalizer] if step.held else []
+        return await collection.set_finalizers(batch.ref, step.target, others + added)
 
     steps = await batch.planned(SetFinalizer)
     if not all(step.held for step in steps):

@@ -110,4 +110,4 @@ def describe_invalid(error: ValidationError) -> str:
 
 
 def conflict(worker: str) -> ExternalError:
-    return ExternalError(CONFLICT, f"the record of worker {worker} has changed or gone")
+    return ExternalError(CONFLICT, f"the record of worker {worker} has changed or been deleted")

@@ -1,4 +1,4 @@
-"""When a plan is used again, and where it is made."""
+"""When a plan is reused, and in which thread it is computed."""
 
 import threading
 from dataclasses import replace

@@ -17,11 +17,11 @@ _LAG_SECONDS = 120
 
 
 class RunnerCache:
-    def __init__(self, api: Api, scope: Scope, is_ours: Callable[[Runner], object]) -> None:
+    def __init__(self, api: Api, scope: Scope, is_owned: Callable[[Runner], object]) -> None:
         self._api = api
         self._path = f"{scope.actions}/runners"
         self._purpose = f"list the runners of {scope.name}"
-        self._is_ours = is_ours
+        self._is_owned = is_owned
         self._runners: dict[int, Runner] = {}
         self._deleted: dict[int, float] = {}
         self._listing = Shared(self._refresh, FRESH_SECONDS)
@@ -35,8 +35,7 @@ class RunnerCache:
         return list(self._runners.values())
 
     async def find(self, name: str, runner_id: str | None) -> Runner | None:
-        """Find a runner in the cache, or else by an ID, which is trusted only if the name
-        agrees."""
+        """Find a runner in the cache, or else by an ID, which counts only if the name agrees."""
         runner = next((r for r in self._runners.values() if r.name == name), None)
         if (
             not runner
@@ -79,7 +78,7 @@ class RunnerCache:
                 else:
                     self.drop(runner_id)
         for runner in found.values():
-            if not self._is_ours(runner):
+            if not self._is_owned(runner):
                 self._runners.pop(runner.id, None)
             elif self._deleted.get(runner.id, 0) < started:
                 self.put(runner)

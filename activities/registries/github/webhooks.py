@@ -27,9 +27,8 @@ async def receive_webhook(
         event = JobEvent.model_validate_json(payload)
     except (ValueError, KeyError):
         return 400, "not a workflow_job event"
-    return 200, "accepted" if _in_scope(event, target) and await _store(
-        event, target
-    ) else "ignored"
+    stored = _in_scope(event, target) and await _store(event, target)
+    return 200, "accepted" if stored else "ignored"
 
 
 def is_signed(body: bytes, signature: str, secret: bytes) -> bool:

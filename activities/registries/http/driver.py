@@ -148,9 +148,8 @@ class HttpRecords:
         try:
             worker = _Worker.model_validate_json(listed.model_dump_json(by_alias=True))
         except ValidationError as error:
-            cause = (
-                f"cannot read {listed.id} at {self._server.url}: {entries.describe_invalid(error)}"
-            )
+            why = entries.describe_invalid(error)
+            cause = f"cannot read {listed.id} at {self._server.url}: {why}"
             return entries.unreadable_record(self._registry, listed.id, listed.revision, cause)
         return self._record(worker, pool)
 

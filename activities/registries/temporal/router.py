@@ -102,9 +102,8 @@ class TemporalRouter:
             manager_identity=manager,
             conflict_token=token,
         )
-        return (
-            await self.server.call(service.set_worker_deployment_manager(request))
-        ).conflict_token
+        reply = await self.server.call(service.set_worker_deployment_manager(request))
+        return reply.conflict_token
 
     async def _call_ignoring(self, reasons: tuple[str, ...], call: Awaitable[object]) -> None:
         try:

@@ -25,7 +25,7 @@ def secret(finalizers, token="YQ=="):
         (secret(["a"]), secret(["a", "b"], token="Yg=="), EVERYONE),
         (secret(["a" * ROOM_FOR_FINALIZERS]), secret([]), EVERYONE),
     ],
-    ids=["holds", "nothing", "content", "room at last"],
+    ids=["finalizers", "nothing", "content", "room at last"],
 )
 def test_a_finalizer_wakes_only_its_owner(before, after, woken):
     heard = []

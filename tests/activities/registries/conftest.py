@@ -16,9 +16,9 @@ PASSWORD = "canary-password"
 def run_valkey(tmp_path_factory):
     @contextmanager
     def run(*options):
-        with ExitStack() as held:
-            launcher, port = Launcher(), reserve_port(held)
-            held.callback(launcher.close)
+        with ExitStack() as exit_stack:
+            launcher, port = Launcher(), reserve_port(exit_stack)
+            exit_stack.callback(launcher.close)
             folder = tmp_path_factory.mktemp("valkey")
             service = valkey_service(folder, find_programs(), port, PASSWORD, launcher)
             service.argv = [*service.argv, *map(str, options)]

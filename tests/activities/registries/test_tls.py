@@ -23,8 +23,8 @@ async def mutual(request, tmp_path, run_valkey, redis_side):
         (tmp_path / name).write_text(content)
     ca, certificate, key = (tmp_path / name for name in ("ca.crt", "tls.crt", "tls.key"))
     if request.param == "redis":
-        with ExitStack() as held:
-            port = reserve_port(held)
+        with ExitStack() as exit_stack:
+            port = reserve_port(exit_stack)
             files = (
                 "--tls-ca-cert-file",
                 ca,
@@ -33,7 +33,7 @@ async def mutual(request, tmp_path, run_valkey, redis_side):
                 "--tls-key-file",
                 key,
             )
-            held.enter_context(run_valkey("--tls-port", port, *files))
+            exit_stack.enter_context(run_valkey("--tls-port", port, *files))
             yield {"redis": {"url": f"rediss://127.0.0.1:{port}"}}, redis_side.secret
     else:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=ca)

@@ -91,8 +91,8 @@ async def rig(monkeypatch, caplog):
 
 async def test_polling_finds_queued_jobs_in_runs_of_any_status(rig):
     github = await rig.start(page_size=2)
-    running, held = github.queue(status="in_progress"), github.queue(status="waiting")
-    queued = [github.queue("gpu", run=running.run), github.queue(run=held.run)]
+    running, waiting = github.queue(status="in_progress"), github.queue(status="waiting")
+    queued = [github.queue("gpu", run=running.run), github.queue(run=waiting.run)]
     queued += [github.queue(repository="acme/lib") for _ in range(3)]
     github.queue(repository="acme/unnamed")
     rig.follow(poll={"repositories": ["app", "acme/lib"]})
