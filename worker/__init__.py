@@ -1,1 +1,1 @@
-"""The operator process: Temporal worker, watchers, settings and health."""
+"""The operator process: startup, the Temporal worker, and the tasks that run beside it."""

@@ -22,7 +22,8 @@ from poolkeeper.activities.definitions import activities
 from poolkeeper.activities.polling import poll
 from poolkeeper.api.names import task_queue
 from poolkeeper.worker import startup
-from poolkeeper.worker.health import serve_health
+from poolkeeper.worker.http.health import serve_health
+from poolkeeper.worker.http.webhooks import serve_webhooks
 from poolkeeper.worker.settings import Settings, StartupError
 from poolkeeper.worker.signals.dispatcher import Dispatcher
 from poolkeeper.worker.signals.outage_fallback import OutageFallback
@@ -36,7 +37,6 @@ from poolkeeper.worker.watches.cluster_connections import maintain_connections
 from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from poolkeeper.worker.watches.routing_poller import RoutingPoller
 from poolkeeper.worker.watches.watchers import Watchers
-from poolkeeper.worker.webhooks import serve_webhooks
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
 from poolkeeper.workflows.pool import WorkerPoolWorkflow
 

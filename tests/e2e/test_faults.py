@@ -12,7 +12,11 @@ SAMPLE = [
     "drain/late/scale-deployments-crew-v1-to-1.1",
 ]
 # The bugs that need a second cluster, a registry or minutes of waiting are left to `make faults`.
-SLOW = "owed-deletions-in-memory", "reused-identity-in-an-outside-registry", "signal-at-every-sweep"
+SLOW = (
+    "owed-deletions-in-memory",
+    "reused-identity-in-an-outside-registry",
+    "signal-at-every-resync",
+)
 PLANTED = [f"bug/{name}" for name in BUGS if name not in SLOW]
 
 

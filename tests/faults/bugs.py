@@ -123,7 +123,7 @@ def reused_identity_in_an_outside_registry():
 
 
 @bug("create", promises.QUIET_AT_REST, "the operator keeps writing")
-def signal_at_every_sweep():
+def signal_at_every_resync():
     @wrap(Dispatcher, "_resync")
     async def resync(original, dispatcher):
         for ref in dispatcher._cache.refs():

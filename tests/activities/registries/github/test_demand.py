@@ -19,7 +19,7 @@ from poolkeeper.activities.registries.github.driver import GitHubRunners
 from poolkeeper.activities.registries.github.replies import Job
 from poolkeeper.activities.registries.github.webhooks import is_signed
 from poolkeeper.api.registry import MAX_QUEUED_JOBS, QueuedJob
-from poolkeeper.worker.webhooks import LARGEST_BODY, serve_webhooks
+from poolkeeper.worker.http.webhooks import LARGEST_BODY, serve_webhooks
 from support.github import FakeGitHub, MemoryBoard, description
 from support.waiting import eventually
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from poolkeeper.worker.listening import listening
+from poolkeeper.worker.http.server import listening
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from poolkeeper.activities.errors import CallError
 from poolkeeper.activities.registries.drivers import WebhookTarget, driver_of
 from poolkeeper.api.systems import SYSTEMS
-from poolkeeper.worker.listening import listening
+from poolkeeper.worker.http.server import listening
 
 log = logging.getLogger(__name__)
 

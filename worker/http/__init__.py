@@ -1,0 +1,1 @@
+"""The operator's HTTP endpoints: health probes, metrics and webhooks."""
