@@ -17,7 +17,8 @@ from poolkeeper.activities.events import create_event
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.status import Failure
 from poolkeeper.plan.fast_path import fast_path
-from poolkeeper.plan.result import BatchInput, Plan, S
+from poolkeeper.plan.payloads import BatchInput
+from poolkeeper.plan.result import Plan, S
 from poolkeeper.plan.steps import REGISTRY_LANE, PodStep, lane_of
 from poolkeeper.plan.view import Pod, Pool, View
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from poolkeeper.activities import clock
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.result import ObserveInput, PlanSummary
+from poolkeeper.plan.payloads import ObserveInput, PlanSummary
 from poolkeeper.plan.steps import STATUS_LANE
 
 

@@ -24,7 +24,7 @@ from poolkeeper.activities.effects import (
     workers,
 )
 from poolkeeper.activities.errors import CallError, InternalError
-from poolkeeper.plan.result import BatchInput, ObserveInput, ObserveResult
+from poolkeeper.plan.payloads import BatchInput, ObserveInput, ObserveResult
 from poolkeeper.plan.steps import Action, deletion_failure_key
 
 log = logging.getLogger(__name__)

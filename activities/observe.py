@@ -7,8 +7,8 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.api.names import SEARCH_ATTRIBUTES, PoolRef, digest
 from poolkeeper.plan.fast_path import fast_path
+from poolkeeper.plan.payloads import BatchInput, ObserveInput, ObserveResult, PlanSummary
 from poolkeeper.plan.priority import yields_slot
-from poolkeeper.plan.result import BatchInput, ObserveInput, ObserveResult, PlanSummary
 from poolkeeper.plan.status.overview import Phase, deletion_overview, phase_of, pool_overview
 from poolkeeper.plan.view import Unknown, View
 

@@ -727,10 +727,21 @@ spec:
               pendingDeletions:
                 description: The oldest deletions elsewhere that are owed.
                 items:
-                  description: A deletion elsewhere that is owed, and is being retried.
+                  description: A deletion in a registry or another cluster that is being retried.
                   properties:
+                    kind:
+                      enum:
+                      - Workers
+                      - Runner
+                      - Cluster
+                      - Version
+                      type: string
+                      description: Workers (all that have ended in a registry), Runner, Cluster or Version.
+                    name:
+                      type: string
+                      description: The name of the registry, runner, cluster or version.
                     target:
-                      description: What is to be deleted.
+                      description: What is to be deleted, in words for people.
                       type: string
                     since:
                       description: Since when.

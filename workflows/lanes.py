@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from poolkeeper.plan.backoff import Backoff
-from poolkeeper.plan.result import Batch
+from poolkeeper.plan.payloads import Batch
 from poolkeeper.plan.steps import STATUS_LANE
 
 _RETRY = Backoff(first=0.05, longest=30)

@@ -16,7 +16,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, is_cancelled_
 
 with workflow.unsafe.imports_passed_through():
     from poolkeeper.api.names import PoolRef, digest
-    from poolkeeper.plan.result import Batch, BatchInput, ObserveInput, ObserveResult, PlanSummary
+    from poolkeeper.plan.payloads import Batch, BatchInput, ObserveInput, ObserveResult, PlanSummary
     from poolkeeper.plan.status.overview import with_activity
     from poolkeeper.workflows.lanes import Lanes
 

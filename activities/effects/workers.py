@@ -7,8 +7,7 @@ from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.cache.registry import CachedRegistry
 from poolkeeper.activities.effects.pool import is_unchanged
-from poolkeeper.plan.registration.records import Terms, judge
-from poolkeeper.plan.result import Plan
+from poolkeeper.plan.registration.records import reconcile_record
 from poolkeeper.plan.steps import Deregister, Drain, RecordStep, Register, ReportLost
 
 
@@ -104,7 +103,7 @@ def _if_still_planned(
             pod = await batch.pods(info.cluster).live_one(batch.ref, info.pod_name)
         if pod is not None and pod.uid != step.record.name:
             pod = None
-        decision = judge(Plan(datetime.now(UTC)), pod, step.record, Terms())
+        decision = reconcile_record(pod, step.record, datetime.now(UTC))
         return await effect(step) if decision == step else None
 
     return checked

@@ -1,12 +1,11 @@
 """The WorkerPool resource."""
 
-from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.model import Duration, Model, keyed_by, parse_duration, rules
+from poolkeeper.api.model import Duration, Model, keyed_by, rules
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.rollout import MAX_REPLICAS, Rollout
 from poolkeeper.api.status import PoolStatus
@@ -44,10 +43,6 @@ class Drain(Model):
     protect_busy: bool | None = None
     """Whether busy pods resist eviction and node autoscalers, and a cordoned node's workers are
     replaced. It costs a write for each job. By default, true for OneShot. Not under Temporal."""
-
-    @property
-    def patience(self) -> timedelta | None:
-        return None if self.timeout is None else parse_duration(self.timeout)
 
 
 class Sunset(Model):
@@ -220,6 +215,10 @@ class PoolSpec(Model):
     @property
     def protects_busy(self) -> bool:
         return self.is_one_shot if self.drain.protect_busy is None else self.drain.protect_busy
+
+    @property
+    def router(self) -> Temporal:
+        return self.temporal or Temporal()
 
     @property
     def weights(self) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """A WorkerPool's status."""
 
+import re
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
@@ -131,17 +133,50 @@ class RolloutStatus(Model):
     """The last value of the retry annotation that was acted on."""
 
 
+class DeletionKind(StrEnum):
+    WORKERS = "Workers"
+    RUNNER = "Runner"
+    CLUSTER = "Cluster"
+    VERSION = "Version"
+
+
+# Release 0.1.0 stored a pending deletion without its kind and name, which its target then gives.
+_RELEASED_TARGETS = {
+    DeletionKind.WORKERS: r"the workers that have ended in WorkerRegistry (\S+)",
+    DeletionKind.RUNNER: r"runner (\S+) in WorkerRegistry \S+",
+    DeletionKind.CLUSTER: r"the objects and pods in cluster (\S+)",
+    DeletionKind.VERSION: r"Temporal version (\S+)",
+}
+
+
 class PendingDeletion(Model):
-    """A deletion elsewhere that is owed, and is being retried."""
+    """A deletion in a registry or another cluster that is being retried."""
+
+    kind: DeletionKind | None = None
+    """Workers (all that have ended in a registry), Runner, Cluster or Version."""
+
+    name: str | None = None
+    """The name of the registry, runner, cluster or version."""
 
     target: str
-    """What is to be deleted."""
+    """What is to be deleted, in words for people."""
 
     since: AwareDatetime
     """Since when."""
 
     last_error: str = ""
     """Why the last try failed."""
+
+    @property
+    def key(self) -> tuple[DeletionKind | None, str | None]:
+        for kind, pattern in () if self.kind else _RELEASED_TARGETS.items():
+            if found := re.fullmatch(pattern, self.target):
+                return kind, found[1]
+        return self.kind, self.name
+
+    @property
+    def is_in_registry(self) -> bool:
+        return self.key[0] in (DeletionKind.WORKERS, DeletionKind.RUNNER)
 
 
 class Binding(Model):
@@ -297,3 +332,6 @@ class PoolStatus(Model):
 
     def condition(self, type_: str) -> Condition | None:
         return next((c for c in self.conditions if c.type == type_), None)
+
+    def is_true(self, type_: str) -> bool:
+        return any((c.type, c.status) == (type_, "True") for c in self.conditions)

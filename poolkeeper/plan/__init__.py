@@ -1,1 +1,1 @@
-"""Every decision, as pure functions. Start at `planner.plan`."""
+"""Every decision, as pure functions. Start at planner.py, which lists the stages in order."""

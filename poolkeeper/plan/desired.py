@@ -1,66 +1,70 @@
-"""What the rollout stage hands on: the versions that should run, and what to say of them."""
+"""The rollout stage's result: how many workers each version should have in each cluster."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
 
-from poolkeeper.api.connection import Connection
 from poolkeeper.api.status import VersionStatus
-from poolkeeper.plan.steps import count
-from poolkeeper.plan.workers import WorkersByVersion
-from poolkeeper.plan.workloads.base import DesiredVersion, Workload
+from poolkeeper.plan.result import Decision, Timer
+from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
+
+
+class Sizing(Enum):
+    """Who decides a version's size."""
+
+    FIXED = auto()
+    """Poolkeeper."""
+    SCALED = auto()
+    """The version's own autoscaler. The desired size is only the starting size."""
+    SCALED_FROM_ONE = auto()
+    """The version's own autoscaler, which must leave at least one worker."""
+    UNCHANGED = auto()
+    """Nobody, for instance while the autoscaler is being deleted."""
 
 
 @dataclass(frozen=True)
-class Wait:
-    """A line of the Progressing condition."""
+class DesiredVersion:
+    """What one version should have in one cluster."""
 
-    reason: str
-    message: str
-    ready_meanwhile: bool = False
-    in_background: bool = False
-    """It may last for days and needs nobody, so the pool counts as settled."""
+    cluster: str
+    version: str
+    size: int
+    """The number of workers that are not Draining."""
+    group: VersionGroup
+    """What the version has there now."""
+    sizing: Sizing = Sizing.FIXED
+    replaced: bool = False
+    """Another version is taking over from this one."""
+
+    @property
+    def termination(self) -> Timer:
+        """When the last grace period ends, if the version has nothing but terminating pods."""
+        ends = (pod.deletion_timestamp for pod in self.group.dead if not pod.finished)
+        last = None if self.size or self.group.members else max(filter(None, ends), default=None)
+        return Timer(last, "pods to stop")
+
+    def is_running(self, now: datetime) -> bool:
+        """A version keeps its objects until its pods have stopped, or their grace period ends."""
+        return bool(self.size or self.group.members) or (self.termination.at or now) > now
 
 
-@dataclass
+@dataclass(frozen=True)
 class DesiredState:
-    workload: Workload
     leading: str | None
     """The newest version that runs."""
-    orders: list[DesiredVersion] = field(default_factory=list)
-    versions: list[VersionStatus] = field(default_factory=list)
-    """All that are remembered. One without an order keeps only its stored template."""
-    status: dict[str, object] = field(default_factory=dict)
-    waits: list[Wait] = field(default_factory=list)
-    connection: Connection | None = None
-    owes: bool = False
-    """Something outside Kubernetes is still to be cleaned up."""
-    census: WorkersByVersion = field(default_factory=lambda: WorkersByVersion({}))
-    shares: dict[str, int] = field(default_factory=dict)
-    """What each cluster should have, whether or not it can be reached."""
+    versions: Sequence[DesiredVersion] = ()
+    statuses: Sequence[VersionStatus] = ()
+    """A row of `status.versions` each. A version with a row keeps its stored template."""
+    replicas_by_cluster: Mapping[str, int] = field(default_factory=dict)
+    """Unreachable clusters are included."""
+    workers: WorkersByVersion = field(default_factory=lambda: WorkersByVersion({}))
+    status_fields: Mapping[str, object] = field(default_factory=dict)
+    decisions: Sequence[Decision] = ()
+    uses_router: bool = False
+    """The pool may still have something to clean up in its router."""
 
     @property
     def clusters(self) -> set[str]:
-        """Those that run something, or are meant to."""
-        return {order.cluster for order in self.orders}
-
-
-def version_status(
-    name: str, state: str, census: WorkersByVersion, **memory: object
-) -> VersionStatus:
-    members, serving = census.members(name), census.serving(name)
-    counts = {
-        "replicas": len(serving),
-        "ready_replicas": sum(member.active for member in serving),
-        "draining_replicas": len(members) - len(serving),
-    }
-    return VersionStatus.model_validate({"name": name, "state": state, **counts, **memory})
-
-
-def missing_workers(wanted: int, version: str, census: WorkersByVersion) -> str | None:
-    """A phrase for the workers that are not Active yet, if any."""
-    serving = census.serving(version)
-    missing = wanted - sum(member.active for member in serving)
-    if missing <= 0:
-        return None
-    obstacles = sorted({member.pod.waiting_reason for member in serving} - {""})
-    cause = f" ({', '.join(obstacles[:3])})" if obstacles else ""
-    return f"{count(missing, 'worker')} of {version} to become Active{cause}"
+        """The clusters that run something, or should."""
+        return {desired.cluster for desired in self.versions}

@@ -1,5 +1,6 @@
-"""What a spec would come to, set against what there is. Nothing here is carried out."""
+"""What applying a spec would change, for `poolkeeper plan`. Nothing here is carried out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -10,21 +11,22 @@ from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Sunset
 from poolkeeper.api.status import VersionStatus
 from poolkeeper.plan.clusters.placement import divide
-from poolkeeper.plan.desired import DesiredState
-from poolkeeper.plan.registration.binding import bind, check_fields
-from poolkeeper.plan.resources.apply import Inventory, existing, is_as_applied
-from poolkeeper.plan.resources.inventory import take_inventory
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.rollout.by_replicas import workload_to_render
+from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
+from poolkeeper.plan.registration.binding import bind_registry
+from poolkeeper.plan.resources.apply import is_as_applied
+from poolkeeper.plan.resources.inventory import Inventory, list_objects
+from poolkeeper.plan.result import Decision, StatusUpdate, collect
+from poolkeeper.plan.rollout.by_routing import running_version
 from poolkeeper.plan.rollout.routing_query import connection_of
-from poolkeeper.plan.rollout.versions import Versions, identify
+from poolkeeper.plan.rollout.versions import Versions, identify_versions
 from poolkeeper.plan.routing import VersionState
-from poolkeeper.plan.scaling.size import size_of
+from poolkeeper.plan.scaling.scale_down import pick_for_removal
+from poolkeeper.plan.scaling.size import pool_size
 from poolkeeper.plan.steps import Manifest, count, object_key
+from poolkeeper.plan.validation import validate
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import WorkersByVersion, group_workers
-from poolkeeper.plan.workloads.base import DesiredVersion, Sizing, surplus
-from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments, orders_for
+from poolkeeper.plan.workloads.kinds import workload_of
 
 
 @dataclass(frozen=True)
@@ -45,69 +47,71 @@ class Preview:
 
 def preview(view: View, pool: Pool, now: datetime) -> Preview:
     """`view` is read live, and `pool` has the new spec."""
-    view, plan = replace(view, pool=pool), Plan(now)
+    view = replace(view, pool=pool)
     if pool.profile.registry_type is None:
-        if (binding := bind(plan, view, pool)) is None:
-            return Preview(problems=[fault.message for fault in plan.problems])
-        pool = replace(pool, status=pool.status.model_copy(update={"registry": binding}))
-        view = replace(view, pool=pool)
-    check_fields(plan, pool)
-    census, revisions = group_workers(view), view.revisions
-    assert not isinstance(census, Unknown) and not isinstance(revisions, Unknown)
-    target = identify(plan, pool, revisions).target
-    connection = _connection(plan, view, pool)
-    result = Preview()
-    if target is not None and not plan.problems:
-        layout = _end_state(plan, view, pool, target, census, connection)
-        templates = {version: revision.template for version, revision in revisions.items()}
-        versions = Versions(target, {**templates, target: pool.spec.template})
-        # Objects of scope Pool are shown as they will be once the target is current.
-        after = replace(pool, status=pool.status.model_copy(update={"current_version": target}))
-        inventory = take_inventory(plan, view, after, versions, layout)
-        _applies(result, view, pool, inventory)
-        result.changes += _rollout(pool, target)
-        nothing_here = DesiredVersion(LOCAL, target, 0, census.group(LOCAL, target))
-        result.changes += _sizes_and_drains(pool, next(iter(layout.orders), nothing_here), census)
-        result.changes += _placements(pool, layout.shares)
-        result.changes += _deletions(view, pool, inventory, target)
-    result.problems = [fault.message for fault in plan.problems]
+        if not isinstance(binding := bind_registry(view, pool), StatusUpdate):
+            return Preview(problems=_messages([binding], now))
+        view = replace(view, pool=(pool := _with_status(pool, **binding.fields)))
+    workers, revisions = group_workers(view), view.revisions
+    assert not isinstance(workers, Unknown) and not isinstance(revisions, Unknown)
+    versions, connection = identify_versions(pool, revisions), _connection(view, pool)
+    problems: list[Decision] = [*validate(pool), *versions.problems]
+    problems += [connection] if isinstance(connection, Unknown) else []
+    if (target := versions.target) is None or _messages(problems, now):
+        return Preview(problems=_messages(problems, now))
+
+    desired = _end_state(view, pool, target, workers, now)
+    versions = Versions(target, {**versions.templates, target: pool.spec.template})
+    # Objects of scope Pool are shown as they will be once the target is current.
+    usable = None if isinstance(connection, Unknown) else connection
+    after = _with_status(pool, current_version=target, connection=usable)
+    workload = workload_of(view, after, versions.templates, now)
+    inventory = list_objects(view, after, versions, desired, workload)
+    result = Preview(problems=_messages([*desired.decisions, *inventory.problems], now))
+    _applies(result, view, pool, inventory)
+    here = next(
+        iter(desired.versions), DesiredVersion(LOCAL, target, 0, workers.group(LOCAL, target))
+    )
+    result.changes += _rollout(pool, target) + _sizes_and_drains(pool, here, workers)
+    result.changes += _placements(pool, desired.replicas_by_cluster)
+    result.changes += _deletions(view, pool, inventory, target)
     return result
 
 
-def _connection(plan: Plan, view: View, pool: Pool) -> Connection | None:
-    if not pool.profile.is_routed:
-        return None
-    wanted, used = connection_of(view, pool), pool.status.connection
-    if isinstance(wanted, Unknown):
-        plan.cannot_see(wanted)
-        return None
-    # Which of the Secret's keys are needed shows only by connecting.
-    same = used and wanted.model_copy(update={"secret_keys": used.secret_keys}) == used
-    return used if same else wanted
+def _messages(decisions: list[Decision], now: datetime) -> list[str]:
+    return [problem.message for problem in collect(now, decisions).problems]
+
+
+def _with_status(pool: Pool, **fields: object) -> Pool:
+    return replace(pool, status=pool.status.model_copy(update=fields))
+
+
+def _connection(view: View, pool: Pool) -> Connection | Unknown | None:
+    wanted, used = (
+        connection_of(view, pool) if pool.profile.is_routed else None,
+        pool.status.connection,
+    )
+    if not (used and isinstance(wanted, Connection)):
+        return wanted
+    # Only connecting shows which of the Secret's keys are needed.
+    return used if wanted.model_copy(update={"secret_keys": used.secret_keys}) == used else wanted
 
 
 def _end_state(
-    plan: Plan,
-    view: View,
-    pool: Pool,
-    target: str,
-    census: WorkersByVersion,
-    connection: Connection | None,
+    view: View, pool: Pool, target: str, workers: WorkersByVersion, now: datetime
 ) -> DesiredState:
+    size = pool_size(view, pool, workers, now)
+    shares = divide(size.replicas, pool.spec.weights)
+    if pool.profile.is_routed:
+        placed = running_version(view, pool, workers, target, pool.status.current_version, 0, now)
+    else:
+        group = workers.group(LOCAL, target)
+        placed = [DesiredVersion(LOCAL, target, shares[LOCAL], group)] if LOCAL in shares else []
     rows = [VersionStatus(name=target, state=VersionState.CURRENT)]
-    if not pool.profile.is_routed:
-        shares = divide(size_of(plan, view, pool, census), pool.spec.weights)
-        order = DesiredVersion(LOCAL, target, shares.get(LOCAL, 0), census.group(LOCAL, target))
-        orders = [order] if LOCAL in shares else []
-        return DesiredState(workload_to_render(view, pool), target, orders, rows, shares=shares)
-    orders = orders_for(plan, view, pool, census, target, pool.status.current_version, at_least=0)
-    shares = divide(pool.spec.replicas, pool.spec.weights)
-    return DesiredState(
-        RoutedDeployments(connection), target, orders, rows, connection=connection, shares=shares
-    )
+    return DesiredState(target, placed, rows, shares, decisions=size.decisions)
 
 
-def _placements(pool: Pool, shares: dict[str, int]) -> list[Change]:
+def _placements(pool: Pool, shares: Mapping[str, int]) -> list[Change]:
     """Other clusters are not contacted, so this goes by the status."""
     before = {row.name: row.share for row in pool.status.clusters}
     return [
@@ -135,30 +139,34 @@ def _rollout(pool: Pool, target: str) -> list[Change]:
     current, policy = pool.status.current_version, pool.spec.rollout
     if current == target or (current is None and not pool.profile.is_routed):
         return []
-    proven = any(row.name == target and row.was_current for row in pool.status.versions)
-    stages = [f"gate {policy.gate.workflow_type}"] if policy.gate and not proven else []
+    was_current = any(row.name == target and row.was_current for row in pool.status.versions)
+    stages = [f"gate {policy.gate.workflow_type}"] if policy.gate and not was_current else []
     promoted, rollout = pool.requests.get(keys.PROMOTE) == target, pool.status.rollout
     failed = rollout is not None and rollout.version == target and rollout.failure is not None
     if failed or pool.requests.get(keys.ABORT) == target:
         stages.insert(0, "wait for `poolkeeper retry`")
     if policy.strategy == "Manual" and not promoted:
         stages.append("wait for `poolkeeper promote`")
-    for step in policy.steps or () if current and not (proven or promoted) else ():
+    for step in policy.steps or () if current and not (was_current or promoted) else ():
         gate = f" and gate {step.gate.workflow_type}" if step.gate else ""
         stages.append(f"{step.percent}% for {step.pause}{gate}")
     subject = f"{target} in place of {current}" if current else target
     return [Change("roll out", subject, ", then ".join([*stages, "100%"]))]
 
 
-def _sizes_and_drains(pool: Pool, order: DesiredVersion, census: WorkersByVersion) -> list[Change]:
+def _sizes_and_drains(
+    pool: Pool, desired: DesiredVersion, workers: WorkersByVersion
+) -> list[Change]:
     changes = []
-    size = len(order.group.serving)
-    if order.group.deployment and order.sizing is Sizing.FIXED and size != order.size:
-        name = order.group.deployment.name
-        changes.append(Change("scale", f"Deployment {name}", f"from {size} to {order.size}"))
-    if pool.spec.is_one_shot and order.size > size:
-        changes.append(Change("create", f"{count(order.size - size, 'pod')} of {order.version}"))
-    old = [version for version in census.versions if version != order.version]
+    size = len(desired.group.serving)
+    if desired.group.deployment and desired.sizing is Sizing.FIXED and size != desired.size:
+        name = desired.group.deployment.name
+        changes.append(Change("scale", f"Deployment {name}", f"from {size} to {desired.size}"))
+    if pool.spec.is_one_shot and desired.size > size:
+        changes.append(
+            Change("create", f"{count(desired.size - size, 'pod')} of {desired.version}")
+        )
+    old = [version for version in workers.versions if version != desired.version]
     if pool.profile.is_routed:
         routed = (VersionState.CURRENT, VersionState.RAMPING)
         running = (r.name for r in pool.status.versions if r.name in old and r.state in routed)
@@ -166,20 +174,23 @@ def _sizes_and_drains(pool: Pool, order: DesiredVersion, census: WorkersByVersio
         return changes + [Change("drain", f"version {version}", until) for version in running]
 
     limit = f", for at most {pool.spec.drain.timeout}" if pool.spec.drain.timeout else ""
-    for member in [*surplus(order), *(m for version in old for m in census.serving(version))]:
-        detail = f"busy, so it is waited for{limit}" if member.busy else "idle"
+    for worker in [
+        *pick_for_removal(desired),
+        *(m for version in old for m in workers.serving(version)),
+    ]:
+        detail = f"busy, so it is waited for{limit}" if worker.busy else "idle"
         if (
             pool.profile.has_external_records
-        ):  # Which is not asked, so the operator may choose other pods.
+        ):  # The registry is not read, so other pods may be picked.
             detail = f"or an idler one; if busy it is waited for{limit}"
-        changes.append(Change("drain", f"Pod {member.pod.name}", detail))
+        changes.append(Change("drain", f"Pod {worker.pod.name}", detail))
     return changes
 
 
 def _deletions(view: View, pool: Pool, inventory: Inventory, target: str) -> list[Change]:
     delay = (pool.spec.sunset or Sunset()).delete_after
     changes = []
-    for cluster, kind, found in existing(view):
+    for cluster, kind, found in view.rendered():
         if object_key(cluster, kind, found.name) in inventory:
             continue
         when = ""

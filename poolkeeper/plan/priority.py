@@ -1,4 +1,4 @@
-"""Which pools wait their turn, when more have work than may do it at once."""
+"""Which pools wait in the fair queue, when more pools have work than may do it at once."""
 
 from poolkeeper.plan.result import Plan
 from poolkeeper.plan.steps import Apply
@@ -6,7 +6,7 @@ from poolkeeper.plan.view import Pool, View
 
 
 def is_degraded(plan: Plan) -> bool:
-    """Such a pool takes no place in the line, which it would only hold up."""
+    """A degraded pool takes no slot in the queue, since it would only hold others up."""
     return bool(plan.problems or plan.deletions)
 
 
@@ -17,12 +17,10 @@ def can_wait(plan: Plan) -> bool:
 
 
 def yields_slot(view: View, plan: Plan) -> bool:
-    """What follows a first apply is up to Kubernetes' controllers. Rather than trail behind them
-    step by step, a new pool goes to the back of the line, and then does the rest in one go.
-    One that says it is stalled puts that right first."""
+    """After its first apply a new pool waits for Kubernetes' controllers, so it rejoins the queue
+    and later does the rest in one pass. A pool that shows Stalled clears that condition first."""
     pool = view.pool
     if not isinstance(pool, Pool) or pool.status.workflow_id or view.records:
         return False
-    if (stalled := pool.status.condition("Stalled")) and stalled.status == "True":
-        return False
-    return bool(pool.status.applied) and not plan.of(Apply) and can_wait(plan)
+    is_applied = bool(pool.status.applied) and not plan.of(Apply)
+    return is_applied and not pool.status.is_true("Stalled") and can_wait(plan)

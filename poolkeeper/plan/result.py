@@ -1,12 +1,15 @@
-"""The planner's output."""
+"""What a stage returns, and the plan that the stages' decisions add up to."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TypeVar
+from enum import Enum, auto
+from typing import Any, TypeVar
 
-from poolkeeper.api.names import PoolRef, digest
+from poolkeeper.api.names import digest
+from poolkeeper.api.status import DeletionKind
+from poolkeeper.plan.payloads import Batch, PlanSummary
 from poolkeeper.plan.steps import Action, Step, describe
 from poolkeeper.plan.view import Unknown
 
@@ -15,152 +18,115 @@ S = TypeVar("S", bound=Step)
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that a person has to mend. It becomes the Degraded condition."""
+    """Something that a person has to fix. It becomes a line of the Degraded condition."""
 
     reason: str
     message: str
 
 
 @dataclass(frozen=True)
-class Deletion:
-    """A deletion elsewhere that could not be done at once."""
+class Wait:
+    """Something that the pool waits for. It becomes a line of the Progressing condition."""
 
+    reason: str
+    message: str
+    ready_meanwhile: bool = False
+    in_background: bool = False
+    """The wait may last for days and needs nobody, so the pool counts as settled."""
+
+
+@dataclass(frozen=True)
+class Timer:
+    """A request to plan again at a given time. The UI shows it as "wait for `reason`"."""
+
+    at: datetime | None
+    reason: str
+
+    def has_fired(self, now: datetime) -> bool:
+        return self.at is not None and self.at <= now
+
+    def then(self, step: S, now: datetime) -> "S | Timer":
+        """Return the step once the timer has fired, and until then the timer."""
+        return step if self.has_fired(now) else self
+
+
+@dataclass(frozen=True)
+class Poll:
+    """A request to read the pool's registry more often than at rest."""
+
+    every: timedelta
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """A deletion in a registry or another cluster that could not be completed at once."""
+
+    kind: DeletionKind
+    name: str
     target: str
+    """What is to be deleted, in words for people."""
     cause: str
     lane: str | None = None
-    """Whose RemoteDeletionWorkflow pays it. Without one, the pool's own workflow does."""
+    """The lane whose RemoteDeletionWorkflow completes it, or None for the pool's own workflow."""
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Steps of one action in one lane, without their content. This is what history holds."""
+class Deferred:
+    """A step that a RemoteDeletionWorkflow carries out, instead of the pool's own workflow."""
 
-    lane: str
-    action: str
-    summary: str
-    fingerprint: str
+    step: Step
 
 
 @dataclass(frozen=True)
-class PlanSummary:
-    """A plan as the workflow sees it. Its size does not grow with the pool."""
-
-    batches: list[Batch] = field(default_factory=list)
-    wake_at: datetime | None = None
-    finished: bool = False
-    wake_for: str = ""
-
-    @property
-    def summary(self) -> str:
-        if self.batches:
-            return ", ".join(batch.summary for batch in self.batches)
-        if self.wake_at:
-            return f"wait for {self.wake_for}"
-        return "the pool is gone" if self.finished else "nothing to do"
+class StatusUpdate:
+    fields: Mapping[str, object]
 
 
-@dataclass(frozen=True)
-class ObserveInput:
-    """What the workflow tells `observe`. A local activity's input stays out of history."""
+class Flag(Enum):
+    FINISHED = auto()
+    COMPLETE = auto()
+    DEADLINE_RUNNING = auto()
 
-    pool: PoolRef
-    overview: str = ""
-    """A digest of the one that it shows."""
-    attributes: dict[str, str] = field(default_factory=dict)
-    """The search attributes that it has."""
-    signalled_by: list[str] = field(default_factory=list)
-    """The traces of the signals since the last pass."""
-    follows: list[str] = field(default_factory=list)
-    """The traces of the passes whose batches have ended since."""
-    running: list[str] = field(default_factory=list)
-    """The lanes that are at work."""
-    tried: list[str] = field(default_factory=list)
-    """The fingerprints of the batches that would rest if they were planned again."""
+
+Decision = (
+    Step | Deferred | Deletion | Problem | Wait | Timer | Poll | StatusUpdate | Flag | Unknown
+)
+"""A stage returns an `Unknown` to say that it needed that input."""
+
+Decisions = Iterator[Decision]
 
 
 @dataclass(frozen=True)
-class ObserveResult:
-    """The answer. It goes into history, so it repeats nothing that the workflow has."""
-
-    agenda: PlanSummary
-    overview: str = ""
-    attributes: dict[str, str] = field(default_factory=dict)
-    trace: str = ""
-
-
-@dataclass(frozen=True)
-class BatchInput:
-    """An activity's input. The activity picks its own steps, from a fresher plan."""
-
-    pool: PoolRef
-    lane: str
-    trace: str = ""
-    """The pass that asked for it, if passes are traced."""
-
-
-@dataclass
 class Plan:
-    """Filled in by the stages. A step is listed only if it may be done now, in any order."""
+    """A step is listed only if it may be carried out now, in any order."""
 
     now: datetime
     steps: list[Step] = field(default_factory=list)
+    deferred_steps: list[Step] = field(default_factory=list)
+    deletions: list[Deletion] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+    status_fields: Mapping[str, object] = field(default_factory=dict)
     wake_at: datetime | None = None
     wake_for: str = ""
+    poll_every: timedelta | None = None
     finished: bool = False
-    """The pool is gone, and nothing is owed."""
+    """The pool is gone, and no deletion is pending."""
     loading: bool = False
     """An input has not been read yet, so there is no status worth writing."""
+    complete: bool = False
+    """Every stage has run."""
     deadline_running: bool = False
     """A rollout's deadline is running."""
-    poll_every: timedelta | None = None
-    """How often the registry is worth reading, if more often than at rest."""
-    findings: dict[str, object] = field(default_factory=dict)
-    """Fields of the status that are known even if a later stage cannot run."""
-    deletions: list[Deletion] = field(default_factory=list)
-    deferred_steps: list[Step] = field(default_factory=list)
-    """Those that are left to a RemoteDeletionWorkflow."""
-
-    def add(self, *steps: Step) -> None:
-        self.steps.extend(steps)
 
     def of(self, kind: type[S]) -> list[S]:
         return [step for step in self.steps if isinstance(step, kind)]
 
-    def withdraw(self, steps: Sequence[Step]) -> None:
-        taken = {id(step) for step in steps}
-        self.steps = [step for step in self.steps if id(step) not in taken]
-
-    def hand_over(self, steps: Sequence[Step]) -> None:
-        self.withdraw(steps)
-        self.deferred_steps.extend(steps)
-
-    def fault(self, reason: str, message: str) -> None:
-        if (fault := Problem(reason, message)) not in self.problems:
-            self.problems.append(fault)
-
-    def cannot_see(self, unknown: Unknown) -> None:
-        if unknown.cause:
-            self.fault(unknown.reason, unknown.cause)
-        else:
-            self.loading = True
-
-    def poll(self, every: timedelta | None) -> None:
-        if every is not None:
-            self.poll_every = every if self.poll_every is None else min(every, self.poll_every)
-
-    def has_passed(self, moment: datetime | None, what: str = "the next deadline") -> bool:
-        """Whether `moment` has come. If it is still to come, the plan is made again then, by a
-        timer that reads "wait for `what`"."""
-        if moment is not None and self.now < moment <= (self.wake_at or moment):
-            self.wake_at, self.wake_for = moment, what
-        return moment is not None and moment <= self.now
-
     def deletion_lanes(self) -> dict[str, str]:
-        """Each lane with a debt, and a fingerprint of what can be done about it now."""
+        """Each lane with a pending deletion, and a fingerprint of its deferred steps."""
         return {
             lane: digest(sorted(step.key for step in self.deferred_steps if step.lane == lane))
-            for lane in {debt.lane for debt in self.deletions if debt.lane}
+            for lane in {deletion.lane for deletion in self.deletions if deletion.lane}
         }
 
     def summary(self) -> PlanSummary:
@@ -168,11 +134,36 @@ class Plan:
         urgency = {action: rank for rank, action in enumerate(Action)}
         for step in self.steps:
             grouped[urgency[step.action], step.lane].append(step)
-        batches = [_batch(grouped[k]) for k in sorted(grouped)]
+        batches = [_batch(grouped[key]) for key in sorted(grouped)]
         return PlanSummary(batches, self.wake_at, self.finished, self.wake_for)
 
 
+def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
+    of: dict[type, list[Any]] = defaultdict(list)
+    for decision in decisions:
+        if isinstance(decision, Unknown) and decision.cause:
+            decision = Problem(decision.reason, decision.cause)
+        of[Step if isinstance(decision, Step) else type(decision)].append(decision)
+    timers = (timer for timer in reversed(of[Timer]) if timer.at and timer.at > now)
+    next_timer = min(timers, key=lambda timer: timer.at, default=Timer(None, ""))
+    return Plan(
+        now,
+        steps=of[Step],
+        deferred_steps=[deferred.step for deferred in of[Deferred]],
+        deletions=of[Deletion],
+        problems=list(dict.fromkeys(of[Problem])),
+        waits=list(dict.fromkeys(of[Wait])),
+        status_fields={k: v for update in of[StatusUpdate] for k, v in update.fields.items()},
+        wake_at=next_timer.at,
+        wake_for=next_timer.reason,
+        poll_every=min((poll.every for poll in of[Poll]), default=None),
+        finished=Flag.FINISHED in of[Flag],
+        loading=bool(of[Unknown]),
+        complete=Flag.COMPLETE in of[Flag],
+        deadline_running=Flag.DEADLINE_RUNNING in of[Flag],
+    )
+
+
 def _batch(steps: list[Step]) -> Batch:
-    first = steps[0]
-    fingerprint = digest(sorted(step.key for step in steps))
+    first, fingerprint = steps[0], digest(sorted(step.key for step in steps))
     return Batch(first.lane, first.action.value, describe(steps), fingerprint)

@@ -70,8 +70,12 @@ class Pool(Object):
         return next((row for row in self.status.clusters if row.name == cluster), None)
 
     @property
-    def has_runners(self) -> bool:
-        return self.profile.system.runners is not None
+    def is_frozen(self) -> bool:
+        """A spec that cannot be parsed changes nothing, but does not prevent a deletion."""
+        return bool(self.unreadable) and not self.deleted_at
+
+    def has_abandoned(self, target: str) -> bool:
+        return any(entry.target == target for entry in self.status.abandoned)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -362,6 +366,17 @@ class View:
             for name, cluster in sorted(self.clusters.items())
             if not isinstance(cluster.pods, Unknown)
             for _, pod in sorted(cluster.pods.items())
+        ]
+
+    def rendered(self) -> list[tuple[str, Kind, Rendered]]:
+        """Every rendered object that is known to exist, except the parent ConfigMaps."""
+        return [
+            (name, kind, found)
+            for name, cluster in sorted(self.clusters.items())
+            for kind, objects in sorted(cluster.objects.items())
+            if not isinstance(objects, Unknown)
+            for _, found in sorted(objects.items())
+            if (kind, found.name) != (CONFIG_MAP, self.ref.parent)
         ]
 
     @property

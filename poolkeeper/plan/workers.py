@@ -6,35 +6,40 @@ from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
+from poolkeeper.api.status import VersionStatus
+from poolkeeper.api.systems.base import Registration
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
 
 
 class WorkerPod:
-    """A pod that is alive, and its record if it has one. Every stage asks these questions of every
-    pod, so they are answered once."""
+    """A live pod, with its record if it has one.
 
-    __slots__ = "active", "busy", "leaving", "pod", "record", "retired", "state", "untraceable"
+    `busy`: the worker has a job, or may have. `retired`: the worker can get no new job.
+    `leaving`: the pod is to be removed. `active`: the worker is ready for jobs.
+    """
 
-    def __init__(self, pod: Pod, record: Record | None, routed: bool = False) -> None:
-        """A `routed` one is given work by a router, so it has no record and needs none."""
+    __slots__ = "active", "busy", "leaving", "pod", "record", "record_lost", "retired", "state"
+
+    def __init__(self, pod: Pod, record: Record | None, needs_record: bool = True) -> None:
         self.pod, self.record = pod, record
         self.state = record.info.state if record else None
-        # It has had its one job, and its record is lost. So nothing will say when it is done.
-        self.untraceable = record is None and pod.one_shot.used
-        self.busy = record.busy if record else self.untraceable
-        self.retired = self.state.retired if self.state else self.untraceable
+        # Without its record, nothing will say when a claimed one-shot worker has finished.
+        self.record_lost = record is None and pod.one_shot.used
+        self.busy = record.busy if record else self.record_lost
+        self.retired = self.state.retired if self.state else self.record_lost
         # Nothing can drain an unreadable record, so drain.timeout must run without that.
         self.retired |= bool(record and record.unreadable and pod.drain_started)
         has_done_its_job = record is not None and record.used and not self.busy
         self.leaving = pod.drain_started is not None or self.retired or has_done_its_job
-        registered = routed or self.state is WorkerState.ACTIVE
+        registered = self.state is WorkerState.ACTIVE or not needs_record
         self.active = registered and not self.leaving and pod.ready
 
 
 @dataclass
-class Group:
-    """All that there is of one version in one cluster."""
+class VersionGroup:
+    """The pods and controllers of one version in one cluster."""
 
     members: list[WorkerPod] = field(default_factory=list)
     dead: list[Pod] = field(default_factory=list)
@@ -44,53 +49,74 @@ class Group:
 
     @property
     def serving(self) -> list[WorkerPod]:
-        return [member for member in self.members if not member.leaving]
+        return [worker for worker in self.members if not worker.leaving]
 
     @property
-    def footprint(self) -> int:
-        """The pods that it has, or has asked for."""
-        detached = sum(not member.pod.attached for member in self.members)
-        return max(
-            len(self.members), detached + (self.deployment.replicas if self.deployment else 0)
-        )
+    def pod_count(self) -> int:
+        """The pods that exist, or that the Deployment has asked for."""
+        detached = sum(not worker.pod.attached for worker in self.members)
+        requested = self.deployment.replicas if self.deployment else 0
+        return max(len(self.members), detached + requested)
 
 
 @dataclass(frozen=True)
 class WorkersByVersion:
-    groups: dict[tuple[str, str], Group]
+    groups: dict[tuple[str, str], VersionGroup]
     """By cluster and version."""
 
     @property
     def versions(self) -> list[str]:
         return sorted({version for _, version in self.groups})
 
-    def group(self, cluster: str, version: str) -> Group:
-        return self.groups.get((cluster, version), Group())
+    def group(self, cluster: str, version: str) -> VersionGroup:
+        return self.groups.get((cluster, version), VersionGroup())
 
     def within(self, cluster: str) -> "WorkersByVersion":
-        return WorkersByVersion(
-            {key: group for key, group in self.groups.items() if key[0] == cluster}
-        )
+        return WorkersByVersion({k: group for k, group in self.groups.items() if k[0] == cluster})
 
-    def of_version(self, version: str) -> Iterator[Group]:
-        return (group for (_, name), group in self.groups.items() if name == version)
+    def of_version(self, version: str | None) -> Iterator[VersionGroup]:
+        """None stands for every version, here and in the methods below."""
+        return (group for (_, name), group in self.groups.items() if version in (None, name))
 
-    def members(self, version: str) -> list[WorkerPod]:
-        return [member for group in self.of_version(version) for member in group.members]
+    def serving(self, version: str | None = None) -> list[WorkerPod]:
+        return [worker for group in self.of_version(version) for worker in group.serving]
 
-    def serving(self, version: str) -> list[WorkerPod]:
-        return [member for group in self.of_version(version) for member in group.serving]
+    def leaving(self, version: str | None = None) -> list[WorkerPod]:
+        return [w for group in self.of_version(version) for w in group.members if w.leaving]
 
-    def footprint(self, version: str) -> int:
-        return sum(group.footprint for group in self.of_version(version))
+    def ready(self, version: str | None = None) -> int:
+        return sum(worker.active for group in self.of_version(version) for worker in group.members)
+
+    def pod_count(self, version: str) -> int:
+        return sum(group.pod_count for group in self.of_version(version))
+
+    def counts(self, version: str | None = None) -> dict[str, int]:
+        """The three counts that the status has for the pool, each version and each cluster."""
+        return {
+            "replicas": len(self.serving(version)),
+            "ready_replicas": self.ready(version),
+            "draining_replicas": len(self.leaving(version)),
+        }
+
+    def status(self, version: str, state: str, **history: object) -> VersionStatus:
+        fields = {"name": version, "state": state, **self.counts(version), **history}
+        return VersionStatus.model_validate(fields)
+
+    def describe_missing(self, version: str, wanted: int) -> str | None:
+        """A phrase for the wanted workers that are not Active yet, if there are any."""
+        if (missing := wanted - self.ready(version)) <= 0:
+            return None
+        reasons = sorted({worker.pod.waiting_reason for worker in self.serving(version)} - {""})
+        cause = f" ({', '.join(reasons[:3])})" if reasons else ""
+        return f"{count(missing, 'worker')} of {version} to become Active{cause}"
 
 
 def group_workers(view: View) -> WorkersByVersion | Unknown:
-    """Of the clusters that can be seen. The pool's own must be among them."""
+    """Unreachable clusters are left out. The pool's own cluster must be readable."""
     if isinstance(view.records, Unknown):
         return view.records
-    routed = isinstance(view.pool, Pool) and view.pool.profile.is_routed
-    groups: dict[tuple[str, str], Group] = defaultdict(Group)
+    polls = isinstance(view.pool, Pool) and view.pool.profile.registration is Registration.POLLING
+    groups: dict[tuple[str, str], VersionGroup] = defaultdict(VersionGroup)
     for name, cluster in sorted(view.clusters.items()):
         deployments = cluster.all_of(DEPLOYMENT)
         if name != LOCAL and cluster.unsynced:
@@ -104,8 +130,8 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
 
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
-                member = WorkerPod(pod, view.records.get(pod.uid), routed)
-                groups[name, pod.version].members.append(member)
+                worker = WorkerPod(pod, view.records.get(pod.uid), not polls)
+                groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)
         for _, replica_set in sorted(cluster.replica_sets.items()):

@@ -6,7 +6,7 @@ import pytest
 
 from poolkeeper.activities.deduplication import SignalDeduplicator, WorkflowState
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.result import Batch, ObserveInput, PlanSummary
+from poolkeeper.plan.payloads import Batch, ObserveInput, PlanSummary
 
 REF = PoolRef("test", "team", "crew")
 APPLY = Batch("cluster/local", "apply_resources", "", "apply")

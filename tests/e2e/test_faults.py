@@ -13,7 +13,7 @@ SAMPLE = [
 ]
 # The bugs that need a second cluster, a registry or minutes of waiting are left to `make faults`.
 SLOW = (
-    "owed-deletions-in-memory",
+    "pending-deletions-in-memory",
     "reused-identity-in-an-outside-registry",
     "signal-at-every-resync",
 )

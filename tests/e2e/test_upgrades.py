@@ -10,7 +10,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from poolkeeper.api.kinds import EVENT, SECRET
 from poolkeeper.api.names import task_queue
-from poolkeeper.plan.result import BatchInput
+from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.steps import REGISTRY_LANE
 from support.histories import record
 from support.outside import REGISTRY

@@ -8,9 +8,9 @@ from poolkeeper.activities.cache.store import Store
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan import fast_path as fast_path
+from poolkeeper.plan import fast_path
 from poolkeeper.plan.registration import records
-from poolkeeper.plan.resources import apply as inventory
+from poolkeeper.plan.resources import apply
 from poolkeeper.plan.steps import Deregister, Drain
 from poolkeeper.plan.view import OneShotState, Pool
 from poolkeeper.plan.workers import WorkerPod
@@ -48,29 +48,29 @@ def wrap(owner, name):
 
 @bug("repair", promises.NO_MISSING_PIECES, "a deleted ConfigMap is back")
 def skip_on_equal_hash():
-    @wrap(inventory, "_due")
-    def due(original, live, receipt, render_hash, now):
-        if receipt and receipt.render == render_hash:
+    @wrap(apply, "_due")
+    def due(original, live, last, render_hash, now):
+        if last and last.render == render_hash:
             return None
-        return original(live, receipt, render_hash, now)
+        return original(live, last, render_hash, now)
 
 
 @bug("evict", promises.NO_GHOSTS, "a terminating pod's worker is Draining")
 def ip_check_before_deletion_check():
-    @wrap(records, "judge")
-    def judge(original, plan, pod, record, terms):
+    @wrap(records, "reconcile_record")
+    def reconcile_record(original, pod, record, *rest):
         if pod and not pod.address and record.state is WorkerState.UNREADY:
             return None
-        return original(plan, pod, record, terms)
+        return original(pod, record, *rest)
 
-    fast_path.judge = records.judge
+    fast_path.reconcile_record = records.reconcile_record
 
 
 @bug("scale/slow-start/scale-deployments-crew-v1-to-2.1", promises.ONLY_ITS_OWN, "a running")
 def trusting_an_unsynced_cache():
     @wrap(Store, "of")
-    def of(original, store, pool):
-        return {} if store.unsynced and store.source.kind.name == "Pod" else original(store, pool)
+    def of(original, store, *rest):
+        return {} if store.unsynced and store.source.kind.name == "Pod" else original(store, *rest)
 
     @wrap(Collection, "live_one")
     async def live_one(original, collection, ref, name):
@@ -84,7 +84,7 @@ def trusting_an_unsynced_cache():
     promises.NO_LEAKS,
     "the pool was removed before its Deployment",
 )
-def owed_deletions_in_memory():
+def pending_deletions_in_memory():
     seen_alive = set()
 
     @wrap(Cache, "_with_remotes")
@@ -104,16 +104,16 @@ def owed_deletions_in_memory():
 @bug("one-shot", promises.NO_SECOND_LIFE, "a used identity was registered again")
 def reused_one_shot_identity():
     """A worker that has done its job is registered afresh, and keeps its pod."""
-    OneShotState.used = property(lambda shot: False, lambda shot, value: None)
+    OneShotState.used = property(lambda state: False, lambda state, value: None)
 
     @wrap(WorkerPod, "__init__")
-    def init(original, member, *arguments):
-        original(member, *arguments)
-        member.leaving = member.pod.drain_started is not None or member.retired
+    def init(original, worker, *arguments):
+        original(worker, *arguments)
+        worker.leaving = worker.pod.drain_started is not None or worker.retired
 
-    @wrap(records, "judge")
-    def judge(original, plan, pod, record, terms):
-        step = original(plan, pod, record, terms)
+    @wrap(records, "reconcile_record")
+    def reconcile_record(original, pod, record, *rest):
+        step = original(pod, record, *rest)
         return Deregister(record, False) if isinstance(step, Drain) and record.used else step
 
 

@@ -7,9 +7,9 @@ from poolkeeper.activities.registries.github.ownership import ownership_label, r
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.names import LOCAL, PoolRef, default_version
 from poolkeeper.plan import steps
+from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.resources import render
-from poolkeeper.plan.workers import Group
-from poolkeeper.plan.workloads.base import DesiredVersion
+from poolkeeper.plan.workers import VersionGroup
 from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments
 from support.model import REF, Model
 from support.routed_model import RoutedModel
@@ -89,8 +89,10 @@ def pool(make=Model, scope="Pool", **spec):
 def with_credentials(*keys):
     place = {"address": "temporal:7233", "namespace": "n", "deployment_name": "team/crew"}
     connection = Connection(**place, tls=True, server_name="s", secret_name="k", secret_keys=keys)
-    order = DesiredVersion(LOCAL, "v1", 1, Group())
-    return RoutedDeployments(connection).render(REF, order, TEMPLATE).body
+    model = RoutedModel()
+    model.set_status(connection=connection)
+    workload = RoutedDeployments(model.view(), model.pool, {}, model.now)
+    return workload.render(DesiredVersion(LOCAL, "v1", 1, VersionGroup()), TEMPLATE).body
 
 
 SAMPLES = {

@@ -11,8 +11,8 @@ from poolkeeper.activities import clock
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.deduplication import SignalDeduplicator
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.payloads import ObserveInput
 from poolkeeper.plan.planner import plan
-from poolkeeper.plan.result import ObserveInput
 from poolkeeper.worker.signals.dispatcher import Dispatcher
 from poolkeeper.worker.signals.stuck_runs import StuckRuns
 from poolkeeper.worker.signals.trigger import Dependencies

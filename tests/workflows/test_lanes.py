@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from poolkeeper.plan.result import Batch
+from poolkeeper.plan.payloads import Batch
 from poolkeeper.workflows.lanes import Lanes
 from support.model import START
 

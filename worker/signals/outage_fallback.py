@@ -9,7 +9,7 @@ from poolkeeper.activities.effects.pool import set_status
 from poolkeeper.activities.effects.runners import unregister_runners
 from poolkeeper.activities.effects.workers import drain_terminating_workers
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.result import BatchInput
+from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.status.report import with_condition
 from poolkeeper.plan.steps import REGISTRY_LANE, STATUS_LANE, WriteStatus
 from poolkeeper.worker.signals.outage import Outage

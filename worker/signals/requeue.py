@@ -3,7 +3,7 @@ may have observed the pool through a replica whose cache lags."""
 
 from poolkeeper.activities import clock
 from poolkeeper.plan.backoff import Backoff
-from poolkeeper.plan.result import PlanSummary
+from poolkeeper.plan.payloads import PlanSummary
 from poolkeeper.worker.signals.outage import Outage
 
 _REQUEUE = Backoff(first=2, longest=30)

@@ -21,7 +21,8 @@ from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.backoff import Backoff
-from poolkeeper.plan.result import BatchInput, Plan
+from poolkeeper.plan.payloads import BatchInput
+from poolkeeper.plan.result import Plan
 from poolkeeper.plan.steps import STATUS_LANE
 from poolkeeper.worker.signals.workflow_client import WorkflowClient
 

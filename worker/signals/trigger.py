@@ -13,8 +13,9 @@ from poolkeeper.activities.deduplication import WorkflowState
 from poolkeeper.activities.polling import wait_for_event
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.fast_path import fast_path
+from poolkeeper.plan.payloads import PlanSummary
 from poolkeeper.plan.priority import can_wait, is_degraded
-from poolkeeper.plan.result import Plan, PlanSummary
+from poolkeeper.plan.result import Plan
 from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.signals.deletion_starter import DeletionStarter
 from poolkeeper.worker.signals.fair_queue import FairQueue

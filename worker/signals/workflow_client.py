@@ -13,7 +13,7 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.observe import search_attributes
 from poolkeeper.api.names import PoolRef, task_queue
-from poolkeeper.plan.result import BatchInput
+from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.status.overview import Phase
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
 from poolkeeper.workflows.pool import WorkerPoolWorkflow

@@ -5,8 +5,8 @@ from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.cli.kube import installation_of
+from poolkeeper.plan.scaling.drain import drain_deadline
 from poolkeeper.plan.view import Pod, Pool
-from poolkeeper.plan.workloads.base import DrainDeadline
 
 
 def ref_of(obj: Json) -> PoolRef:
@@ -61,8 +61,7 @@ def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> lis
 
 def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
     started = pod.drain_started if pod else None
-    deadlines = DrainDeadline(pool.spec.drain.patience, pool.deleted_at)
-    deadline = started and deadlines.deadline(started)
+    deadline = drain_deadline(pool, started)
     return {
         "id": uid,
         "pod": pod.name if pod else record["podName"],

@@ -1,14 +1,14 @@
 """Giving up on a cluster or registry that is gone for good.
 
-A request names one outage of one pool. So a copy of it, or one that stays on the pool after the
-cluster has come back, gives up on nothing.
+A request names one outage of one pool. A copied request, or one that stays on the pool after the
+cluster has come back, therefore abandons nothing.
 """
 
 from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.model import timestamp
-from poolkeeper.plan.clusters.access import hidden, is_wanted
-from poolkeeper.plan.result import Plan
+from poolkeeper.plan.clusters.access import is_wanted, unreachable_clusters
+from poolkeeper.plan.result import Decisions, StatusUpdate
 from poolkeeper.plan.steps import Abandon, count
 from poolkeeper.plan.view import Pool, View
 
@@ -16,7 +16,7 @@ _MOST_LINES = 30
 
 
 def request_for(pool: Pool, target: str) -> str | None:
-    """`target` is cluster/NAME or registry/NAME. None if the pool is not kept waiting by it."""
+    """`target` is cluster/NAME or registry/NAME. Returns None if the pool does not wait for it."""
     kind, _, name = target.partition("/")
     if kind == "registry":
         return f"{target}@{pool.uid}" if pool.deleted_at and name == pool.registry_name else None
@@ -26,7 +26,7 @@ def request_for(pool: Pool, target: str) -> str | None:
 
 
 def abandoned_objects(pool: Pool, target: str) -> list[str]:
-    """As far as the status tells."""
+    """What abandoning the target would leave there, as far as the status tells."""
     kind, _, name = target.partition("/")
     status, row = pool.status, pool.placed(name)
     if kind == "cluster":
@@ -35,30 +35,27 @@ def abandoned_objects(pool: Pool, target: str) -> list[str]:
         pods = row.replicas + row.draining_replicas if row else 0
         lines.insert(0, f"{count(pods, 'pod')} when last seen, which may be at work")
     elif pool.profile.is_routed:
-        lines = [f"Temporal version {version.name}" for version in status.versions]
+        lines = [f"{pool.profile.system.title} version {row.name}" for row in status.versions]
         lines += [f"Worker Deployment {c.deployment_name}" for c in [status.connection] if c]
     else:
         workers = status.replicas + status.draining_replicas
         lines = [f"the records of {count(workers, 'worker')}, when last seen"]
-        lines += [d.target for d in status.pending_deletions if d.target.endswith(f" {name}")]
+        lines += [row.target for row in status.pending_deletions if row.is_in_registry]
     more = len(lines) - _MOST_LINES
     return lines[:_MOST_LINES] + ([f"and {more} more"] if more > 0 else [])
 
 
-def has_given_up_registry(pool: Pool) -> bool:
-    return any(entry.target == f"registry/{pool.registry_name}" for entry in pool.status.abandoned)
-
-
-def hear_requests(plan: Plan, view: View, pool: Pool) -> None:
-    def still_holds(entry: Abandoned) -> bool:
+def record_abandonments(view: View, pool: Pool) -> Decisions:
+    def still_applies(entry: Abandoned) -> bool:
         kind, _, name = entry.target.partition("/")
         return kind != "cluster" or name not in view.clusters or view.clusters[name].abandoned
 
-    plan.findings["abandoned"] = [entry for entry in pool.status.abandoned if still_holds(entry)]
-    done = {entry.target for entry in pool.status.abandoned}
-    lost = [f"cluster/{name}" for name in hidden(view) if not is_wanted(view, name)]
+    yield StatusUpdate({"abandoned": list(filter(still_applies, pool.status.abandoned))})
+    awaited = [
+        f"cluster/{name}" for name in unreachable_clusters(view) if not is_wanted(view, name)
+    ]
     for request in sorted(set(pool.requests.get(keys.ABANDON, "").split(","))):
         target = request.partition("@")[0]
-        applies = target in lost or target.startswith("registry/")
-        if applies and target not in done and request == request_for(pool, target):
-            plan.add(Abandon(target, request, tuple(abandoned_objects(pool, target))))
+        applies = target in awaited or target.startswith("registry/")
+        if applies and not pool.has_abandoned(target) and request == request_for(pool, target):
+            yield Abandon(target, request, tuple(abandoned_objects(pool, target)))

@@ -1,81 +1,120 @@
-"""Deregistrations that cannot be done at once. They are shown, and left to a workflow of their own.
+"""Pending deletions: those in a registry or another cluster that could not be completed at once.
 
-No list of them has to be kept: whatever a registry has of ours that no pod accounts for is owed.
+The status shows each one, and from then on its steps are deferred to a RemoteDeletionWorkflow.
+No list of them has to be kept, since every plan finds again what is left to delete.
 """
 
-from poolkeeper.plan.result import Deletion, Plan
+from collections.abc import Sequence
+
+from poolkeeper.api.kinds import Kind
+from poolkeeper.api.names import LOCAL
+from poolkeeper.api.status import DeletionKind, Failure
+from poolkeeper.api.systems.base import Registration
+from poolkeeper.plan.clusters.access import is_wanted
+from poolkeeper.plan.result import Decision, Decisions, Deferred, Deletion, Problem
 from poolkeeper.plan.steps import (
     REGISTRY_LANE,
     Action,
     DeleteRunner,
     Deregister,
+    Prune,
     deletion_failure_key,
+    lane_of,
 )
-from poolkeeper.plan.view import Pool, Record, Unknown, View
-
-_FAILURES = (
-    f"{REGISTRY_LANE}/{Action.DEREGISTER_WORKERS}",
-    f"{REGISTRY_LANE}/{Action.UNREGISTER_RUNNERS}",
-    deletion_failure_key(REGISTRY_LANE),
-)
+from poolkeeper.plan.view import Pool, Record, Rendered, Unknown, View
 
 
-def owe_deregistrations(plan: Plan, view: View, pool: Pool) -> None:
-    """Run once the deregistrations are planned."""
+def deregister(view: View, step: Deregister) -> Decisions:
+    """Deregister now, or through the deletion workflow if the status shows that as pending."""
+    pool, record = view.pool, step.record
+    if not (isinstance(pool, Pool) and _is_external(pool, step)) or isinstance(
+        view.records, Unknown
+    ):
+        yield step
+        return
+    if pool.profile.registration is Registration.RUNNERS:
+        name = record.info.pod_name
+        if record.busy or _is_shown(pool, DeletionKind.RUNNER, name):
+            target = f"runner {name} in WorkerRegistry {pool.registry_name}"
+            cause = f"{pool.profile.system.title} says that it is running a job" * record.busy
+            yield Deletion(DeletionKind.RUNNER, name, target, cause, REGISTRY_LANE)
+        if record.busy:
+            return  # Each refused deletion would cost a call, and the listing shows when to try.
+    yield Deferred(step) if is_deregistration_pending(pool, record) else step
+
+
+def pending_deregistrations(view: View, pool: Pool, decisions: Sequence[Decision]) -> Decisions:
+    """Show one pending deletion for all the workers that an external registry failed to remove."""
     if not pool.profile.has_external_records:
         return
     if isinstance(view.records, Unknown):
-        dead = any(pod.finished and pod.one_shot.has_finalizer for _, pod in view.pods())
-        recorded = any(d.target.endswith(_place(pool)) for d in pool.status.pending_deletions)
-        if recorded or (view.records.cause and (dead or pool.deleted_at)):
-            plan.deletions.append(Deletion(_all_dead(pool), view.records.cause, REGISTRY_LANE))
+        has_dead = any(pod.finished and pod.one_shot.has_finalizer for _, pod in view.pods())
+        is_shown = any(row.is_in_registry for row in pool.status.pending_deletions)
+        if is_shown or (view.records.cause and (has_dead or pool.deleted_at)):
+            yield _ended_workers(pool, view.records.cause)
         return
-
-    steps = [step for step in plan.of(Deregister) if step.record.registry == pool.registry_name]
-    stuck = [step for step in steps if pool.has_runners and step.record.busy]
-    for record in (step.record for step in steps if pool.has_runners):
-        if record.busy or _is_recorded(pool, _one(pool, record)):
-            cause = "GitHub says that it is running a job" if record.busy else ""
-            plan.deletions.append(Deletion(_one(pool, record), cause, REGISTRY_LANE))
-    undone = len(steps) > len(stuck) or any(not s.pod.alive for s in plan.of(DeleteRunner))
-    failure = next(filter(None, map(pool.status.failures.get, _FAILURES)), None)
-    if undone and (failure or _is_recorded(pool, _all_dead(pool))):
-        plan.deletions.append(
-            Deletion(_all_dead(pool), failure.message if failure else "", REGISTRY_LANE)
-        )
-        if failure:
-            plan.fault(failure.reason, f"deregistering is being retried: {failure.message}")
-    # The listing that shows when it can be deleted is free. Each refusal would cost a call.
-    plan.withdraw(stuck)
-    plan.hand_over([step for step in plan.of(Deregister) if _is_handed_over(pool, step)])
+    steps = (d.step if isinstance(d, Deferred) else d for d in decisions)
+    if not any(
+        _is_external(pool, s) or (isinstance(s, DeleteRunner) and not s.pod.alive) for s in steps
+    ):
+        return
+    if failure := _failure(
+        pool, REGISTRY_LANE, Action.DEREGISTER_WORKERS, Action.UNREGISTER_RUNNERS
+    ):
+        yield _ended_workers(pool, failure.message)
+        yield Problem(failure.reason, f"deregistering is being retried: {failure.message}")
+    elif is_deregistration_pending(pool, None):
+        yield _ended_workers(pool, "")
 
 
-def _is_handed_over(pool: Pool, step: Deregister) -> bool:
-    return step.record.registry == pool.registry_name and is_owed(pool, step.record)
-
-
-def is_owed(pool: Pool, record: Record | None) -> bool:
+def is_deregistration_pending(pool: Pool, record: Record | None) -> bool:
     """Whether the status shows that a dead worker is still to be deregistered."""
-    status = pool.status
-    if _is_recorded(pool, _all_dead(pool)):
+    if _is_shown(pool, DeletionKind.WORKERS, pool.registry_name):
         return True
-    beyond_the_shown = status.pending_deletions_total > len(status.pending_deletions)
+    has_unlisted = pool.status.pending_deletions_total > len(pool.status.pending_deletions)
     return record is not None and (
-        _is_recorded(pool, _one(pool, record)) or (record.busy and beyond_the_shown)
+        _is_shown(pool, DeletionKind.RUNNER, record.info.pod_name) or (record.busy and has_unlisted)
     )
 
 
-def _is_recorded(pool: Pool, target: str) -> bool:
-    return any(deletion.target == target for deletion in pool.status.pending_deletions)
+def prune(view: View, cluster: str, kind: Kind, target: Rendered) -> Decision:
+    """Delete an object now, or by the deletion workflow if its cluster's cleanup is pending."""
+    step = Prune(cluster, kind, target)
+    return Deferred(step) if retried_cleanup(view, cluster) else step
 
 
-def _one(pool: Pool, record: Record) -> str:
-    return f"runner {record.info.pod_name}{_place(pool)}"
+def retried_cleanup(view: View, name: str) -> Deletion | None:
+    """The pending deletion of a reachable cluster that the pool could not leave at once."""
+    pool = view.pool
+    if name == LOCAL or is_wanted(view, name) or view.clusters[name].unsynced:
+        return None
+    if isinstance(pool, Pool) and (
+        failure := _failure(pool, lane_of(name), Action.PRUNE_RESOURCES)
+    ):
+        return cluster_deletion(name, failure.message)
+    is_shown = isinstance(pool, Pool) and _is_shown(pool, DeletionKind.CLUSTER, name)
+    return cluster_deletion(name, "waiting for its pods to finish and go") if is_shown else None
 
 
-def _all_dead(pool: Pool) -> str:
-    return f"the workers that have ended{_place(pool)}"
+def cluster_deletion(name: str, cause: str) -> Deletion:
+    target = f"the objects and pods in cluster {name}"
+    return Deletion(DeletionKind.CLUSTER, name, target, cause, lane_of(name))
 
 
-def _place(pool: Pool) -> str:
-    return f" in WorkerRegistry {pool.registry_name}"
+def _ended_workers(pool: Pool, cause: str) -> Deletion:
+    target = f"the workers that have ended in WorkerRegistry {pool.registry_name}"
+    return Deletion(DeletionKind.WORKERS, pool.registry_name, target, cause, REGISTRY_LANE)
+
+
+def _is_external(pool: Pool, step: Decision) -> bool:
+    in_own_registry = isinstance(step, Deregister) and step.record.registry == pool.registry_name
+    return in_own_registry and pool.profile.has_external_records
+
+
+def _is_shown(pool: Pool, kind: DeletionKind, name: str) -> bool:
+    return any(row.key == (kind, name) for row in pool.status.pending_deletions)
+
+
+def _failure(pool: Pool, lane: str, *actions: Action) -> Failure | None:
+    keys = (*(f"{lane}/{action}" for action in actions), deletion_failure_key(lane))
+    return next(filter(None, map(pool.status.failures.get, keys)), None)

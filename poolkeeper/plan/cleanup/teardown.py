@@ -1,125 +1,149 @@
-"""The end of a pool, once no pod of it needs draining."""
+"""Deleting a pool, once none of its pods needs draining."""
+
+from datetime import datetime
 
 from poolkeeper.api import keys
+from poolkeeper.api.kinds import WORKER_CLUSTER
 from poolkeeper.api.names import LOCAL
-from poolkeeper.plan.cleanup.abandon import has_given_up_registry
-from poolkeeper.plan.clusters.access import hidden
-from poolkeeper.plan.clusters.lifecycle import is_clear_of_others, release_clusters, remove_anchor
-from poolkeeper.plan.registration.finalizers import let_go
-from poolkeeper.plan.registration.records import deregistration
-from poolkeeper.plan.resources.apply import Inventory, prune_unwanted
-from poolkeeper.plan.result import Plan
+from poolkeeper.api.systems import BUILT_IN
+from poolkeeper.plan.clusters.access import has_finalizer, unreachable_clusters
+from poolkeeper.plan.clusters.lifecycle import has_left_all_clusters, manage_clusters, remove_parent
+from poolkeeper.plan.desired import DesiredState
+from poolkeeper.plan.registration.binding import recover_binding
+from poolkeeper.plan.registration.finalizers import remove_finalizers
+from poolkeeper.plan.registration.records import reconcile_records, remove_records
+from poolkeeper.plan.resources.apply import prune_objects
+from poolkeeper.plan.resources.inventory import Inventory
+from poolkeeper.plan.result import Decision, Flag
 from poolkeeper.plan.steps import (
     Drain,
     KeepOrphans,
     Protect,
-    RecordStep,
     RemoveFinalizer,
     RemovePodFinalizer,
+    SetFinalizer,
 )
 from poolkeeper.plan.view import Parent, Pool, Unknown, View
+from poolkeeper.plan.workloads.one_shot import finished_pods
 
 
-def is_orphaning(view: View) -> bool | Unknown:
+def delete_without_draining(view: View, pool: Pool, now: datetime) -> list[Decision] | None:
+    """Plan a deletion that orphans its pods, or has none to drain. None for any other pool."""
+    if not pool.deleted_at:
+        return None
+    if binding := recover_binding(view, pool):
+        return [binding]
+    if isinstance(orphaning := _is_orphaning(view), Unknown):
+        return [orphaning, *reconcile_records(view, pool, now)]
+    if orphaning:
+        return _orphan(view)
+    return remove_everything(view, now) if _has_nothing_to_drain(view, pool) else None
+
+
+def has_drained(view: View, pool: Pool, desired: DesiredState) -> bool:
+    """Whether a deleted pool's workers have all stopped, in every cluster."""
+    if not pool.deleted_at or desired.versions or desired.uses_router:
+        return False
+    return not (unreachable_clusters(view) or (pool.spec.is_one_shot and finished_pods(view)))
+
+
+def remove_everything(view: View, now: datetime) -> list[Decision]:
+    """Delete the objects and records, then the local parent ConfigMap, then the finalizers."""
+    pending = [*prune_objects(view, Inventory()), *_deregister_all(view)]
+    if not any(isinstance(decision, Unknown) for decision in pending):
+        for name in sorted(view.clusters.keys() - {LOCAL}):
+            pending += remove_parent(view, name)
+    if not (pending or release_unlabelled_pods(view)) and has_left_all_clusters(view, now):
+        pending = [*remove_parent(view, LOCAL)] or _finish(view)
+    return [*pending, *manage_clusters(view, None, now)]
+
+
+def clean_up_after(view: View, now: datetime) -> list[Decision]:
+    """Plan for a pool that is gone without its cleanup, as when someone removed its finalizer.
+
+    The workers must leave the registry now, after which nothing can tell when a busy one is done.
+    So if any worker is busy, or may be, the pods are left running as if they had been orphaned.
+    """
+    decisions, parent = release_unlabelled_pods(view), view.parent(LOCAL)
+    if orphaning := _is_orphaning(view):
+        return decisions + ([orphaning] if isinstance(orphaning, Unknown) else _orphan(view))
+    if isinstance(view.records, Unknown):
+        return [*decisions, view.records, *manage_clusters(view, None, now)]
+    records = [record for _, record in sorted(view.records.items())]
+    is_busy = any(record.busy and record.lost_at is None for record in records)
+    if claimable := [record for record in records if record.drainable]:
+        decisions += map(Drain, claimable)
+    elif isinstance(parent, Parent) and (is_busy or parent.routed):
+        decisions.append(KeepOrphans(LOCAL, parent))
+    else:
+        return decisions + remove_everything(view, now)
+    return [*decisions, *manage_clusters(view, None, now)]
+
+
+def release_unlabelled_pods(view: View) -> list[Decision]:
+    """A one-shot pod whose pool label was removed is no longer the pool's to keep."""
+    clusters = sorted(view.clusters.items())
+    return [RemovePodFinalizer(name, pod) for name, found in clusters for pod in found.unlabelled]
+
+
+def _is_orphaning(view: View) -> bool | Unknown:
     """Whether the pool's deletion is meant to leave its pods running."""
-    anchor, revisions = view.parent(LOCAL), view.revisions
-    if isinstance(anchor, Unknown):
-        return anchor
+    parent, revisions = view.parent(LOCAL), view.revisions
+    if isinstance(parent, Unknown):
+        return parent
     if isinstance(revisions, Unknown):
         return revisions
-    return (
-        (isinstance(view.pool, Pool) and "orphan" in view.pool.finalizers)
-        or (anchor is not None and anchor.orphaned)
-        # Deleting the anchor is how one says that what was orphaned may go after all.
-        or (anchor is not None and any(not revision.owned for revision in revisions.values()))
-    )
+    if isinstance(view.pool, Pool) and "orphan" in view.pool.finalizers:
+        return True
+    # By deleting the parent ConfigMap, a user says that the orphaned pods may be deleted after all.
+    return parent is not None and (parent.orphaned or not all(r.owned for r in revisions.values()))
 
 
-def has_nothing_to_drain(view: View, pool: Pool) -> bool:
-    """For a pool that is being deleted: whether nothing could tell when its workers are idle."""
+def _has_nothing_to_drain(view: View, pool: Pool) -> bool:
+    """Whether nothing could tell when a deleted pool's workers are idle."""
     if pool.profile.registry_type is None:
-        return not (view.pods() or view.clusters[LOCAL].unsynced or hidden(view))
-    # Its Workers go with its namespace, and their claims with them.
-    claims_are_lost = pool.namespace_is_terminating and pool.profile.registry_type == "workers"
-    return has_given_up_registry(pool) or (claims_are_lost and view.clusters.keys() != {LOCAL})
+        return not (view.pods() or view.clusters[LOCAL].unsynced or unreachable_clusters(view))
+    # Worker objects are deleted with their namespace, and their claims with them.
+    claims_are_lost = pool.namespace_is_terminating and pool.profile.registry_type == BUILT_IN
+    is_abandoned = pool.has_abandoned(f"registry/{pool.registry_name}")
+    return is_abandoned or (claims_are_lost and view.clusters.keys() != {LOCAL})
 
 
-def leave_running(plan: Plan, view: View) -> None:
-    """Deregister the workers, and keep all else."""
-    anchor = view.parent(LOCAL)
-    if isinstance(anchor, Parent) and not anchor.orphaned:
-        plan.add(KeepOrphans(LOCAL, anchor))
-    if _mark_the_used(plan, view):
-        return
-    if _deregister_all(plan, view) and not plan.steps and release_clusters(plan, view):
-        _finish(plan, view)
+def _orphan(view: View) -> list[Decision]:
+    """Deregister the workers, and keep everything else."""
+    parent, records = view.parent(LOCAL), {} if isinstance(view.records, Unknown) else view.records
+    # A pool that adopts a one-shot pod must give it no second job, so used pods are marked first.
+    pending: list[Decision] = [
+        Protect(cluster, pod, busy=pod.protected, annotations=(), used=True)
+        for cluster, pod in view.pods()
+        if pod.alive and not pod.one_shot.used and pod.uid in records and records[pod.uid].used
+    ]
+    pending = pending or _deregister_all(view)
+    if isinstance(parent, Parent) and not parent.orphaned:
+        pending.insert(0, KeepOrphans(LOCAL, parent))
+    if pending or release_unlabelled_pods(view) or view.worker_clusters == Unknown():
+        return pending
+    used = (
+        view.worker_cluster(name) for name in sorted(view.clusters) if has_finalizer(view, name)
+    )
+    pending += (SetFinalizer(WORKER_CLUSTER, found, False) for found in used if found)
+    return pending or _finish(view)
 
 
-def remove_everything(plan: Plan, view: View) -> None:
-    """Delete what was rendered and deregister; then the pool's own anchor; then let the pool go."""
-    prune_unwanted(plan, view, Inventory())
-    if not _deregister_all(plan, view):
-        return
-    for name in sorted(view.clusters.keys() - {LOCAL}):
-        remove_anchor(plan, view, name)
-    if not plan.steps and is_clear_of_others(plan, view):
-        remove_anchor(plan, view, LOCAL)
-        if not plan.steps:
-            _finish(plan, view)
-
-
-def clean_up_after(plan: Plan, view: View) -> None:
-    """The pool went without waiting for us, as when its finalizer is stripped.
-
-    Its workers must leave the registry now, after which nothing can tell when a busy one is done.
-    So if any is busy, or may be, the pods are left running as if they had been orphaned.
-    """
-    if isinstance(view.records, Unknown):
-        plan.cannot_see(view.records)
-        return
-    records = [record for _, record in sorted(view.records.items())]
-    anchor = view.parent(LOCAL)
-    working = any(record.busy and record.lost_at is None for record in records)
-    if claimable := [record for record in records if record.drainable]:
-        plan.add(*(Drain(record) for record in claimable))
-    elif isinstance(anchor, Parent) and (working or anchor.routed):
-        plan.add(KeepOrphans(LOCAL, anchor))
-    else:
-        remove_everything(plan, view)
-
-
-def _mark_the_used(plan: Plan, view: View) -> bool:
-    """A pool that adopts a one-shot pod must give it no second job. True while any is unmarked."""
-    records = {} if isinstance(view.records, Unknown) else view.records
-    for cluster, pod in view.pods():
-        if pod.alive and not pod.one_shot.used and pod.uid in records and records[pod.uid].used:
-            plan.add(Protect(cluster, pod, busy=pod.protected, annotations=(), used=True))
-    return bool(plan.of(Protect))
-
-
-def _deregister_all(plan: Plan, view: View) -> bool:
-    """And then let go of one-shot pods. Returns whether all that it takes can be seen."""
+def _deregister_all(view: View) -> list[Decision]:
+    """Remove the records, and then the one-shot pods' finalizers. Empty once that is done."""
+    pending: list[Decision] = []
     if not isinstance(view.records, Unknown):
         records = [*(record for _, record in sorted(view.records.items())), *view.leftover_records]
-        plan.add(*filter(None, map(deregistration, records)))
-        if not plan.of(RecordStep):
-            plan.add(
-                *(
-                    RemovePodFinalizer(cluster, pod)
-                    for cluster, pod in view.pods()
-                    if pod.one_shot.has_finalizer
-                )
-            )
-    unknown = [x for x in (view.records, view.clusters[LOCAL].pods) if isinstance(x, Unknown)]
-    for found in unknown:
-        plan.cannot_see(found)
-    return not unknown
+        pods = (RemovePodFinalizer(c, pod) for c, pod in view.pods() if pod.one_shot.has_finalizer)
+        pending = [*remove_records(view, records)] or [*pods]
+    inputs = view.records, view.clusters[LOCAL].pods
+    return pending + [found for found in inputs if isinstance(found, Unknown)]
 
 
-def _finish(plan: Plan, view: View) -> None:
-    if not let_go(plan, view):
-        return
+def _finish(view: View) -> list[Decision]:
+    if pending := remove_finalizers(view):
+        return pending
     if not isinstance(view.pool, Pool):
-        plan.finished = True
-    elif keys.FINALIZER in view.pool.finalizers:
-        plan.add(RemoveFinalizer())
+        return [Flag.FINISHED]
+    return [RemoveFinalizer()] if keys.FINALIZER in view.pool.finalizers else []

@@ -1,6 +1,6 @@
-"""What each cluster is to a pool: wanted or not, written to or not, seen or not.
+"""Decide, for each cluster, whether the pool may read it and write to it.
 
-Before anything is made in another cluster, two things record it. The pool's status has the
+Two records exist before anything is created in another cluster: the pool's status has the
 cluster's identity, and the WorkerCluster has the pool's finalizer, which outlives the pool.
 """
 
@@ -19,32 +19,33 @@ def clusters_in_view(view: View) -> set[str]:
     if not isinstance(view.records, Unknown):
         names |= {record.info.cluster for record in view.records.values()}
     if not isinstance(view.worker_clusters, Unknown):
-        names |= {name for name in view.worker_clusters if is_held(view, name)}
+        names |= {name for name in view.worker_clusters if has_finalizer(view, name)}
     return names - {LOCAL, ""}
 
 
 def with_clusters(view: View, remote: dict[str, ClusterView]) -> View:
     clusters = {
-        name: _as_believed(view, name, found)
+        name: _trusted(view, name, found)
         for name, found in remote.items()
-        if not _is_anothers(view, name, found)
+        if not _belongs_to_another_operator(view, name, found)
     }
     return replace(view, clusters={**view.clusters, **clusters})
 
 
 def is_allowed(view: View, name: str) -> bool:
-    """A cluster that does not exist refuses nobody. It is only unreachable."""
+    """A WorkerCluster that does not exist counts as unreachable, and not as refusing the pool."""
     found = view.worker_cluster(name)
     return found is None or found.spec.allows(view.ref.namespace)
 
 
 def is_wanted(view: View, name: str) -> bool:
+    """Whether the pool should have workers in the cluster."""
     pool = view.pool
     named = isinstance(pool, Pool) and not pool.deleted_at and name in pool.spec.weights
     return named and is_allowed(view, name)
 
 
-def is_held(view: View, name: str) -> bool:
+def has_finalizer(view: View, name: str) -> bool:
     found = view.worker_cluster(name)
     return found is not None and view.ref.cluster_finalizer in found.finalizers
 
@@ -54,37 +55,35 @@ def recorded_identity(view: View, name: str) -> str | None:
     return row.identity if row else None
 
 
-def is_open(view: View, name: str) -> bool:
-    """Whether objects may be made there."""
-    recorded = is_held(view, name) and recorded_identity(view, name) is not None
+def may_create_in(view: View, name: str) -> bool:
+    recorded = has_finalizer(view, name) and recorded_identity(view, name) is not None
     cluster = view.clusters[name]
     return name == LOCAL or (recorded and not (cluster.unsynced or cluster.abandoned))
 
 
-def hidden(view: View) -> dict[str, Unknown]:
-    """The other clusters that may hold something of the pool, and cannot be seen."""
-    may_be_held = isinstance(view.worker_clusters, Unknown)
+def unreachable_clusters(view: View) -> dict[str, Unknown]:
+    """The other clusters that may have objects of the pool, and cannot be read."""
+    finalizers_unknown = isinstance(view.worker_clusters, Unknown)
     return {
-        name: blind
+        name: cause
         for name, cluster in sorted(view.clusters.items())
-        if name != LOCAL and (blind := cluster.unsynced)
-        if may_be_held or is_held(view, name) or recorded_identity(view, name)
+        if name != LOCAL and (cause := cluster.unsynced)
+        if finalizers_unknown or has_finalizer(view, name) or recorded_identity(view, name)
     }
 
 
-def _is_anothers(view: View, name: str, cluster: ClusterView) -> bool:
-    """An operator elsewhere may have our installation's name. Its pools are not ours to sweep."""
-    anchor = cluster.find(CONFIG_MAP, view.ref.parent)
-    foreign = isinstance(anchor, Parent) and anchor.home not in ("", view.home)
+def _belongs_to_another_operator(view: View, name: str, cluster: ClusterView) -> bool:
+    """An operator in a third cluster may have the same installation name and pool name."""
+    parent = cluster.find(CONFIG_MAP, view.ref.parent)
+    foreign = isinstance(parent, Parent) and parent.home not in ("", view.home)
     return foreign and name not in clusters_in_view(view)
 
 
-def _as_believed(view: View, name: str, cluster: ClusterView) -> ClusterView:
+def _trusted(view: View, name: str, cluster: ClusterView) -> ClusterView:
     found, recorded = view.worker_cluster(name), recorded_identity(view, name)
     if found and recorded and found.status.identity not in (None, recorded):
-        message = "its WorkerCluster has been made anew, and leads to another cluster"
+        message = "its WorkerCluster has been created again, and leads to another cluster"
         cluster = ClusterView.unseen(Unknown(message, "ClusterChanged"))
     if not (cluster.unsynced and isinstance(view.pool, Pool)) or is_wanted(view, name):
         return cluster
-    given_up = any(entry.target == f"cluster/{name}" for entry in view.pool.status.abandoned)
-    return ClusterView.given_up() if given_up else cluster
+    return ClusterView.given_up() if view.pool.has_abandoned(f"cluster/{name}") else cluster

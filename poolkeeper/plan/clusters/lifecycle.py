@@ -1,147 +1,129 @@
-"""Moving into and out of other clusters, and saying how the pool stands in each."""
+"""Starting and ending a pool's use of other clusters, and the status row of each cluster."""
+
+from datetime import datetime
 
 from poolkeeper.api.kinds import CONFIG_MAP, WORKER_CLUSTER
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import PlacementStatus
+from poolkeeper.plan.cleanup.deletions import cluster_deletion, prune, retried_cleanup
 from poolkeeper.plan.clusters.access import (
-    hidden,
+    has_finalizer,
     is_allowed,
-    is_held,
     is_wanted,
     recorded_identity,
+    unreachable_clusters,
 )
-from poolkeeper.plan.clusters.placement import has_failed_over, unreachable_since
+from poolkeeper.plan.clusters.placement import failover_timer, has_failed_over, unreachable_since
 from poolkeeper.plan.desired import DesiredState
-from poolkeeper.plan.resources.apply import existing
-from poolkeeper.plan.resources.limits import has_room_for_hold
-from poolkeeper.plan.result import Deletion, Plan
-from poolkeeper.plan.steps import Action, Prune, SetFinalizer, deletion_failure_key, lane_of
+from poolkeeper.plan.resources.limits import finalizer_limit
+from poolkeeper.plan.result import Decisions, Problem, StatusUpdate, Timer
+from poolkeeper.plan.steps import SetFinalizer
 from poolkeeper.plan.view import Parent, Pool, Unknown, View
 
 
-def keep_tenancies(plan: Plan, view: View, layout: DesiredState | None) -> None:
-    """Run after the other stages, even those that could not see enough to give a layout."""
+def manage_clusters(view: View, desired: DesiredState | None, now: datetime) -> Decisions:
+    """This stage also runs when there is no desired state, because an input is missing."""
     for name in sorted(view.clusters.keys() - {LOCAL}):
-        if is_wanted(view, name):
-            _move_in(plan, view, name)
-        else:
-            _move_out(plan, view, name, layout)
+        yield from _join(view, name) if is_wanted(view, name) else _leave(view, name, desired, now)
     if isinstance(pool := view.pool, Pool):
-        rows = (_row(plan, view, pool, name, layout) for name in sorted(view.clusters))
-        plan.findings["clusters"] = [row for row in rows if row is not None]
+        names = [name for name in sorted(view.clusters) if _is_in_use(view, name)]
+        yield from (failover_timer(view, pool, name, now) for name in names)
+        yield StatusUpdate({"clusters": [_status(view, pool, n, desired, now) for n in names]})
 
 
-def is_clear_of_others(plan: Plan, view: View) -> bool:
-    """Whether every other cluster is confirmed to hold nothing of the pool, and has been let go."""
-    others = view.clusters.keys() - {LOCAL}
-    if view.worker_clusters == Unknown() or hidden(view):
+def has_left_all_clusters(view: View, now: datetime) -> bool:
+    """Whether every other cluster is confirmed to have nothing of the pool, nor its finalizer."""
+    if view.worker_clusters == Unknown() or unreachable_clusters(view):
         return False
-    return all(_is_vacant(plan, view, name) and not is_held(view, name) for name in others)
+    others = view.clusters.keys() - {LOCAL}
+    return all(_is_empty(view, name, now) and not has_finalizer(view, name) for name in others)
 
 
-def release_clusters(plan: Plan, view: View) -> bool:
-    """For a pool that leaves its pods running. Returns whether that is done."""
-    held = [view.worker_cluster(name) for name in sorted(view.clusters) if is_held(view, name)]
-    plan.add(*(SetFinalizer(WORKER_CLUSTER, found, held=False) for found in held if found))
-    return not held and view.worker_clusters != Unknown()
+def remove_parent(view: View, name: str) -> Decisions:
+    """For a cluster in which nothing is to run. Kubernetes deletes all else with the parent."""
+    parent = view.parent(name)
+    has_pods = any(cluster == name and pod.one_shot.has_finalizer for cluster, pod in view.pods())
+    if isinstance(parent, Parent) and not (parent.terminating or has_pods):
+        yield prune(view, name, CONFIG_MAP, parent)
 
 
-def remove_anchor(plan: Plan, view: View, name: str) -> None:
-    """For a cluster in which nothing is to run any more. All else there goes with its anchor."""
-    anchor = view.parent(name)
-    held = any(cluster == name and pod.one_shot.has_finalizer for cluster, pod in view.pods())
-    if isinstance(anchor, Parent) and not (anchor.terminating or held):
-        plan.add(Prune(name, CONFIG_MAP, anchor))
-
-
-def _move_in(plan: Plan, view: View, name: str) -> None:
+def _join(view: View, name: str) -> Decisions:
     found = view.worker_cluster(name)
-    if blind := view.clusters[name].unsynced:
-        _cannot_see(plan, name, blind)
-    elif found and not is_held(view, name):
+    if cause := view.clusters[name].unsynced:
+        yield _with_cluster_name(name, cause)
+    elif found and not has_finalizer(view, name):
         if found.terminating:
-            plan.fault("ClusterNotFound", f"WorkerCluster {name} is being deleted")
-        elif has_room_for_hold(plan, WORKER_CLUSTER.name, found):
-            plan.add(SetFinalizer(WORKER_CLUSTER, found, held=True, cluster=name))
+            yield Problem("ClusterNotFound", f"WorkerCluster {name} is being deleted")
+        else:
+            yield finalizer_limit(WORKER_CLUSTER, found) or SetFinalizer(
+                WORKER_CLUSTER, found, True, name
+            )
 
 
-def _move_out(plan: Plan, view: View, name: str, layout: DesiredState | None) -> None:
-    pool, lane = view.pool if isinstance(view.pool, Pool) else None, lane_of(name)
+def _leave(view: View, name: str, desired: DesiredState | None, now: datetime) -> Decisions:
+    pool, found = view.pool if isinstance(view.pool, Pool) else None, view.worker_cluster(name)
     if pool and not pool.deleted_at and name in pool.spec.weights and not is_allowed(view, name):
         message = f"WorkerCluster {name} does not have this namespace in its allowedNamespaces"
-        plan.fault("NamespaceNotAllowed", message)
-    target = f"the objects and pods in cluster {name}"
-    if blind := hidden(view).get(name):
-        _cannot_see(plan, name, blind)
-        plan.deletions.append(Deletion(target, blind.cause, lane))
-        found = view.worker_cluster(name)
-        if found and not (is_held(view, name) or found.terminating):
-            plan.add(
-                SetFinalizer(WORKER_CLUSTER, found, held=True, cluster=name)
-            )  # It was stripped.
-        return
+        yield Problem("NamespaceNotAllowed", message)
+    if cause := unreachable_clusters(view).get(name):
+        yield from (_with_cluster_name(name, cause), cluster_deletion(name, cause.cause))
+        if found and not (has_finalizer(view, name) or found.terminating):
+            yield SetFinalizer(WORKER_CLUSTER, found, True, name)  # Someone removed the finalizer.
     if view.clusters[name].unsynced:
-        return  # Nothing was ever made there.
+        return
 
-    if layout and name not in layout.clusters:
-        remove_anchor(plan, view, name)
-    if _is_vacant(plan, view, name):
-        # The status forgets it first: a terminating WorkerCluster goes with its last hold.
-        found = view.worker_cluster(name)
-        if found and is_held(view, name) and not recorded_identity(view, name):
-            plan.add(SetFinalizer(WORKER_CLUSTER, found, held=False, cluster=name))
-    elif pool:
-        keys = f"{lane}/{Action.PRUNE_RESOURCES}", deletion_failure_key(lane)
-        failure = next(filter(None, map(pool.status.failures.get, keys)), None)
-        if failure or any(owed.target == target for owed in pool.status.pending_deletions):
-            cause = failure.message if failure else "waiting for its pods to finish and go"
-            plan.deletions.append(Deletion(target, cause, lane))
-            plan.hand_over([step for step in plan.of(Prune) if step.cluster == name])
+    if desired and name not in desired.clusters:
+        yield from remove_parent(view, name)
+    if not _is_empty(view, name, now):
+        yield Timer(_pods_stop_at(view, name, now), "pods to stop")
+        yield from filter(None, [retried_cleanup(view, name)])
+    # The status drops the identity first: a terminating WorkerCluster goes with its last finalizer.
+    elif found and has_finalizer(view, name) and not recorded_identity(view, name):
+        yield SetFinalizer(WORKER_CLUSTER, found, False, name)
 
 
-def _cannot_see(plan: Plan, name: str, blind: Unknown) -> None:
-    cause = blind.cause and f"cluster {name}: {blind.cause}"
-    if "forbidden" in cause:
-        cause += "; is the namespace there, with its RoleBinding?"
-    plan.cannot_see(Unknown(cause, blind.reason))
+def _with_cluster_name(name: str, unknown: Unknown) -> Unknown:
+    cause = unknown.cause and f"cluster {name}: {unknown.cause}"
+    hint = "; is the namespace there, with its RoleBinding?" if "forbidden" in cause else ""
+    return Unknown(cause + hint, unknown.reason)
 
 
-def _is_vacant(plan: Plan, view: View, name: str) -> bool:
-    """A pod that outstays its grace period is on a dead node, and is waited for no longer."""
+def _pods_stop_at(view: View, name: str, now: datetime) -> datetime | None:
+    """A pod that outlasts its grace period is on a dead node, and is not waited for any longer."""
     pods = [pod for cluster, pod in view.pods() if cluster == name]
-    objects = any(cluster == name for cluster, _, _ in existing(view))
-    stopped = all(
-        not pod.one_shot.has_finalizer and plan.has_passed(pod.deletion_timestamp, "pods to stop")
-        for pod in pods
-    )
-    return stopped and not objects and not isinstance(view.parent(name), Parent)
-
-
-def _row(
-    plan: Plan, view: View, pool: Pool, name: str, layout: DesiredState | None
-) -> PlacementStatus | None:
-    cluster, found = view.clusters[name], view.worker_cluster(name)
-    in_use = is_held(view, name) or (
-        name in hidden(view) if cluster.unsynced else cluster.has_objects
-    )
-    if not (is_wanted(view, name) or in_use) or cluster.abandoned:
+    if any(pod.one_shot.has_finalizer or not pod.deletion_timestamp for pod in pods):
         return None
-    row = pool.placed(name) or PlacementStatus(name=name)
-    seen = found.status.identity if found and not cluster.unsynced and is_held(view, name) else None
-    left = not (is_wanted(view, name) or cluster.unsynced) and _is_vacant(plan, view, name)
+    return max((pod.deletion_timestamp or now for pod in pods), default=now)
+
+
+def _is_empty(view: View, name: str, now: datetime) -> bool:
+    has_objects = any(cluster == name for cluster, _, _ in view.rendered())
+    has_stopped = (stop_at := _pods_stop_at(view, name, now)) is not None and stop_at <= now
+    return has_stopped and not has_objects and not isinstance(view.parent(name), Parent)
+
+
+def _is_in_use(view: View, name: str) -> bool:
+    cluster = view.clusters[name]
+    has_objects = name in unreachable_clusters(view) if cluster.unsynced else cluster.has_objects
+    in_use = is_wanted(view, name) or has_finalizer(view, name) or has_objects
+    return in_use and not cluster.abandoned
+
+
+def _status(
+    view: View, pool: Pool, name: str, desired: DesiredState | None, now: datetime
+) -> PlacementStatus:
+    unsynced, found = view.clusters[name].unsynced, view.worker_cluster(name)
+    live = found.status.identity if found and not unsynced and has_finalizer(view, name) else None
+    has_left = not (is_wanted(view, name) or unsynced) and _is_empty(view, name, now)
     changes: dict[str, object] = {
-        "identity": None if left else recorded_identity(view, name) or seen,
-        "unreachable_since": unreachable_since(plan, view, pool, name),
-        "failed_over": has_failed_over(plan, view, pool, name),
+        "identity": None if has_left else recorded_identity(view, name) or live,
+        "unreachable_since": unreachable_since(view, pool, name, now),
+        "failed_over": has_failed_over(view, pool, name, now),
     }
-    if layout:
-        changes["share"] = layout.shares.get(name, 0)
-    if cluster.unsynced and name != LOCAL:
+    if desired:
+        changes["share"] = desired.replicas_by_cluster.get(name, 0)
+    if unsynced and name != LOCAL:
         changes["ready_replicas"] = 0
-    elif layout:
-        groups = layout.census.within(name).groups.values()
-        serving = [member for group in groups for member in group.serving]
-        pods = sum(len(group.members) for group in groups)
-        changes |= {"replicas": len(serving), "ready_replicas": sum(m.active for m in serving)}
-        changes["draining_replicas"] = pods - len(serving)
-    return row.model_copy(update=changes)
+    elif desired:
+        changes |= desired.workers.within(name).counts()
+    return (pool.placed(name) or PlacementStatus(name=name)).model_copy(update=changes)

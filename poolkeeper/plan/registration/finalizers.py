@@ -1,17 +1,17 @@
-"""Keeping a registry and its Secret for as long as a pool needs them to clean up.
+"""The finalizers that keep a registry and its Secret for as long as a pool needs them to clean up.
 
 Each pool has a finalizer of its own on them, so no two pools' workflows ever have to agree.
 """
 
-from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY, Kind
-from poolkeeper.plan.resources.limits import has_room_for_hold
-from poolkeeper.plan.result import Plan
+from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY
+from poolkeeper.plan.resources.limits import finalizer_limit
+from poolkeeper.plan.result import Decision, Decisions, Problem, StatusUpdate
 from poolkeeper.plan.steps import SetFinalizer
 from poolkeeper.plan.view import Pool, SharedObject, Unknown, View
 
 
 def secrets_in_view(view: View) -> set[str]:
-    """The Secrets that this pool uses or may be holding."""
+    """The Secrets that the pool uses, or that may have its finalizer."""
     pool = view.pool if isinstance(view.pool, Pool) else None
     names = set(pool.status.held_secrets) if pool else set()
     named = pool.registry_name if pool else None
@@ -24,71 +24,64 @@ def secrets_in_view(view: View) -> set[str]:
     return names
 
 
-def hold_outside_registry(plan: Plan, view: View, pool: Pool) -> None:
-    """For a registry of single workers that has just answered."""
+def protect_registry(view: View, pool: Pool) -> Decisions:
+    """Store that an external registry has answered, and then add the pool's finalizers."""
     binding, registry = pool.status.registry, view.registry
-    if binding is None or isinstance(registry, Unknown) or pool.deleted_at:
+    if not (binding and pool.profile.has_external_records):
         return
-    plan.findings["registry"] = binding.model_copy(update={"reached": True})
-    hold(plan, view, pool, binding.reached, registry.spec.secret_name)
+    if isinstance(registry, Unknown) or pool.deleted_at:
+        return
+    yield StatusUpdate({"registry": binding.model_copy(update={"reached": True})})
+    yield from add_finalizers(view, pool, binding.reached, registry.spec.secret_name)
     if registry.terminating and view.ref.finalizer not in registry.finalizers:
-        plan.fault("RegistryNotFound", f"WorkerRegistry {registry.name} is being deleted")
+        yield Problem("RegistryNotFound", f"WorkerRegistry {registry.name} is being deleted")
 
 
 def may_register(view: View, pool: Pool) -> bool:
-    """Only once all that it takes to deregister is sure to stay."""
-    if pool.unreadable and not pool.deleted_at:
-        return False
-    if not pool.profile.has_external_records:
-        return True
+    """A worker is registered only once everything needed to deregister it has a finalizer."""
+    if pool.is_frozen or not pool.profile.has_external_records:
+        return not pool.is_frozen
     if isinstance(registry := view.registry, Unknown):
         return False
     secret = view.secrets.get(registry.spec.secret_name or "")
-    unheld = isinstance(secret, SharedObject) and _can_hold(view, secret) and not pool.deleted_at
-    return view.ref.finalizer in registry.finalizers and not unheld
+    unprotected = isinstance(secret, SharedObject) and _lacks_finalizer(view, secret)
+    return view.ref.finalizer in registry.finalizers and not (unprotected and not pool.deleted_at)
 
 
-def hold(plan: Plan, view: View, pool: Pool, in_use: bool, needed: str | None) -> None:
-    """Hold the registry, and the Secret that is `needed` once `status.heldSecrets` names it."""
+def add_finalizers(view: View, pool: Pool, in_use: bool, needed: str | None) -> Decisions:
+    """Protect the registry, and the `needed` Secret once `status.heldSecrets` names it."""
     registry = view.registry
-    if in_use and not isinstance(registry, Unknown) and _can_hold(view, registry):
-        _take_hold(plan, WORKER_REGISTRY, registry)
+    if in_use and not isinstance(registry, Unknown) and _lacks_finalizer(view, registry):
+        yield finalizer_limit(WORKER_REGISTRY, registry) or SetFinalizer(
+            WORKER_REGISTRY, registry, True
+        )
 
     names = {needed} if needed else set()
     for name in pool.status.held_secrets:
         secret = view.secrets.get(name, Unknown())
         if isinstance(secret, Unknown):
             names.add(name)
-        elif secret and name == needed and _can_hold(view, secret):
-            _take_hold(plan, SECRET, secret)
+        elif secret and name == needed and _lacks_finalizer(view, secret):
+            yield finalizer_limit(SECRET, secret) or SetFinalizer(SECRET, secret, True)
         elif secret and name != needed and view.ref.finalizer in secret.finalizers:
-            plan.add(SetFinalizer(SECRET, secret, held=False))
+            yield SetFinalizer(SECRET, secret, False)
             names.add(name)
-    plan.findings["held_secrets"] = sorted(names)
+    yield StatusUpdate({"held_secrets": sorted(names)})
 
 
-def let_go(plan: Plan, view: View) -> bool:
-    """Release the Secrets, and then the registry that names them. Returns whether that is done."""
+def remove_finalizers(view: View) -> list[Decision]:
+    """First from the Secrets, and then from the registry that names them. Empty once done."""
     for kind, found in ((SECRET, view.secrets), (WORKER_REGISTRY, view.registries)):
         objects = [found] if isinstance(found, Unknown) else [found[name] for name in sorted(found)]
-        unknown = [obj for obj in objects if isinstance(obj, Unknown)]
-        held = [
-            obj
+        if pending := [
+            obj if isinstance(obj, Unknown) else SetFinalizer(kind, obj, False)
             for obj in objects
-            if isinstance(obj, SharedObject) and view.ref.finalizer in obj.finalizers
-        ]
-        plan.add(*(SetFinalizer(kind, obj, held=False) for obj in held))
-        for cause in unknown:
-            plan.cannot_see(cause)
-        if held or unknown:
-            return False
-    return True
+            if isinstance(obj, Unknown) or (obj and view.ref.finalizer in obj.finalizers)
+        ]:
+            return [*pending]
+    return []
 
 
-def _take_hold(plan: Plan, kind: Kind, obj: SharedObject) -> None:
-    if has_room_for_hold(plan, kind.name, obj):
-        plan.add(SetFinalizer(kind, obj, held=True))
-
-
-def _can_hold(view: View, obj: SharedObject) -> bool:
+def _lacks_finalizer(view: View, obj: SharedObject) -> bool:
+    """Kubernetes refuses a new finalizer on a terminating object."""
     return view.ref.finalizer not in obj.finalizers and not obj.terminating

@@ -1,136 +1,107 @@
 """Which rendered objects to apply, and which to prune."""
 
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, WORKER_POOL, Json, Kind
 from poolkeeper.api.names import LOCAL, digest
 from poolkeeper.api.status import AppliedObject
-from poolkeeper.plan.clusters.access import is_open, is_wanted
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.steps import Apply, Manifest, Prune, object_key
+from poolkeeper.plan.backoff import Backoff
+from poolkeeper.plan.cleanup.deletions import prune
+from poolkeeper.plan.clusters.access import is_wanted, may_create_in
+from poolkeeper.plan.desired import DesiredState
+from poolkeeper.plan.resources.inventory import Inventory
+from poolkeeper.plan.result import Decisions, Problem, Timer, Wait
+from poolkeeper.plan.steps import Apply, Manifest, object_key
 from poolkeeper.plan.view import Pool, Rendered, Unknown, View
 
 INVALID = "InvalidSpec"
+APPLYING = Wait("Applying", "applying the spec")
 
-# Another writer that keeps editing or deleting an object gets this many instant answers.
+# When another writer keeps editing or deleting an object, repairs back off after this many.
 INSTANT_REPAIRS = 5
 
 
-@dataclass
-class Inventory:
-    """All that the pool should have."""
-
-    manifests: dict[str, Manifest] = field(default_factory=dict)
-    spared: set[str] = field(default_factory=set)
-    """Keys of objects that are wanted but cannot be rendered now."""
-
-    def add(self, manifest: Manifest) -> None:
-        self.manifests[manifest.key] = manifest
-
-    def __contains__(self, key: str) -> bool:
-        return key in self.manifests or key in self.spared
-
-
-def apply_missing(plan: Plan, view: View, pool: Pool, inventory: Inventory) -> bool:
-    """Plan the applies. Returns whether every object has been applied as it is rendered now."""
-    complete = True
+def apply_objects(
+    view: View, pool: Pool, desired: DesiredState, inventory: Inventory, now: datetime
+) -> Decisions:
+    if pool.deleted_at and not (desired.versions or any(pod.alive for _, pod in view.pods())):
+        return  # The teardown may have begun before something became unreachable.
     for key, manifest in inventory.manifests.items():
-        if not is_open(view, manifest.cluster):
-            complete &= not is_wanted(view, manifest.cluster)
+        if not may_create_in(view, manifest.cluster):
+            yield from [APPLYING] if is_wanted(view, manifest.cluster) else []
             continue
-        owners = _owners(view, pool, manifest)
-        receipt = pool.status.applied.get(key)
         live = view.clusters[manifest.cluster].find(manifest.kind, manifest.name)
         if isinstance(live, Unknown):
-            plan.cannot_see(live)
-        if owners is None:
-            complete = False
+            yield live
+        if (owners := _owners(view, pool, manifest)) is None:
+            yield APPLYING
             continue
 
-        render_hash = _hash(pool, manifest, owners)
-        if pool.deleted_at:
-            # To own it anew would undo an orphaning. The hash stays, so that nothing is rewritten.
-            owners = [owner for owner in owners if owner["uid"] != pool.uid]
-        unchanged = receipt is not None and receipt.render == render_hash
-        complete &= unchanged
-        if receipt and unchanged and receipt.refusal:
-            plan.fault(receipt.refusal.reason, receipt.refusal.message)
-        if plan.has_passed(_due(live, receipt, render_hash, plan.now), "the next try at an apply"):
-            missing = live is None
-            plan.add(
-                Apply(manifest.cluster, manifest, tuple(owners), render_hash, receipt, missing)
-            )
-    return complete
+        last, render_hash = pool.status.applied.get(key), _hash(pool, manifest, owners)
+        if last is None or last.render != render_hash:
+            yield APPLYING
+        elif last.refusal:
+            yield Problem(last.refusal.reason, last.refusal.message)
+        if due := _due(live, last, render_hash, now):
+            # Owning an object again would undo an orphaning. The hash still counts that owner.
+            kept = tuple(o for o in owners if not (pool.deleted_at and o["uid"] == pool.uid))
+            step = Apply(manifest.cluster, manifest, kept, render_hash, last, missing=live is None)
+            yield Timer(due, "the next try at an apply").then(step, now)
+
+
+def prune_objects(view: View, inventory: Inventory) -> Decisions:
+    for cluster, kind, found in view.rendered():
+        if not found.terminating and object_key(cluster, kind, found.name) not in inventory:
+            yield prune(view, cluster, kind, found)
 
 
 def is_as_applied(view: View, pool: Pool, manifest: Manifest) -> bool:
-    receipt, owners = pool.status.applied.get(manifest.key), _owners(view, pool, manifest)
-    return bool(receipt and owners is not None and receipt.render == _hash(pool, manifest, owners))
-
-
-def prune_unwanted(plan: Plan, view: View, inventory: Inventory) -> None:
-    for cluster, kind, found in existing(view):
-        if not found.terminating and object_key(cluster, kind, found.name) not in inventory:
-            plan.add(Prune(cluster, kind, found))
-
-
-def existing(view: View) -> list[tuple[str, Kind, Rendered]]:
-    """Every rendered object that is known to exist, but for the anchors."""
-    return [
-        (name, kind, found)
-        for name, cluster in sorted(view.clusters.items())
-        for kind, objects in sorted(cluster.objects.items())
-        if not isinstance(objects, Unknown)
-        for _, found in sorted(objects.items())
-        if (kind, found.name) != (CONFIG_MAP, view.ref.parent)
-    ]
+    last, owners = pool.status.applied.get(manifest.key), _owners(view, pool, manifest)
+    return bool(last and owners is not None and last.render == _hash(pool, manifest, owners))
 
 
 def _due(
-    live: Rendered | Unknown | None, receipt: AppliedObject | None, render_hash: str, now: datetime
+    live: Rendered | Unknown | None, last: AppliedObject | None, render_hash: str, now: datetime
 ) -> datetime | None:
     """When to apply, if at all. An equal hash alone never justifies a skip."""
     if isinstance(live, Unknown):
-        # Without a read, only an object known to be ours can be written.
-        if not (live.cause and receipt and receipt.uid):
+        # Without a read, only an object that is known to be the pool's can be written.
+        if not (live.cause and last and last.uid):
             return None
     elif live is not None and live.terminating:
         return None
-    if receipt is None or receipt.render != render_hash:
+    if last is None or last.render != render_hash:
         return now
-    if receipt.refusal:
-        # Deleting an object is how a refused change to an immutable field is mended.
-        deleted = live is None and receipt.uid
-        longest = 10 if deleted else 300 if receipt.refusal.reason == INVALID else 60
-        return _backed_off(receipt.at, receipt.repeats, longest)
+    if last.refusal:
+        # Users delete an object to get past a refused change of an immutable field.
+        deleted = live is None and last.uid
+        return _retry_at(last, 0, 10 if deleted else 300 if last.refusal.reason == INVALID else 60)
     if isinstance(live, Unknown):
-        return _backed_off(receipt.at, receipt.repeats, 60)
-    if live is not None and (live.uid, live.fields) == (receipt.uid, receipt.fields):
+        return _retry_at(last, 0, 60)
+    if live is not None and (live.uid, live.fields) == (last.uid, last.fields):
         return None
-    excess = receipt.repeats - INSTANT_REPAIRS
-    return now if excess < 0 else _backed_off(receipt.at, excess, 60)
+    return now if last.repeats < INSTANT_REPAIRS else _retry_at(last, INSTANT_REPAIRS, 60)
 
 
-def _backed_off(since: datetime, repeats: int, longest: int) -> datetime:
-    return since + timedelta(seconds=min(2 << min(repeats, 10), longest))
+def _retry_at(last: AppliedObject, free_attempts: int, longest: int) -> datetime:
+    return last.at + timedelta(seconds=Backoff(2, longest).delay(last.repeats - free_attempts))
 
 
 def _owners(view: View, pool: Pool, manifest: Manifest) -> list[Json] | None:
-    """None while the anchor, which comes before all else, does not exist."""
-    anchor_key = object_key(manifest.cluster, CONFIG_MAP, view.ref.parent)
-    if manifest.key == anchor_key:
+    """None while the parent ConfigMap, which is created first, does not exist."""
+    parent_key = object_key(manifest.cluster, CONFIG_MAP, view.ref.parent)
+    if manifest.key == parent_key:
         return []
-    anchor = view.parent(manifest.cluster)
-    known = pool.status.applied.get(anchor_key) if isinstance(anchor, Unknown) else anchor
+    parent = view.parent(manifest.cluster)
+    known = pool.status.applied.get(parent_key) if isinstance(parent, Unknown) else parent
     if known is None or not known.uid:
         return None
     by_pool = _reference(WORKER_POOL, pool.name, pool.uid)
     if manifest.kind == CONTROLLER_REVISION:
-        # Owned by the pool alone, it shows afterwards whether a deletion was meant to orphan.
+        # Only the pool owns a revision, so one that outlives the pool shows an orphaning deletion.
         return [by_pool]
-    by_anchor = _reference(CONFIG_MAP, view.ref.parent, known.uid)
-    return [by_anchor, by_pool] if manifest.cluster == LOCAL else [by_anchor]
+    by_parent = _reference(CONFIG_MAP, view.ref.parent, known.uid)
+    return [by_parent, by_pool] if manifest.cluster == LOCAL else [by_parent]
 
 
 def _hash(pool: Pool, manifest: Manifest, owners: list[Json]) -> str:

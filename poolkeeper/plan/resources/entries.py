@@ -21,13 +21,13 @@ _METADATA = {"name", "namespace", "labels", "annotations"}
 
 
 @dataclass(frozen=True)
-class Site:
+class RenderContext:
     """Where an entry is rendered. Under scope Pool, the version is the current one."""
 
     ref: PoolRef
     cluster: str
     version: str
-    temporal: Connection | None = None
+    connection: Connection | None = None
     keep_one: bool = False
     """A scaler must not take this version to zero."""
 
@@ -39,9 +39,9 @@ class Site:
             "deployment": self.ref.object_name(self.version),
             "cluster": self.cluster,
         }
-        if self.temporal:
-            names["temporalNamespace"] = self.temporal.namespace
-            names["temporalDeployment"] = self.temporal.deployment_name
+        if self.connection:
+            names["temporalNamespace"] = self.connection.namespace
+            names["temporalDeployment"] = self.connection.deployment_name
         return names
 
 
@@ -66,19 +66,21 @@ def version_scalers(entries: list[Resource]) -> set[str]:
     return {qualified_kind(str(t.get("apiVersion")), str(t.get("kind"))) for t in templates}
 
 
-def render_resource(entry: Resource, site: Site, catalog: Catalog) -> Manifest | Unknown:
+def render_resource(
+    entry: Resource, context: RenderContext, catalog: Catalog
+) -> Manifest | Unknown:
     field = f"spec.resources[{entry.name}].template"
     check_depth(entry.template, field)
     kind = _kind(entry.template, catalog, field)
     if isinstance(kind, Unknown):
         return kind
-    version = site.version if entry.scope == "Version" else None
-    body = _substitute(entry.template, site.tokens(), field)
-    name = _name(entry, body, site, field)
+    version = context.version if entry.scope == "Version" else None
+    body = _substitute(entry.template, context.tokens(), field)
+    name = _name(entry, body, context, field)
     if spec := expect(body.get("spec"), dict, f"{field}.spec"):
-        _fill_selector(spec, kind, site.ref.labels(version))
-        _fill_scale_target(spec, entry, site, field)
-    return Manifest(site.cluster, kind, marked(site.ref, kind, name, version, body))
+        _fill_selector(spec, kind, context.ref.labels(version))
+        _fill_scale_target(spec, entry, context, field)
+    return Manifest(context.cluster, kind, marked(context.ref, kind, name, version, body))
 
 
 def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
@@ -127,18 +129,18 @@ def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
     return value
 
 
-def _name(entry: Resource, body: Json, site: Site, field: str) -> str:
+def _name(entry: Resource, body: Json, context: RenderContext, field: str) -> str:
     field = f"{field}.metadata"
     metadata = expect(body.get("metadata"), dict, field)
     check_marks(metadata, field)
     if extra := sorted(key for key in metadata.keys() - _METADATA if metadata[key] is not None):
         raise SpecError(f"{field}.{extra[0]} cannot be set; remove it")
-    if metadata.get("namespace") not in (None, "", site.ref.namespace):
+    if metadata.get("namespace") not in (None, "", context.ref.namespace):
         raise SpecError(f"{field}.namespace: objects go in the pool's namespace; remove it")
 
     per_version = entry.scope == "Version"
     if not (name := metadata.get("name")):
-        return site.ref.object_name(entry.name, *([site.version] if per_version else []))
+        return context.ref.object_name(entry.name, *([context.version] if per_version else []))
     if not (isinstance(name, str) and _NAME.fullmatch(name)) or name in (".", ".."):
         raise SpecError(f"{field}.name is not a valid name")
     written = entry.template["metadata"]["name"]
@@ -156,18 +158,18 @@ def _fill_selector(spec: Json, kind: Kind, labels: dict[str, str]) -> None:
         selector["matchLabels"] = labels
 
 
-def _fill_scale_target(spec: Json, entry: Resource, site: Site, field: str) -> None:
-    kind, name = WORKER_POOL, site.ref.name
+def _fill_scale_target(spec: Json, entry: Resource, context: RenderContext, field: str) -> None:
+    kind, name = WORKER_POOL, context.ref.name
     if is_version_scaler(entry):
-        if site.temporal is None:
+        if context.connection is None:
             raise SpecError(
                 f"{field}: a scaler on one version's Deployment would remove busy pods;"
                 " give it scope Pool and an empty scaleTargetRef"
             )
         if entry.scope != "Version":
             raise SpecError(f"{field}: a scaler on a version's Deployment needs scope Version")
-        kind, name = DEPLOYMENT, site.ref.object_name(site.version)
-        if site.keep_one:
+        kind, name = DEPLOYMENT, context.ref.object_name(context.version)
+        if context.keep_one:
             _keep_one(spec, str(entry.template["kind"]))
     for holder in _scaling(spec):
         if holder["scaleTargetRef"] == {}:

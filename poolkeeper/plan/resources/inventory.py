@@ -1,121 +1,131 @@
 """Listing the objects that a pool should have."""
 
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
 from poolkeeper.api.kinds import CONTROLLER_REVISION, DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Resource
-from poolkeeper.plan.desired import DesiredState
-from poolkeeper.plan.resources import render
-from poolkeeper.plan.resources.apply import Inventory, existing
-from poolkeeper.plan.resources.entries import (
-    Site,
-    is_pool_scaler,
-    is_version_scaler,
-    render_resource,
-)
+from poolkeeper.plan.desired import DesiredState, Sizing
+from poolkeeper.plan.resources import entries, render
+from poolkeeper.plan.resources.entries import RenderContext
+from poolkeeper.plan.resources.limits import beyond_status_limit
 from poolkeeper.plan.resources.pod_template import SpecError
-from poolkeeper.plan.result import Plan
+from poolkeeper.plan.result import Problem
 from poolkeeper.plan.rollout.versions import Versions
-from poolkeeper.plan.steps import object_key
+from poolkeeper.plan.steps import Manifest, object_key
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workloads.base import Sizing
+from poolkeeper.plan.workloads.base import Workload
 
 
-def take_inventory(
-    plan: Plan, view: View, pool: Pool, versions: Versions, layout: DesiredState
+@dataclass(frozen=True)
+class Inventory:
+    manifests: Mapping[str, Manifest] = field(default_factory=dict)
+    spared: Set[str] = frozenset()
+    """The keys of objects that cannot be rendered now, and must not be pruned."""
+    problems: Sequence[Problem | Unknown] = ()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.manifests or key in self.spared
+
+
+def list_objects(
+    view: View, pool: Pool, versions: Versions, desired: DesiredState, workload: Workload
 ) -> Inventory:
-    ref, inventory = view.ref, Inventory()
-    for cluster in sorted({LOCAL, *layout.clusters}):
-        inventory.add(render.parent(ref, cluster, routed=pool.profile.is_routed, home=view.home))
-    for cluster in sorted(
-        layout.clusters if pool.spec.protects_busy and not pool.profile.is_routed else ()
-    ):
-        inventory.add(render.busy_budget(ref, cluster))
-
-    running = {order.version for order in layout.orders}
-    ordered = {(order.cluster, order.version) for order in layout.orders}
-    ended = {(o.cluster, o.version) for o in layout.orders if layout.workload.has_ended(o)}
-    remembered = running | {row.name for row in layout.versions}
-    if not pool.deleted_at:
-        templates = {versions.target or "": pool.spec.template, **versions.templates}
-        for version in sorted(v for v in {*remembered, versions.target} if v and v in templates):
-            inventory.add(
-                render.revision(ref, version, templates[version], one_shot=pool.spec.is_one_shot)
-            )
-    for order in layout.orders:
-        template = versions.templates.get(order.version)
-        if manifest := template and layout.workload.render(ref, order, template):
-            inventory.add(manifest)
-
+    manifests = {m.key: m for m in _built_in(view, pool, versions, desired, workload)}
+    running = {version.version for version in desired.versions}
     current = pool.status.current_version if pool.status.current_version in running else None
-    named = current or layout.leading or versions.target
-    complete = _add_resources(plan, view, pool, named, layout, inventory)
-    for cluster, kind, found in existing(view):
-        # A running version keeps its pods even if its template is lost. And a broken entry no
-        # longer says which object was its own, so until it is mended none is pruned.
+    pool_version = current or desired.leading or versions.target
+    awaits_connection = pool.profile.is_routed and pool.status.connection is None
+
+    problems: list[Problem | Unknown] = []
+    for entry in pool.spec.resources if pool_version and not awaits_connection else ():
+        for context in _contexts(view, pool, entry, pool_version or "", desired):
+            if isinstance(result := _render(view, entry, context, manifests), Manifest):
+                manifests[result.key] = result
+            else:
+                problems.append(result)
+
+    is_complete = pool_version is not None and not (awaits_connection or problems)
+    untracked, too_many = beyond_status_limit(pool, list(manifests))
+    return Inventory(
+        {key: manifest for key, manifest in manifests.items() if key not in untracked},
+        {*untracked, *_spared(view, desired, workload, is_complete)},
+        [*problems, *too_many],
+    )
+
+
+def _built_in(
+    view: View, pool: Pool, versions: Versions, desired: DesiredState, workload: Workload
+) -> Iterator[Manifest]:
+    ref = view.ref
+    for cluster in sorted({LOCAL, *desired.clusters}):
+        yield render.parent(ref, cluster, routed=pool.profile.is_routed, home=view.home)
+    for cluster in sorted(desired.clusters if pool.profile.protects_busy else ()):
+        yield render.busy_budget(ref, cluster)
+    templates = {versions.target or "": pool.spec.template, **versions.templates}
+    for name in sorted(filter(None, {*_known_versions(desired), versions.target})):
+        if name in templates and not pool.deleted_at:
+            yield render.revision(ref, name, templates[name], one_shot=pool.spec.is_one_shot)
+    for version in desired.versions:
+        template = versions.templates.get(version.version)
+        if template and (manifest := workload.render(version, template)):
+            yield manifest
+
+
+def _known_versions(desired: DesiredState) -> set[str]:
+    return {*(version.version for version in desired.versions), *(r.name for r in desired.statuses)}
+
+
+def _spared(
+    view: View, desired: DesiredState, workload: Workload, is_complete: bool
+) -> Iterator[str]:
+    """A running version keeps its Deployment even if its template is lost. And a broken entry of
+    `spec.resources` does not say which object was its own, so none is pruned until it is fixed."""
+    placed = {(version.cluster, version.version): version for version in desired.versions}
+    known, clusters = _known_versions(desired), {LOCAL, *desired.clusters}
+    for cluster, kind, found in view.rendered():
+        version = placed.get((cluster, found.version))
+        runs_it = kind == DEPLOYMENT and found.name == view.ref.object_name(found.version)
+        if runs_it and version and workload.has_ended(version):
+            continue
         if kind == CONTROLLER_REVISION:
-            spared = found.version in remembered
+            is_needed = found.version in known
         else:
-            runs_it = kind == DEPLOYMENT and found.name == ref.object_name(found.version)
-            if runs_it and (cluster, found.version) in ended:
-                continue
-            spared = (runs_it or not complete) and (
-                not found.version or (cluster, found.version) in ordered
-            )
-        if view.clusters[cluster].unsynced or (spared and cluster in {LOCAL, *layout.clusters}):
-            inventory.spared.add(object_key(cluster, kind, found.name))
-    return inventory
+            is_needed = (runs_it or not is_complete) and (not found.version or version is not None)
+        if view.clusters[cluster].unsynced or (is_needed and cluster in clusters):
+            yield object_key(cluster, kind, found.name)
 
 
-def _add_resources(
-    plan: Plan,
-    view: View,
-    pool: Pool,
-    named: str | None,
-    layout: DesiredState,
-    inventory: Inventory,
-) -> bool:
-    """Returns whether every entry could be rendered."""
-    if named is None or (pool.profile.is_routed and layout.connection is None):
-        return False
-    complete, ended = True, pool.deleted_at and not layout.orders
-    for entry in pool.spec.resources:
-        if entry.scope == "Pool":
-            # A scaler of the pool itself belongs beside the pool, wherever the workers are.
-            clusters = {LOCAL} if is_pool_scaler(entry) and not ended else layout.clusters
-            sites = [Site(view.ref, name, named, layout.connection) for name in sorted(clusters)]
-        else:
-            sites = [
-                Site(
-                    view.ref, o.cluster, o.version, layout.connection, o.sizing is not Sizing.SCALED
-                )
-                for o in layout.orders
-                if o.size or not (pool.profile.is_routed and is_version_scaler(entry))
-            ]
-        for site in sites:
-            complete &= _add_resource(plan, view, entry, site, inventory)
-    return complete
+def _contexts(
+    view: View, pool: Pool, entry: Resource, pool_version: str, desired: DesiredState
+) -> list[RenderContext]:
+    connection = pool.status.connection
+    if entry.scope == "Pool":
+        # An autoscaler of the pool itself belongs beside the pool, wherever the workers run.
+        has_ended = pool.deleted_at and not desired.versions
+        clusters = {LOCAL} if entries.is_pool_scaler(entry) and not has_ended else desired.clusters
+        return [
+            RenderContext(view.ref, name, pool_version, connection) for name in sorted(clusters)
+        ]
+    return [
+        RenderContext(view.ref, v.cluster, v.version, connection, v.sizing is not Sizing.SCALED)
+        for v in desired.versions
+        if v.size or not (connection and entries.is_version_scaler(entry))
+    ]
 
 
-def _add_resource(
-    plan: Plan, view: View, entry: Resource, site: Site, inventory: Inventory
-) -> bool:
+def _render(
+    view: View, entry: Resource, context: RenderContext, others: Mapping[str, Manifest]
+) -> Manifest | Problem | Unknown:
     try:
-        manifest = render_resource(entry, site, view.clusters[site.cluster].catalog)
+        manifest = entries.render_resource(entry, context, view.clusters[context.cluster].catalog)
     except SpecError as error:
-        plan.fault(
-            error.reason,
-            str(error) if site.cluster == LOCAL else f"cluster {site.cluster}: {error}",
+        where = "" if context.cluster == LOCAL else f"cluster {context.cluster}: "
+        return Problem(error.reason, f"{where}{error}")
+    if isinstance(manifest, Manifest) and manifest.key in others:
+        message = f"the pool already has a {manifest.kind.name} called {manifest.name}"
+        return Problem(
+            "InvalidSpec", f"spec.resources[{entry.name}]: {message}; give it another name"
         )
-        return False
-    if isinstance(manifest, Unknown):
-        plan.cannot_see(manifest)
-        return False
-    if manifest.key in inventory:
-        plan.fault(
-            "InvalidSpec",
-            f"spec.resources[{entry.name}]: the pool already has a {manifest.kind.name}"
-            f" called {manifest.name}; give it another name",
-        )
-        return False
-    inventory.add(manifest)
-    return True
+    return manifest

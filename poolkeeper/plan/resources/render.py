@@ -84,11 +84,11 @@ def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
     pod = render_pod(ref, step.version, step.template)
     spec = pod["spec"] | {"restartPolicy": "Never"}
     annotations = (pod["metadata"].get("annotations") or {}) | {keys.RENDERED_AS: f"Pod/{prefix}"}
-    if step.as_runner:
+    if step.runners:
         containers = spec["containers"]
         runner = next((c for c in containers if c.get("name") == "runner"), containers[0])
         source = {"secretKeyRef": {"name": credential_name(prefix), "key": JIT_CONFIG}}
-        runner["env"].append({"name": "ACTIONS_RUNNER_INPUT_JITCONFIG", "valueFrom": source})
+        runner["env"].append({"name": step.runners.credential_variable, "valueFrom": source})
         annotations[keys.MAIN_CONTAINER] = runner["name"]
         gates = spec.get("schedulingGates") or ()
         spec["schedulingGates"] = [*gates, {"name": keys.CREDENTIAL_GATE}]

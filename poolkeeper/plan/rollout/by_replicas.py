@@ -1,196 +1,144 @@
-"""The rollout stage where single workers are registered: a version's share is its replicas."""
+"""The rollout stage for pools whose workers get jobs one by one: a share is a share of replicas."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.rollout import Gate
+from poolkeeper.api.systems import titles
+from poolkeeper.api.systems.base import Registration
 from poolkeeper.plan.clusters.access import is_wanted
-from poolkeeper.plan.clusters.placement import divide, hand_over, weights_now
-from poolkeeper.plan.desired import DesiredState, Wait, missing_workers, version_status
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.rollout.state_machine import Pending, follow
-from poolkeeper.plan.rollout.surge import Aim, portion, share_out
+from poolkeeper.plan.clusters.placement import place
+from poolkeeper.plan.desired import DesiredState, DesiredVersion
+from poolkeeper.plan.result import Decision, Decisions, Poll, Wait
+from poolkeeper.plan.rollout.state_machine import Pending, advance
+from poolkeeper.plan.rollout.surge import portion, replicas_by_version
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.routing import VersionState
-from poolkeeper.plan.scaling.crash_back_off import back_off
-from poolkeeper.plan.scaling.size import size_of
 from poolkeeper.plan.steps import count
-from poolkeeper.plan.view import Pool, View
+from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import WorkersByVersion
-from poolkeeper.plan.workloads.base import DesiredVersion, DrainDeadline, Workload, is_running
-from poolkeeper.plan.workloads.deployments import Deployments
-from poolkeeper.plan.workloads.one_shot import OneShots
+
+
+def roll_out(
+    view: View, pool: Pool, versions: Versions, workers: WorkersByVersion, size: int, now: datetime
+) -> DesiredState | Unknown:
+    shares, sizes = place(view, pool, size, workers, now)
+    visible = sorted(
+        n for n, cluster in view.clusters.items() if n == LOCAL or not cluster.unsynced
+    )
+    shares = {name: shares.get(name, 0) for name in visible}
+    were_current = {version.name for version in pool.status.versions if version.was_current}
+    target, current = versions.accepted, _current(pool, versions, workers)
+
+    percent, rollout, decisions = 100, None, list[Decision]()
+    if target and current and target != current and not pool.deleted_at:
+        replicas = sum(shares.values())
+        new = _NewVersion(target, replicas, workers, target in were_current, size > replicas == 0)
+        progress = advance(pool, target, new, now)
+        percent, rollout, decisions = progress.state.percent, progress.state, [*progress.decisions]
+        has_taken_over = len(workers.serving()) == len(workers.serving(target))
+        if progress.at_last_step and percent and (new.ready or not size) and has_taken_over:
+            current, rollout = target, None
+            decisions = [decision for decision in decisions if not isinstance(decision, Wait)]
+    current = current or target
+    leading, percent = (target, percent) if target and percent else (current, 100)
+
+    kept = set() if pool.deleted_at else set(filter(None, (leading, current)))
+    desired = []
+    for cluster in visible:
+        there = sizes.get(cluster, 0), pool.spec.rollout, workers.within(cluster)
+        split = replicas_by_version(*there, leading=leading, percent=percent, current=current)
+        for name, n in sorted(split.items()):
+            group = workers.group(cluster, name)
+            version = DesiredVersion(cluster, name, n, group, replaced=name != leading)
+            if name in kept and is_wanted(view, cluster):
+                desired.append(version)
+            elif version.is_running(now):
+                desired.append(version)
+                decisions.append(version.termination)
+
+    states = {leading: VersionState.RAMPING, current: VersionState.CURRENT}
+    rows = [
+        workers.status(
+            name,
+            states.get(name, VersionState.DRAINING),
+            was_current=name in {current, *were_current},
+        )
+        for name in sorted(kept | {version.version for version in desired})
+    ]
+    if rollout is None and current and not pool.deleted_at:
+        decisions += _size_waits(shares, current, workers)
+    decisions += _drain_waits(pool, workers, any(row.name not in states for row in rows))
+    fields = {"current_version": current, "rollout": rollout, **workers.counts()}
+    return DesiredState(leading, desired, rows, sizes, workers, fields, decisions)
 
 
 @dataclass(frozen=True)
-class _Replicas:
-    """A rollout's track."""
-
-    version: str
-    desired: int
-    census: WorkersByVersion
-    proven: bool
-    unsynced: bool
-    """Every cluster that should have workers is out of reach."""
+class _NewVersion:
+    name: str
+    replicas: int
+    workers: WorkersByVersion
+    was_current: bool
+    unreachable: bool
+    """Every cluster that should have workers is unreachable."""
 
     @property
     def skips_steps(self) -> bool:
-        return self.proven or not (self.desired or self.unsynced)
+        return self.was_current or not (self.replicas or self.unreachable)
 
     @property
     def ready(self) -> int:
-        return sum(member.active for member in self.census.serving(self.version))
+        return self.workers.ready(self.name)
 
     def reach(self, percent: int) -> Pending | None:
-        if self.unsynced:
+        if self.unreachable:
             return Pending("a cluster to be reachable", timed=False)
-        lacking = missing_workers(portion(self.desired, percent), self.version, self.census)
-        if lacking is None:
+        if not (
+            missing := self.workers.describe_missing(self.name, portion(self.replicas, percent))
+        ):
             return None
-        # If all that it was given room for are Active, it is old workers that hold it up.
-        draining = len(self.census.members(self.version)) - len(self.census.serving(self.version))
-        if self.ready < self.census.footprint(self.version) - draining:
-            return Pending(lacking)
-        return Pending(f"room within rollout.maxSurge, and then {lacking}", timed=False)
+        if self.ready < self.workers.pod_count(self.name) - len(self.workers.leaving(self.name)):
+            return Pending(missing)
+        # Every pod that the new version has room for is Active, so old workers are the cause.
+        return Pending(f"room within rollout.maxSurge, and then {missing}", timed=False)
 
     def pass_gate(self, gate: Gate) -> Pending:
-        return Pending("its gate to be removed, since only Temporal can run one", timed=False)
+        routers = titles(Registration.POLLING)
+        return Pending(f"its gate to be removed, since only {routers} can run one", timed=False)
 
 
-def lay_out(
-    plan: Plan, view: View, pool: Pool, versions: Versions, census: WorkersByVersion
-) -> DesiredState:
-    total = size_of(plan, view, pool, census)
-    shares, sizes = _place(plan, view, pool, total, census)
-    seen = [
-        name for name, cluster in view.clusters.items() if name == LOCAL or not cluster.unsynced
-    ]
-    desired = sum(shares.get(name, 0) for name in seen)
-    proven = {version.name for version in pool.status.versions if version.was_current}
-    target, current = versions.accepted, _current(pool, versions, census)
-    layout = DesiredState(
-        _workload(plan, view, pool, versions), target, census=census, shares=sizes
-    )
-
-    percent, rollout = 100, None
-    if target and current and target != current and not pool.deleted_at:
-        track = _Replicas(target, desired, census, target in proven, unsynced=total > desired == 0)
-        course = follow(plan, pool, target, track)
-        percent, rollout, layout.waits = course.state.percent, course.state, course.waits
-        old_still_serves = any(census.serving(v) for v in census.versions if v != target)
-        is_up = course.track.ready or not total
-        if course.state.step == course.last_step and percent and is_up and not old_still_serves:
-            current, rollout, layout.waits = target, None, []
-    current = current or target
-    if target is None or not percent:
-        layout.leading, percent = current, 100
-
-    kept = set() if pool.deleted_at else set(filter(None, (layout.leading, current)))
-    for cluster in sorted(seen):
-        aim = Aim(sizes.get(cluster, 0), layout.leading, percent, current)
-        for name, size in sorted(share_out(aim, pool.spec.rollout, census.within(cluster)).items()):
-            order = DesiredVersion(
-                cluster, name, size, census.group(cluster, name), replaced=name != aim.leading
-            )
-            if (name in kept and is_wanted(view, cluster)) or is_running(plan, order):
-                layout.orders.append(order)
-
-    for name in sorted(kept | {order.version for order in layout.orders}):
-        state = VersionState.RAMPING if name == layout.leading else VersionState.DRAINING
-        state = VersionState.CURRENT if name == current else state
-        was_current = name == current or name in proven
-        layout.versions.append(version_status(name, state, census, was_current=was_current))
-    layout.status = {"current_version": current, "rollout": rollout, **_totals(layout)}
-    if rollout is None and current and not pool.deleted_at:
-        layout.waits += _size_waits({n: shares.get(n, 0) for n in seen}, current, census)
-    layout.waits += _removal_waits(pool, layout, census)
-    if _hangs_on_claims(pool, census):
-        plan.poll(timedelta())
-    return layout
-
-
-def _place(
-    plan: Plan, view: View, pool: Pool, total: int, census: WorkersByVersion
-) -> tuple[dict[str, int], dict[str, int]]:
-    """Each cluster's share, and what it should have for now, while workers are moving."""
-    weights = weights_now(plan, view, pool)
-    if view.clusters.keys() == weights.keys() == {LOCAL}:
-        return {LOCAL: total}, {LOCAL: total}
-    serving = {
-        name: [member for group in census.within(name).groups.values() for member in group.serving]
-        for name in view.clusters
-    }
-    # Demand counts the busy wherever they are, so their clusters must have room for them.
-    busy = {name: sum(member.busy for member in serving[name]) for name in weights}
-    fits = pool.spec.autoscale is not None and sum(busy.values()) <= total
-    shares = divide(total, weights, busy if fits else {})
-    ready = {name: sum(member.active for member in members) for name, members in serving.items()}
-    had = {}
-    for row in pool.status.clusters:
-        if row.name in view.clusters and view.clusters[row.name].unsynced:
-            ready[row.name] = row.replicas
-        elif row.name in view.clusters:
-            had[row.name] = row.share
-    return shares, hand_over(shares, had, ready)
-
-
-def workload_to_render(view: View, pool: Pool) -> Workload:
-    """For listing a pool's objects without steering its pods."""
-    if pool.spec.is_one_shot:
-        return OneShots(view, pool, {})
-    return Deployments(DrainDeadline(None, pool.deleted_at))
-
-
-def _workload(plan: Plan, view: View, pool: Pool, versions: Versions) -> Workload:
-    if pool.spec.is_one_shot:
-        return OneShots(view, pool, versions.templates, back_off(plan, view, pool))
-    return Deployments(DrainDeadline(pool.spec.drain.patience, pool.deleted_at))
-
-
-def _hangs_on_claims(pool: Pool, census: WorkersByVersion) -> bool:
-    """Whether a claim or a release could change the plan."""
-    spec = pool.spec
-    each_counts = spec.is_one_shot or spec.protects_busy or spec.autoscale is not None
-    members = (member for group in census.groups.values() for member in group.members)
-    return any(each_counts or member.leaving for member in members)
-
-
-def _current(pool: Pool, versions: Versions, census: WorkersByVersion) -> str | None:
+def _current(pool: Pool, versions: Versions, workers: WorkersByVersion) -> str | None:
     """The last version that was rolled out in full."""
-    if pool.status.current_version in {*census.versions, *versions.templates}:
+    if pool.status.current_version in {*workers.versions, *versions.templates}:
         return pool.status.current_version
-    # Status is not in a backup, so the version with the most workers stands in.
-    running = [version for version in census.versions if census.serving(version)]
-    return max(running, key=lambda version: len(census.serving(version)), default=None)
+    # A backup has no status, so after a restore the version with the most workers is current.
+    running = [version for version in workers.versions if workers.serving(version)]
+    return max(running, key=lambda version: len(workers.serving(version)), default=None)
 
 
-def _totals(layout: DesiredState) -> dict[str, int]:
-    fields = ("replicas", "ready_replicas", "draining_replicas")
-    return {field: sum(getattr(row, field) for row in layout.versions) for field in fields}
-
-
-def _size_waits(shares: dict[str, int], current: str, census: WorkersByVersion) -> list[Wait]:
+def _size_waits(shares: dict[str, int], current: str, workers: WorkersByVersion) -> list[Wait]:
     waits = []
-    for cluster, share in sorted(shares.items()):
-        there, where = census.within(cluster), f" in {cluster}" if len(shares) > 1 else ""
-        excess = sum(len(there.serving(version)) for version in there.versions) - share
-        if lacking := missing_workers(share, current, there):
-            waits.append(Wait("WaitingForPods", f"waiting for {lacking}{where}"))
-        elif excess > 0:
+    for cluster, share in shares.items():
+        there, where = workers.within(cluster), f" in {cluster}" if len(shares) > 1 else ""
+        if missing := there.describe_missing(current, share):
+            waits.append(Wait("WaitingForPods", f"waiting for {missing}{where}"))
+        elif (excess := len(there.serving()) - share) > 0:
             waits.append(Wait("ScalingDown", f"choosing {count(excess, 'worker')} to go{where}"))
     return sorted(waits, key=lambda wait: wait.reason != "WaitingForPods")
 
 
-def _removal_waits(pool: Pool, layout: DesiredState, census: WorkersByVersion) -> list[Wait]:
-    leaving = [m for version in census.versions for m in census.members(version) if m.leaving]
-    if busy := sum(member.busy for member in leaving):
-        limit = pool.spec.drain.timeout
+def _drain_waits(pool: Pool, workers: WorkersByVersion, has_old_versions: bool) -> Decisions:
+    leaving, spec = workers.leaving(), pool.spec
+    if busy := sum(worker.busy for worker in leaving):
         message = f"waiting for {count(busy, 'busy worker')} to finish"
-        message += f", each for at most {limit}" if limit else ""
-        return [Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)]
-    if leaving:
-        return [Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", True)]
-    if any(row.state == VersionState.DRAINING for row in layout.versions):
-        return [Wait("RemovingPods", "waiting for pods to stop", ready_meanwhile=True)]
-    return []
+        message += f", each for at most {spec.drain.timeout}" if spec.drain.timeout else ""
+        yield Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)
+    elif leaving:
+        yield Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", ready_meanwhile=True)
+    elif has_old_versions:
+        yield Wait("RemovingPods", "waiting for pods to stop", ready_meanwhile=True)
+    # The registry is polled quickly only while a claim or a release could change the plan.
+    every_claim_counts = spec.is_one_shot or spec.protects_busy or spec.autoscale is not None
+    if leaving or (every_claim_counts and workers.serving()):
+        yield Poll(timedelta())

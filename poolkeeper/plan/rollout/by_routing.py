@@ -1,241 +1,163 @@
-"""The rollout stage under a router: each version runs at full size, and its share is traffic."""
+"""The rollout stage under a router: each version runs at full size, and a share is traffic."""
 
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime
 
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import DEPLOYMENT
-from poolkeeper.api.model import timestamp
-from poolkeeper.api.status import RolloutStatus
-from poolkeeper.plan.clusters.access import hidden, is_wanted
-from poolkeeper.plan.clusters.placement import divide, weights_now
-from poolkeeper.plan.desired import DesiredState, Wait, missing_workers, version_status
-from poolkeeper.plan.registration.finalizers import hold
-from poolkeeper.plan.result import Deletion, Plan
-from poolkeeper.plan.rollout.routing_query import routing_query, trusted_routing
-from poolkeeper.plan.rollout.state_machine import Course, follow
-from poolkeeper.plan.rollout.sunset import Fate, fate_of
-from poolkeeper.plan.rollout.traffic import Ramp, Traffic
+from poolkeeper.plan.clusters.access import is_wanted
+from poolkeeper.plan.clusters.placement import cluster_weights, divide, hand_over
+from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
+from poolkeeper.plan.registration.finalizers import add_finalizers
+from poolkeeper.plan.resources.entries import version_scalers
+from poolkeeper.plan.result import Decision, Wait
+from poolkeeper.plan.rollout import sunset
+from poolkeeper.plan.rollout.routing_query import trusted_routing
+from poolkeeper.plan.rollout.traffic import direct_traffic, leave_router
 from poolkeeper.plan.rollout.versions import Versions
-from poolkeeper.plan.routing import RoutingQuery, RoutingState, VersionState
-from poolkeeper.plan.steps import DeleteVersion, LeaveRouter, object_key
+from poolkeeper.plan.routing import RoutingState, VersionState
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workers import WorkersByVersion
-from poolkeeper.plan.workloads.base import DesiredVersion, Sizing, is_running
-from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments, orders_for, stopping
-
-_QUICKLY, _NOW_AND_THEN = timedelta(milliseconds=250), timedelta(seconds=10)
-_REMEMBERED = ("has_served", "was_current", "draining_since", "drained_at")
+from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
 
 
-def lay_out(
-    plan: Plan, view: View, pool: Pool, versions: Versions, census: WorkersByVersion
-) -> DesiredState | None:
-    connection = pool.status.connection
-    layout = DesiredState(RoutedDeployments(connection), None, connection=connection, census=census)
-    runs = any(group.members or group.deployment for group in census.groups.values())
-    if pool.deleted_at and connection is None and not runs:
-        return layout  # It never reached the router, or has left it.
-    routing = trusted_routing(plan, view, pool)
-    if plan.loading:
-        return None  # The answer is moments away, and the status may be older than the last one.
-    stage = _Stage(plan, view, pool, versions, census, layout, routing)
-    stage.place_versions()
-    stage.direct_traffic()
-    stage.sum_up()
-    return layout
+def roll_out(
+    view: View, pool: Pool, versions: Versions, workers: WorkersByVersion, _: int, now: datetime
+) -> DesiredState | Unknown:
+    status = pool.status
+    runs = any(group.members or group.deployment for group in workers.groups.values())
+    if pool.deleted_at and status.connection is None and not runs:
+        return DesiredState(None, workers=workers)  # The pool has nothing in the router.
+    read = trusted_routing(view, pool)
+    if isinstance(read, Unknown) and not read.cause:
+        return read  # The routing is being read, and may be newer than the status.
+    routing = read if isinstance(read, RoutingState) else None
+    decisions: list[Decision] = [read] if isinstance(read, Unknown) else []
+    target = None if pool.deleted_at else versions.accepted
+    current = routing.current if routing else status.current_version
 
-
-@dataclass
-class _Stage:
-    plan: Plan
-    view: View
-    pool: Pool
-    versions: Versions
-    census: WorkersByVersion
-    layout: DesiredState
-    routing: RoutingState | None
-
-    @property
-    def target(self) -> str | None:
-        return None if self.pool.deleted_at else self.versions.accepted
-
-    @property
-    def current(self) -> str | None:
-        return self.routing.current if self.routing else self.pool.status.current_version
-
-    def place_versions(self) -> None:
-        """Only versions that we made are ever here, so no other is ever sunset."""
-        remembered = (row.name for row in self.pool.status.versions)
-        for name in sorted({*self.versions.templates, *self.census.versions, *remembered}):
-            fate = fate_of(self.plan, self.pool, self.routing, name, name == self.target)
-            self.layout.orders += (orders := self._orders(name, fate))
-            ending = fate.state is VersionState.DELETING and not orders
-            if ending and not self._is_still_on_record(name, fate):
-                continue
-            memory = {field: getattr(fate, field) for field in _REMEMBERED}
-            self.layout.versions.append(version_status(name, fate.state, self.census, **memory))
-            self._wait_for_sunset(name, fate)
-
-    def direct_traffic(self) -> None:
-        self.layout.status["rollout"] = self._suspended_rollout()
-        question = routing_query(self.view, self.pool)
-        if self.routing is None or isinstance(question, Unknown):
-            return
-        traffic = Traffic(self.plan, self.view.ref, self.pool, self.routing)
-        ours = {row.name for row in self.layout.versions}
-        if self.pool.deleted_at:
-            # New workflows would be pinned to it for ever, so its traffic goes first.
-            if ours & {self.current, self.routing.ramping}:
-                traffic.route(None if self.current in ours else self.current)
-        elif self.target is not None and self.target != self.current:
-            self._roll_out(traffic, question, self.target)
-        elif self.target and not self._is_manual:
-            traffic.route(self.current)
-
-    def sum_up(self) -> None:
-        layout, routing, status = self.layout, self.routing, self.pool.status
-        orders = {order.version for order in layout.orders}
-        layout.leading = self.target or (self.current if self.current in orders else None)
-        counted = self.current if self.current in orders else layout.leading
-        layout.shares = divide(
-            self.pool.spec.replicas, weights_now(self.plan, self.view, self.pool)
-        )
-        row = next((row for row in layout.versions if row.name == counted), None)
-        if counted in orders and not self.pool.deleted_at:
-            wanted = self._size_now(counted)
-            if lacking := missing_workers(wanted, counted, self.census):
-                layout.waits.append(Wait("WaitingForPods", f"waiting for {lacking}"))
-        if routing is None or status.connection is None:
-            layout.waits.append(Wait("Connecting", "waiting for an answer from Temporal"))
-
-        connection = routing.connection if routing else status.connection
-        layout.owes = True
-        if self.pool.deleted_at and not layout.versions and routing and self._has_left(routing):
-            connection = None
-        layout.status |= {
-            "replicas": row.replicas if row else 0,
-            "ready_replicas": row.ready_replicas if row else 0,
-            "draining_replicas": 0,
-            "selector": keys.selector(self.view.ref.labels(counted)),
-            "current_version": self.current,
-            "connection": connection,
-            "manager_identity": routing.manager if routing else status.manager_identity,
-        }
-        used = status.connection
-        hold(self.plan, self.view, self.pool, used is not None, used.secret_name if used else None)
-
-    @property
-    def _is_manual(self) -> bool:
-        return self.pool.spec.rollout.strategy == "Manual"
-
-    def _suspended_rollout(self) -> RolloutStatus | None:
-        """While the router is silent a rollout keeps its place, and its deadline does not run."""
-        rollout = self.pool.status.rollout
-        if self.routing or self.pool.deleted_at or rollout is None:
-            return None
-        return rollout.model_copy(update={"waiting_since": None})
-
-    def _roll_out(self, traffic: Traffic, question: RoutingQuery, target: str) -> None:
-        ramp = Ramp(traffic, question, target, self._size_now(target), self.census)
-        course = follow(self.plan, self.pool, target, ramp)
-        state = course.state
-        self.layout.status["rollout"] = state
-        self.layout.waits += course.waits
-        if any(wait.reason == "RollingOut" for wait in course.waits):
-            self.plan.poll(self._pace(course, traffic))
-
-        ramping = traffic.routing.ramping
-        if state.percent and not state.failure and ramp.lacks() is None:
-            if state.step == course.last_step:
-                traffic.route(target)
-            else:
-                traffic.route(self.current, target, state.percent)
-        elif ramping in {row.name for row in self.layout.versions}:
-            # A ramp that was undone ends, and so does one to a version that was superseded.
-            by_hand = self._is_manual and self.pool.requests.get(keys.ABORT) != ramping
-            if not by_hand and (ramping != target or not state.percent):
-                traffic.route(self.current)
-
-    def _pace(self, course: Course, traffic: Traffic) -> timedelta:
-        """Quick while the answer may change any moment, and slower the less likely that is."""
-        if course.overdue or not traffic.may_manage:
-            return _NOW_AND_THEN
-        at_gate_for = self.plan.now - (course.state.reached_at or self.plan.now)
-        return min(max(at_gate_for / 5, _QUICKLY), _NOW_AND_THEN)
-
-    def _orders(self, name: str, fate: Fate) -> list[DesiredVersion]:
-        if fate.state not in (VersionState.STOPPED, VersionState.DELETING):
-            has_pinned_work = name != self.target and fate.state is not VersionState.CURRENT
-            args = self.plan, self.view, self.pool, self.census
-            return orders_for(*args, name, self.current, at_least=int(has_pinned_work))
-        orders = []
-        for cluster in (c for c, found in sorted(self.view.clusters.items()) if not found.unsynced):
-            order = stopping(self.view, self.pool, cluster, name, self.census.group(cluster, name))
-            if self.routing is None:
-                order = replace(order, sizing=Sizing.LEFT_ALONE)
-            kept = fate.state is VersionState.STOPPED and is_wanted(self.view, cluster)
-            if kept or is_running(self.plan, order) or order.group.footprint:
-                orders.append(order)
-        return orders
-
-    def _size_now(self, version: str) -> int:
-        def size(order: DesiredVersion) -> int:
-            scaled = order.sizing is not Sizing.FIXED and order.group.deployment
-            return scaled.replicas if scaled else order.size
-
-        return sum(size(order) for order in self.layout.orders if order.version == version)
-
-    def _is_still_on_record(self, name: str, fate: Fate) -> bool:
-        """For a version whose pods have stopped: delete its record, and only then forget it."""
-        routing = self.routing
-        deployment = self.view.ref.object_name(name)
-        unseen = (object_key(cluster, DEPLOYMENT, deployment) for cluster in hidden(self.view))
-        if any(key in self.pool.status.applied for key in unseen):
-            return True
-        if any(group.deployment for group in self.census.of_version(name)):
-            return True
-        if routing is not None and name not in routing.versions:
-            return False
-        step = DeleteVersion(name, forced=fate.forced)
-        failure = self.pool.status.failures.get(step.deletion_failure_key)
-        self.plan.deletions.append(
-            Deletion(f"Temporal version {name}", failure.message if failure else "")
-        )
-        # Only once the debt is recorded. Otherwise the missing record would look like a lost one.
-        recorded = any(r.name == name and r.state == fate.state for r in self.pool.status.versions)
-        if (
-            recorded
-            and routing
-            and Traffic(self.plan, self.view.ref, self.pool, routing).permitted()
-        ):
-            self.plan.add(step)
-            self.plan.poll(_NOW_AND_THEN)
-        return True
-
-    def _wait_for_sunset(self, name: str, fate: Fate) -> None:
-        if name == self.target or fate.state in (VersionState.CURRENT, VersionState.RAMPING):
-            return
-        if fate.state is VersionState.DRAINING:
-            message = f"{name} is waiting for its pinned workflows"
-            # Most drains are over soon. One that is not may take weeks, and is looked at rarely.
-            since = fate.draining_since
-            self.plan.poll(max((self.plan.now - since) / 5, _QUICKLY * 2) if since else None)
-        elif fate.stages_end:
-            verb = "stop" if fate.state is VersionState.DRAINED else "be deleted"
-            message = f"{name} will {verb} at {timestamp(fate.stages_end)}"
-        elif fate.state is not VersionState.DELETING:
-            return
+    # Only versions that the pool created are listed here, so no other version is ever sunset.
+    desired, rows = [], []
+    for name in sorted(
+        {*versions.templates, *workers.versions, *(v.name for v in status.versions)}
+    ):
+        lifecycle = sunset.lifecycle_of(pool, routing, name, name == target, now)
+        if lifecycle.state in (VersionState.STOPPED, VersionState.DELETING):
+            placed = _stopped_version(view, pool, workers, name, lifecycle.state, routing, now)
         else:
-            message = f"{name} is being removed"
-            if fate.forced:
-                message += ", though workflows may be pinned to it"
-        self.layout.waits.append(Wait("Sunsetting", message, True, in_background=True))
+            at_least = int(name != target and lifecycle.state is not VersionState.CURRENT)
+            placed = running_version(view, pool, workers, name, current, at_least, now)
+        desired += placed
+        decisions += [lifecycle.timer, *(version.termination for version in placed)]
+        if lifecycle.state is VersionState.DELETING and not placed:
+            if (deletion := sunset.delete_record(view, pool, workers, routing, lifecycle)) is None:
+                continue
+            decisions += deletion
+        rows.append(workers.status(name, lifecycle.state, **lifecycle.history))
+        decisions += [] if name == target else sunset.describe_wait(lifecycle, now)
 
-    def _has_left(self, routing: RoutingState) -> bool:
-        """Delete the Worker Deployment, or if others have versions in it, stop managing it."""
-        ours = routing.manager == self.view.ref.manager_identity
-        empty = routing.exists and not routing.versions and (ours or not routing.manager)
-        if ours or empty:
-            self.plan.add(LeaveRouter(routing, delete=empty))
-        return not (ours or empty)
+    sizes = {name: _size_of(desired, name) for name in {version.version for version in desired}}
+    ours = {row.name for row in rows}
+    rollout, traffic = direct_traffic(view, pool, routing, workers, ours, target, sizes, now)
+    leading = target or (current if current in sizes else None)
+    counted = current if current in sizes else leading
+    decisions += traffic
+    if counted in sizes and (missing := workers.describe_missing(counted, sizes[counted])):
+        decisions += [] if pool.deleted_at else [Wait("WaitingForPods", f"waiting for {missing}")]
+    if routing is None or status.connection is None:
+        message = f"waiting for an answer from {pool.profile.system.title}"
+        decisions.append(Wait("Connecting", message))
+
+    connection = routing.connection if routing else status.connection
+    if pool.deleted_at and routing and not rows:
+        decisions += (leaving := leave_router(view, routing))
+        connection = connection if leaving else None
+    used = status.connection
+    decisions += add_finalizers(view, pool, used is not None, used.secret_name if used else None)
+    fields = {
+        **workers.counts(counted or ""),
+        "draining_replicas": 0,
+        "selector": keys.selector(view.ref.labels(counted)),
+        "current_version": current,
+        "rollout": rollout,
+        "connection": connection,
+        "manager_identity": routing.manager if routing else status.manager_identity,
+    }
+    shares = divide(pool.spec.replicas, cluster_weights(view, pool, now))
+    return DesiredState(
+        leading, desired, rows, shares, workers, fields, decisions, uses_router=True
+    )
+
+
+def running_version(
+    view: View,
+    pool: Pool,
+    workers: WorkersByVersion,
+    name: str,
+    current: str | None,
+    at_least: int,
+    now: datetime,
+) -> list[DesiredVersion]:
+    """Size a version that should run, in each reachable cluster that has a part in it."""
+    scalers, weights = version_scalers(pool.spec.resources), cluster_weights(view, pool, now)
+    shares, sizing = divide(max(pool.spec.replicas, at_least), weights), Sizing.FIXED
+    if scalers:
+        for cluster in (cluster for cluster, weight in weights.items() if weight):
+            serving = workers.group(cluster, current or "").deployment
+            shares[cluster] = max(serving.replicas if serving else shares[cluster], 1)
+        # An HPA never scales up from zero. Other autoscalers may take the current version there.
+        may_stop = name == current and scalers != {"HorizontalPodAutoscaler.autoscaling"}
+        sizing = Sizing.SCALED if may_stop else Sizing.SCALED_FROM_ONE
+
+    groups = _groups(view, workers, name)
+    had = {cluster: g.deployment.replicas for cluster, g in groups.items() if g.deployment}
+    ready = shares | {cluster: workers.within(cluster).ready(name) for cluster in groups}
+    # An autoscaler decides its own cluster's size, so one ready worker there is enough to move.
+    needed = {c: min(share, 1) for c, share in shares.items()} if scalers else shares
+    sizes = hand_over(needed, had, ready)
+    desired = []
+    for cluster, group in groups.items():
+        if size := max(shares.get(cluster, 0), sizes.get(cluster, 0)):
+            desired.append(DesiredVersion(cluster, name, size, group, sizing))
+        elif cluster in weights or group.deployment or group.members:
+            desired.append(_scaled_to_zero(view, pool, cluster, name, group))
+    return [d for d in desired if d.cluster in weights or d.is_running(now) or d.group.pod_count]
+
+
+def _stopped_version(
+    view: View,
+    pool: Pool,
+    workers: WorkersByVersion,
+    name: str,
+    state: VersionState,
+    routing: RoutingState | None,
+    now: datetime,
+) -> list[DesiredVersion]:
+    stopped = []
+    for cluster, group in _groups(view, workers, name).items():
+        desired = _scaled_to_zero(view, pool, cluster, name, group)
+        is_kept = state is VersionState.STOPPED and is_wanted(view, cluster)
+        if is_kept or desired.is_running(now) or group.pod_count:
+            stopped.append(desired if routing else replace(desired, sizing=Sizing.UNCHANGED))
+    return stopped
+
+
+def _groups(view: View, workers: WorkersByVersion, name: str) -> dict[str, VersionGroup]:
+    return {
+        c: workers.group(c, name) for c in sorted(view.clusters) if not view.clusters[c].unsynced
+    }
+
+
+def _scaled_to_zero(
+    view: View, pool: Pool, cluster: str, name: str, group: VersionGroup
+) -> DesiredVersion:
+    """An autoscaler would scale the version up again, so the pods wait for its deletion."""
+    kinds = (k for c, k, found in view.rendered() if (c, found.version) == (cluster, name))
+    has_scaler = any(kind.qualified in version_scalers(pool.spec.resources) for kind in kinds)
+    return DesiredVersion(cluster, name, 0, group, Sizing.UNCHANGED if has_scaler else Sizing.FIXED)
+
+
+def _size_of(desired: list[DesiredVersion], name: str) -> int:
+    def size(version: DesiredVersion) -> int:
+        autoscaled = version.sizing is not Sizing.FIXED and version.group.deployment
+        return autoscaled.replicas if autoscaled else version.size
+
+    return sum(size(version) for version in desired if version.version == name)

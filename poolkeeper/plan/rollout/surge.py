@@ -1,78 +1,70 @@
-"""How many workers each version gets, within a rollout's bounds."""
+"""How many workers each version gets, within `maxSurge` and `maxUnavailable`."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 
 from poolkeeper.api.rollout import Rollout
 from poolkeeper.plan.workers import WorkersByVersion
 
 
-@dataclass(frozen=True)
-class Aim:
-    desired: int
-    leading: str | None
-    percent: int
-    """The leading version's share. The rest stays with the old ones."""
-    current: str | None
+def portion(replicas: int, percent: int) -> int:
+    return math.ceil(replicas * percent / 100)
 
 
-def portion(desired: int, percent: int) -> int:
-    return math.ceil(desired * percent / 100)
-
-
-def share_out(aim: Aim, policy: Rollout, census: WorkersByVersion) -> dict[str, int]:
-    """The number of serving workers that each version should have now."""
-    leading, current = aim.leading, aim.current
-    old = [version for version in census.versions if version != leading]
+def replicas_by_version(
+    replicas: int,
+    policy: Rollout,
+    workers: WorkersByVersion,
+    *,
+    leading: str | None,
+    percent: int,
+    current: str | None,
+) -> dict[str, int]:
+    """The serving workers that each version should have now, as `leading` moves to `percent`."""
+    old = [version for version in workers.versions if version != leading]
     if leading is None:
         return dict.fromkeys(old, 0)
+    surge, unavailable = _allowances(replicas, policy)
+    floor, ceiling = max(replicas - unavailable, 0), replicas + surge
+    goal = portion(replicas, percent)
+    left_to_old = max(floor - min(workers.ready(leading), goal), replicas - goal)
 
-    def draining(version: str) -> int:
-        return len(census.members(version)) - len(census.serving(version))
-
-    surge, unavailable = _allowances(aim.desired, policy)
-    floor, ceiling = max(aim.desired - unavailable, 0), aim.desired + surge
-    goal, serving = portion(aim.desired, aim.percent), census.serving(leading)
-    proven = min(sum(member.active for member in serving), goal)
-    left_to_old = max(floor - proven, aim.desired - goal)
-
-    sizes = _keep_serving(left_to_old, old, current, census)
+    sizes = _keep_serving(left_to_old, old, current, workers)
     if current is not None and current != leading:
-        # Until the new version proves itself, it is the current one that makes up for losses.
+        # Until the new version's workers are ready, the current version replaces lost workers.
         kept = sizes.get(current, 0)
-        others = sum(census.footprint(v) for v in census.versions if v != current)
-        room = ceiling - others - draining(current) - kept
+        others = sum(workers.pod_count(v) for v in workers.versions if v != current)
+        room = ceiling - others - len(workers.leaving(current)) - kept
         sizes[current] = kept + max(min(left_to_old - sum(sizes.values()), room), 0)
 
-    old_pods = sum(max(census.footprint(v), size + draining(v)) for v, size in sizes.items())
+    old_pods = sum(max(workers.pod_count(v), n + len(workers.leaving(v))) for v, n in sizes.items())
     if not old_pods:
         return sizes | {leading: goal}
-    within_surge = ceiling - old_pods - draining(leading)
-    # Old pods that only drain take no work, so they must not keep the pool under its floor.
+    within_surge = ceiling - old_pods - len(workers.leaving(leading))
+    # Draining old pods take no new work, so they must not keep the pool below its floor.
     needed = floor - sum(sizes.values())
-    return sizes | {leading: min(goal, max(within_surge, needed, len(serving), 0))}
+    return sizes | {leading: min(goal, max(within_surge, needed, len(workers.serving(leading))))}
 
 
 def _keep_serving(
-    wanted: int, old: list[str], current: str | None, census: WorkersByVersion
+    wanted: int, old: list[str], current: str | None, workers: WorkersByVersion
 ) -> dict[str, int]:
-    """Spread `wanted` over the old versions' workers, so that idle ones are the first to go."""
+    """Spread `wanted` over the old versions' workers, so that idle workers are removed first."""
     candidates = [
-        (not member.active, not member.busy, version != current, version)
+        (not worker.active, not worker.busy, version != current, version)
         for version in old
-        for member in census.serving(version)
-        if member.active or version == current
+        for worker in workers.serving(version)
+        if worker.active or version == current
     ]
     kept = Counter(version for *_, version in sorted(candidates)[:wanted])
     return {version: kept[version] for version in old}
 
 
-def _allowances(desired: int, policy: Rollout) -> tuple[int, int]:
+def _allowances(replicas: int, policy: Rollout) -> tuple[int, int]:
     def scaled(value: int | str) -> float:
-        return value if isinstance(value, int) else int(value.rstrip("%")) * desired / 100
+        return value if isinstance(value, int) else int(value.rstrip("%")) * replicas / 100
 
     surge = math.ceil(scaled("25%" if policy.max_surge is None else policy.max_surge))
     unavailable = math.floor(scaled(policy.max_unavailable or 0))
-    # With neither, a rollout could never take a step.
+    # With neither allowance, a rollout could never take a step.
     return surge, unavailable if surge or unavailable else 1

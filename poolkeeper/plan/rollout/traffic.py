@@ -1,145 +1,193 @@
-"""Moving a router's traffic: the track of a rollout, and the steps that carry it out."""
+"""Moving a router's traffic to the version that should have it."""
 
 import math
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from poolkeeper.api import keys
 from poolkeeper.api.model import is_too_deep, parse_duration
-from poolkeeper.api.names import PoolRef
 from poolkeeper.api.rollout import Gate
-from poolkeeper.api.status import Failure
-from poolkeeper.plan.desired import missing_workers
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.rollout.state_machine import Pending
-from poolkeeper.plan.routing import RoutingQuery, RoutingState, VersionState
-from poolkeeper.plan.steps import ProbeVersion, Route, StartGate
-from poolkeeper.plan.view import Pool
+from poolkeeper.api.status import Failure, RolloutStatus
+from poolkeeper.plan.result import Decision, Poll, Problem, Timer, Wait
+from poolkeeper.plan.rollout.routing_query import routing_query
+from poolkeeper.plan.rollout.state_machine import Pending, advance
+from poolkeeper.plan.routing import RoutingState, VersionState
+from poolkeeper.plan.steps import LeaveRouter, ProbeVersion, Route, StartGate
+from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import WorkersByVersion
 
+FAST_POLL, SLOW_POLL = timedelta(milliseconds=250), timedelta(seconds=10)
 # As for a Deployment to be Available: one slow pod in four does not hold a rollout up.
-_ENOUGH = 0.75
+_ENOUGH_READY = 0.75
 _FIRST_POLL_WITHIN = timedelta(seconds=10)
 
 
+def direct_traffic(
+    view: View,
+    pool: Pool,
+    routing: RoutingState | None,
+    workers: WorkersByVersion,
+    ours: Set[str],
+    target: str | None,
+    sizes: Mapping[str, int],
+    now: datetime,
+) -> tuple[RolloutStatus | None, list[Decision]]:
+    """Return the rollout's state and the next routing change. `ours` are the pool's versions."""
+    if routing is None:
+        # While the router cannot be read, a rollout keeps its step and its deadline does not run.
+        stored = None if pool.deleted_at else pool.status.rollout
+        return stored and stored.model_copy(update={"waiting_since": None}), []
+    query, current = routing_query(view, pool), routing.current
+    if isinstance(query, Unknown):
+        return None, []
+    is_manual = pool.spec.rollout.strategy == "Manual"
+    if pool.deleted_at and ours & {current, routing.ramping}:
+        # New workflows would stay pinned to a deleted pool, so its traffic is removed first.
+        return None, _route(view, pool, routing, None if current in ours else current)
+    if target is None or target == current:
+        return None, _route(view, pool, routing, current) if target and not is_manual else []
+
+    new = _NewVersion(
+        view, pool, routing, workers, target, sizes.get(target, 0), query.gate_id, now
+    )
+    progress = advance(pool, target, new, now)
+    state, decisions = progress.state, [*progress.decisions]
+    if any(isinstance(wait, Wait) and wait.reason == "RollingOut" for wait in decisions):
+        # The longer a step has lasted, the less likely the routing is to change any moment.
+        interval = min(max((now - (state.reached_at or now)) / 5, FAST_POLL), SLOW_POLL)
+        is_blocked = progress.overdue or managed_by_other(view, pool, routing)
+        decisions.append(Poll(SLOW_POLL if is_blocked else interval))
+    if state.percent and not state.failure and new.lacks() is None:
+        if progress.at_last_step:
+            return state, [*decisions, *_route(view, pool, routing, target)]
+        return state, [*decisions, *_route(view, pool, routing, current, target, state.percent)]
+    # A ramp ends when it is rolled back, or when its version is superseded.
+    set_by_hand = is_manual and pool.requests.get(keys.ABORT) != routing.ramping
+    is_obsolete = routing.ramping in ours and (routing.ramping != target or not state.percent)
+    if is_obsolete and not set_by_hand:
+        decisions += _route(view, pool, routing, current)
+    return state, decisions
+
+
+def managed_by_other(view: View, pool: Pool, routing: RoutingState) -> Problem | None:
+    if routing.manager in (None, view.ref.manager_identity, pool.spec.router.take_over_from):
+        return None
+    message = f"the manager identity in {pool.profile.system.title} is {routing.manager}"
+    return Problem(
+        "ManagedByOther", f"{message}; clear it, or name it in spec.temporal.takeOverFrom"
+    )
+
+
+def leave_router(view: View, routing: RoutingState) -> list[Decision]:
+    """Delete the Worker Deployment, or only stop managing it if others have versions in it."""
+    ours = routing.manager == view.ref.manager_identity
+    empty = routing.exists and not routing.versions and (ours or not routing.manager)
+    return [LeaveRouter(routing, delete=empty)] if ours or empty else []
+
+
+def _route(
+    view: View,
+    pool: Pool,
+    routing: RoutingState,
+    current: str | None,
+    ramping: str | None = None,
+    percent: int = 0,
+) -> list[Decision]:
+    """The next change towards the given routing, unless that is in place."""
+    if routing.ramping and routing.ramping not in (ramping, current):
+        step = Route(routing, None, 0)
+    elif current != routing.current:
+        step = Route(routing, current, None)
+    elif ramping and (routing.ramping, routing.ramp_percent) != (ramping, percent):
+        step = Route(routing, ramping, percent)
+    else:
+        return []
+    return [managed_by_other(view, pool, routing) or step]
+
+
 @dataclass(frozen=True)
-class Traffic:
-    plan: Plan
-    ref: PoolRef
+class _NewVersion:
+    view: View
     pool: Pool
     routing: RoutingState
-
-    @property
-    def may_manage(self) -> bool:
-        yielding = self.pool.spec.temporal and self.pool.spec.temporal.take_over_from
-        return self.routing.manager in (None, self.ref.manager_identity, yielding)
-
-    def route(self, current: str | None, ramping: str | None = None, percent: int = 0) -> None:
-        """Plan the next change towards this routing, if it is not in place."""
-        routing = self.routing
-        if routing.ramping and routing.ramping not in (ramping, current):
-            step = Route(routing, None, 0)
-        elif current != routing.current:
-            step = Route(routing, current, None)
-        elif ramping and (routing.ramping, routing.ramp_percent) != (ramping, percent):
-            step = Route(routing, ramping, percent)
-        else:
-            return
-        if self.permitted():
-            self.plan.add(step)
-
-    def permitted(self) -> bool:
-        if not self.may_manage:
-            self.plan.fault(
-                "ManagedByOther",
-                f"the manager identity in Temporal is {self.routing.manager}; clear it, or name it"
-                " in spec.temporal.takeOverFrom",
-            )
-        return self.may_manage
-
-
-@dataclass(frozen=True)
-class Ramp:
-    """A rollout's track."""
-
-    traffic: Traffic
-    question: RoutingQuery
-    version: str
+    workers: WorkersByVersion
+    name: str
     size: int
-    census: WorkersByVersion
+    gate_id: str | None
+    now: datetime
 
     @property
     def ready(self) -> int:
-        return sum(member.active for member in self.census.serving(self.version))
+        return self.workers.ready(self.name)
 
     @property
-    def proven(self) -> bool:
-        found = self.traffic.routing.versions.get(self.version)
-        return found is not None and found.was_current
+    def was_current(self) -> bool:
+        return self.name in self.routing.versions and self.routing.versions[self.name].was_current
 
     @property
     def skips_steps(self) -> bool:
-        # Without a current version, what is not ramped goes to unversioned workers, if any.
-        routing = self.traffic.routing
-        return self.proven or not (routing.current or routing.unversioned_pollers)
+        # Without a current version, the traffic that is not ramped goes to unversioned workers.
+        return self.was_current or not (self.routing.current or self.routing.unversioned_pollers)
 
-    def lacks(self) -> Pending | None:
+    def lacks(self) -> str | None:
         """What the version needs before it can be given more work."""
-        enough = max(math.ceil(self.size * _ENOUGH), 1)
         if not self.size:
-            return Pending("spec.replicas to be at least 1")
-        if lacking := missing_workers(enough, self.version, self.census):
-            return Pending(lacking)
-        found = self.traffic.routing.versions.get(self.version)
+            return "spec.replicas to be at least 1"
+        if missing := self.workers.describe_missing(
+            self.name, math.ceil(self.size * _ENOUGH_READY)
+        ):
+            return missing
+        found = self.routing.versions.get(self.name)
         if found is None or found.state is VersionState.NOT_REGISTERED:
-            return Pending("its workers to poll Temporal as that version")
+            return f"its workers to poll {self.pool.profile.system.title} as that version"
         return None
 
     def reach(self, percent: int) -> Pending | None:
-        routing = self.traffic.routing
-        if self.version not in routing.versions:
-            self._probe()
+        routing, router = self.routing, self.pool.profile.system.title
         if lacking := self.lacks():
-            return lacking
+            return Pending(lacking, decisions=self._probe())
         if not percent and self._is_yet_to_poll_again():
-            return Pending("its restarted workers to poll Temporal")
-        # More counts too: the next step's ramp may be set before this one is recorded as reached.
-        if not percent or (routing.ramping == self.version and routing.ramp_percent >= percent):
+            return Pending(f"its restarted workers to poll {router}")
+        # The next step's ramp may be set before this step is stored as reached, so more counts too.
+        if not percent or (routing.ramping == self.name and routing.ramp_percent >= percent):
             return None
-        return Pending(f"Temporal to send it {percent}%", timed=self.traffic.may_manage)
+        may_manage = not managed_by_other(self.view, self.pool, routing)
+        return Pending(f"{router} to send it {percent}%", timed=may_manage)
 
     def pass_gate(self, gate: Gate) -> Pending | Failure | None:
-        outcomes, prefix = self.traffic.routing.gates, self.question.gate_id
+        outcomes, prefix = sorted(self.routing.gates.items()), self.gate_id
         if is_too_deep(gate.input):
             return Pending(f"a valid input for the gate {gate.workflow_type}", timed=False)
         if not outcomes or prefix is None:
             return Pending(f"its workers to poll a workflow task queue, for {gate.workflow_type}")
-        timeout = parse_duration(self.traffic.pool.spec.rollout.deadline)
-        for queue, outcome in sorted(outcomes.items()):
-            if outcome is None:
-                self.traffic.plan.add(StartGate(self.version, gate, queue, prefix + queue, timeout))
-            elif outcome not in ("running", "completed"):
+        for queue, outcome in outcomes:
+            if outcome not in (None, "running", "completed"):
                 message = f"the gate {gate.workflow_type} ended as {outcome}: see {prefix}{queue}"
                 return Failure(reason="GateFailed", message=message)
-        if all(outcome == "completed" for outcome in outcomes.values()):
+        if all(outcome == "completed" for _, outcome in outcomes):
             return None
-        # A gate's own timeout is the deadline.
-        started = None not in outcomes.values()
-        return Pending(f"the gate {gate.workflow_type}", timed=not started)
+        # Once a gate has started, its own workflow timeout is the deadline.
+        timeout = parse_duration(self.pool.spec.rollout.deadline)
+        starts = [StartGate(self.name, gate, q, prefix + q, timeout) for q, o in outcomes if not o]
+        return Pending(f"the gate {gate.workflow_type}", timed=bool(starts), decisions=starts)
 
     def _is_yet_to_poll_again(self) -> bool:
-        """The record of a version that was stopped says nothing of the pods that it has now."""
-        routing = self.traffic.routing
-        displaced_at = routing.versions[self.version].displaced_at
-        started = min(member.pod.created_at for member in self.census.serving(self.version))
+        """The router's record of a version that was stopped says nothing of its new pods."""
+        displaced_at, last_poll = (
+            self.routing.versions[self.name].displaced_at,
+            self.routing.last_poll,
+        )
+        started = min(worker.pod.created_at for worker in self.workers.serving(self.name))
         if displaced_at is None or started < displaced_at:
             return False
-        return routing.last_poll is None or routing.last_poll < started
+        return last_poll is None or last_poll < started
 
-    def _probe(self) -> None:
-        """A server limit only makes polls fail, out of our sight. Registering says which it is."""
-        rollout = self.traffic.pool.status.rollout
-        since = rollout.waiting_since if rollout and rollout.version == self.version else None
-        if self.ready and self.traffic.plan.has_passed(
-            since and since + _FIRST_POLL_WITHIN, "the first poll"
-        ):
-            self.traffic.plan.add(ProbeVersion(self.version))
+    def _probe(self) -> list[Decision]:
+        """A server limit only makes the workers' polls fail. Registering gets the same error."""
+        rollout = self.pool.status.rollout
+        since = rollout.waiting_since if rollout and rollout.version == self.name else None
+        if self.name in self.routing.versions or not (self.ready and since):
+            return []
+        timer = Timer(since + _FIRST_POLL_WITHIN, "the first poll")
+        return [timer.then(ProbeVersion(self.name), self.now)]

@@ -1,48 +1,35 @@
-"""Which version is wanted, and which is to be rolled out."""
+"""Which version the spec asks for, and which version is to be rolled out."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.plan.resources.pod_template import SpecError, version_of
-from poolkeeper.plan.result import Plan
+from poolkeeper.plan.result import Problem
 from poolkeeper.plan.view import Pool, Revision
 
 
 @dataclass(frozen=True)
 class Versions:
     target: str | None
-    """What the spec asks for, unless its template cannot be rendered."""
+    """The version that the spec asks for, unless its template cannot be rendered."""
     templates: Mapping[str, Json]
-    """Those that are stored. A version runs only from its stored template."""
+    """The stored templates. A version runs only from its stored template."""
     accepted: str | None = None
-    """The version to roll out."""
+    """The version to roll out: the target, once the API server has accepted its template."""
+    problems: Sequence[Problem] = ()
 
 
-def accepted_version(pool: Pool, stored: Container[str]) -> str | None:
-    try:
-        return _accepted(pool, version_of(pool.spec), stored)
-    except SpecError:
-        return _accepted(pool, None, stored)
-
-
-def identify(plan: Plan, pool: Pool, revisions: Mapping[str, Revision]) -> Versions:
+def identify_versions(pool: Pool, revisions: Mapping[str, Revision]) -> Versions:
     templates = {version: revision.template for version, revision in revisions.items()}
     try:
-        target = version_of(pool.spec)
+        target, problems = version_of(pool.spec), []
     except SpecError as error:
-        plan.fault(error.reason, str(error))
-        return Versions(None, templates, _accepted(pool, None, templates))
-    if templates.get(target, pool.spec.template) != pool.spec.template:
-        plan.fault(
-            "VersionReused",
-            f"spec.template has changed but spec.version is still {target};"
-            " give the new template a new version",
-        )
-    return Versions(target, templates, _accepted(pool, target, templates))
-
-
-def _accepted(pool: Pool, target: str | None, stored: Container[str]) -> str | None:
-    """The target once its template is stored. A refused one leaves the last rollout as it was."""
+        target, problems = None, [Problem(error.reason, str(error))]
+    if target and templates.get(target, pool.spec.template) != pool.spec.template:
+        message = f"spec.template has changed but spec.version is still {target}"
+        problems = [Problem("VersionReused", f"{message}; give the new template a new version")]
+    # A refused template leaves the last rollout as it was.
     under_way = pool.status.rollout.version if pool.status.rollout else None
-    return next((version for version in (target, under_way) if version and version in stored), None)
+    accepted = next((name for name in (target, under_way) if name and name in templates), None)
+    return Versions(target, templates, accepted, problems)

@@ -33,11 +33,11 @@ def phase_of(pool: Pool | None) -> Phase:
     if pool is None or pool.deleted_at:
         return Phase.DELETING
     status = pool.status
-    if _holds(status, "Degraded"):
+    if status.is_true("Degraded"):
         return Phase.DEGRADED
     if status.draining_replicas:
         return Phase.DRAINING
-    settled = _holds(status, "Ready") and not _holds(status, "Progressing")
+    settled = status.is_true("Ready") and not status.is_true("Progressing")
     return Phase.SETTLED if settled else Phase.PROGRESSING
 
 
@@ -111,11 +111,6 @@ def _cluster(row: PlacementStatus) -> str:
     if row.unreachable_since:
         line += f", unreachable since {moment(row.unreachable_since)}"
     return line + (", failed over" if row.failed_over else "")
-
-
-def _holds(status: PoolStatus, type_: str) -> bool:
-    condition = status.condition(type_)
-    return condition is not None and condition.status == "True"
 
 
 def _lines(status: PoolStatus, type_: str) -> list[str]:

@@ -1,46 +1,65 @@
 """What the pool's status should say."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from poolkeeper.api import keys
-from poolkeeper.api.status import Condition, PendingDeletion, PoolStatus
-from poolkeeper.plan.clusters.access import hidden
-from poolkeeper.plan.desired import DesiredState, Wait
-from poolkeeper.plan.resources.apply import Inventory
+from poolkeeper.api.status import Condition, DeletionKind, PendingDeletion, PoolStatus
+from poolkeeper.plan.clusters.access import unreachable_clusters
+from poolkeeper.plan.desired import DesiredState
+from poolkeeper.plan.resources.apply import APPLYING
+from poolkeeper.plan.resources.inventory import Inventory
 from poolkeeper.plan.resources.limits import abridged
-from poolkeeper.plan.result import Plan, Problem
-from poolkeeper.plan.steps import Action, DeleteVersion, WriteStatus, deletion_failure_key
+from poolkeeper.plan.result import Decisions, Flag, Plan, Problem, StatusUpdate, Wait
+from poolkeeper.plan.rollout.versions import Versions
+from poolkeeper.plan.steps import (
+    Action,
+    AddFinalizer,
+    DeleteVersion,
+    RemoveFinalizer,
+    WriteStatus,
+    deletion_failure_key,
+)
 from poolkeeper.plan.view import Pool, View
 
 _LINES_SHOWN = 5
 DELETIONS_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Progress:
-    """What the earlier stages found."""
+def observed_status(
+    view: View, pool: Pool, versions: Versions, desired: DesiredState, inventory: Inventory
+) -> Decisions:
+    """The fields that only a complete plan knows. After a partial plan they keep their values."""
+    unreachable = unreachable_clusters(view)
+    applied = {
+        key: entry
+        for key, entry in pool.status.applied.items()
+        if key in inventory or key.partition("/")[0] in unreachable
+    }
+    fields = {"target_version": versions.target, "versions": desired.statuses}
+    yield StatusUpdate({**fields, "applied": abridged(applied, inventory.manifests)})
+    yield from (StatusUpdate(desired.status_fields), Flag.COMPLETE)
+    yield from [] if desired.leading else [APPLYING]
 
-    target: str | None
-    layout: DesiredState
-    inventory: Inventory
-    applied: bool
 
-
-def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> None:
-    """Plan a write if the status is out of date. Without `progress`, the last counts stay."""
-    if plan.loading:
+def write_status(view: View, pool: Pool, plan: Plan) -> Decisions:
+    """Write the status if it is out of date, given all the other stages' decisions."""
+    # Without the pool's finalizer, the only thing worth showing is a failure to add it.
+    is_managed = keys.FINALIZER in pool.finalizers and not plan.of(RemoveFinalizer)
+    if plan.loading or not (is_managed or (plan.of(AddFinalizer) and pool.status.failures)):
         return
     planned = {f"{step.lane}/{step.action}" for step in plan.steps}
-    owed = {step.deletion_failure_key for step in plan.of(DeleteVersion)}
-    owed |= {deletion_failure_key(lane) for lane in plan.deletion_lanes()}
-    failures = {key: error for key, error in pool.status.failures.items() if key in planned | owed}
-    for key in sorted(failures.keys() - owed):
-        error = failures[key]
+    of_deletions = {step.deletion_failure_key for step in plan.of(DeleteVersion)}
+    of_deletions |= set(map(deletion_failure_key, plan.deletion_lanes()))
+    failures = {
+        k: error for k, error in pool.status.failures.items() if k in planned | of_deletions
+    }
+    problems = dict.fromkeys(plan.problems)
+    for key in sorted(failures.keys() - of_deletions):
         action = key.rpartition("/")[2]
         retried = "" if action == Action.CHECK_NEEDS else f"{action} is being retried: "
-        plan.fault(error.reason, retried + error.message)
+        problems[Problem(failures[key].reason, retried + failures[key].message)] = None
+    yield from problems
 
     status = pool.status.model_copy(
         update={
@@ -48,99 +67,84 @@ def report(plan: Plan, view: View, pool: Pool, progress: Progress | None) -> Non
             "selector": keys.selector(view.ref.labels()),
             "workflow_id": view.ref.workflow_id,
             "failures": failures,
-            **(_findings(view, pool, progress) if progress else {}),
-            **_pending_deletions(plan, pool, router_unread=pool.profile.is_routed and not progress),
-            **plan.findings,
+            **_pending_deletions(pool, plan),
+            **plan.status_fields,
         }
     )
-    waits = _waits(pool, progress)
-    for type_, holds, reason, message in _conditions(plan, status, waits):
-        status = with_condition(status, type_, holds, reason, message, pool.generation, plan.now)
+    for condition in _conditions(status, list(problems), _waits(pool, plan)):
+        status = with_condition(status, *condition, pool.generation, plan.now)
     # A link that merely differs waits for the next write, so replicas cannot fight over it.
     url = view.workflow_url or status.workflow_url
     if status != pool.status or (url and not status.workflow_url):
-        plan.add(WriteStatus(status.model_copy(update={"workflow_url": url})))
+        yield WriteStatus(status.model_copy(update={"workflow_url": url}))
 
 
-def report_only(view: View, fault: Problem, now: datetime) -> Plan:
+def report_only(view: View, problem: Problem, now: datetime) -> Plan:
     """The plan for a pool that cannot be planned: say so, and change nothing else."""
-    result, pool = Plan(now, problems=[fault], loading=True), view.pool
-    if isinstance(pool, Pool) and pool.status.workflow_id in (None, view.ref.workflow_id):
-        status, cause = pool.status, (fault.reason, fault.message, pool.generation, now)
-        for type_, holds in (("Ready", False), ("Degraded", True)):
-            status = with_condition(status, type_, holds, *cause)
-        if status != pool.status:
-            result.add(WriteStatus(status))
-    return result
+    pool = view.pool
+    if not isinstance(pool, Pool) or pool.status.workflow_id not in (None, view.ref.workflow_id):
+        return Plan(now, loading=True)
+    status, cause = pool.status, (problem.reason, problem.message, pool.generation, now)
+    for type_, is_true in (("Ready", False), ("Degraded", True)):
+        status = with_condition(status, type_, is_true, *cause)
+    # With `loading`, the deletion workflows are left as they are.
+    return Plan(
+        now, [WriteStatus(status)] * (status != pool.status), problems=[problem], loading=True
+    )
 
 
 def with_condition(
     status: PoolStatus,
     type_: str,
-    holds: bool,
+    is_true: bool,
     reason: str,
     message: str,
     generation: int,
     now: datetime,
 ) -> PoolStatus:
     old = status.condition(type_)
-    unchanged = old is not None and old.status == str(holds)
-    said = reason, message, generation
-    if old and unchanged and (old.reason, old.message, old.observed_generation) == said:
+    same = old if old and old.status == str(is_true) else None
+    if same and (same.reason, same.message, same.observed_generation) == (
+        reason,
+        message,
+        generation,
+    ):
         return status
     new = Condition(
         type=type_,
-        status="True" if holds else "False",
+        status="True" if is_true else "False",
         reason=reason,
         message=message,
         observed_generation=generation,
-        last_transition_time=(
-            old.last_transition_time if old and unchanged else now.replace(microsecond=0)
-        ),
+        last_transition_time=same.last_transition_time if same else now.replace(microsecond=0),
     )
     conditions = [new if c is old else c for c in status.conditions] + ([] if old else [new])
     return status.model_copy(update={"conditions": conditions})
 
 
-def _findings(view: View, pool: Pool, progress: Progress) -> dict[str, object]:
-    unseen = hidden(view)
-
-    def is_kept(key: str) -> bool:
-        return key in progress.inventory or key.partition("/")[0] in unseen
-
-    applied = {key: receipt for key, receipt in pool.status.applied.items() if is_kept(key)}
-    return {
-        "target_version": progress.target,
-        "versions": progress.layout.versions,
-        "applied": abridged(applied, progress.inventory),
-        **progress.layout.status,
-    }
-
-
-def _pending_deletions(plan: Plan, pool: Pool, *, router_unread: bool) -> dict[str, object]:
-    before = {deletion.target: deletion for deletion in pool.status.pending_deletions}
-    rows = [
-        row for target, row in before.items() if router_unread and target.startswith("Temporal")
-    ]
-    for debt in plan.deletions:
-        new = PendingDeletion(target=debt.target, since=plan.now.replace(microsecond=0))
-        row = before.get(debt.target, new)
-        rows.append(row.model_copy(update={"last_error": debt.cause or row.last_error}))
+def _pending_deletions(pool: Pool, plan: Plan) -> dict[str, object]:
+    before = {row.key: row for row in pool.status.pending_deletions}
+    # Only a complete plan knows which versions are still to be deleted.
+    rows = [r for key, r in before.items() if key[0] is DeletionKind.VERSION and not plan.complete]
+    for d in plan.deletions:
+        since = plan.now.replace(microsecond=0)
+        new = PendingDeletion(kind=d.kind, name=d.name, target=d.target, since=since)
+        row = before.get(new.key, new)
+        rows.append(row.model_copy(update={"last_error": d.cause or row.last_error}))
     rows.sort(key=lambda row: (row.since, row.target))
     return {"pending_deletions": rows[:DELETIONS_SHOWN], "pending_deletions_total": len(rows)}
 
 
-def _waits(pool: Pool, progress: Progress | None) -> list[Wait]:
-    waits = [Wait("Deleting", "the pool is being deleted")] if pool.deleted_at else []
-    if progress is None:
-        return waits or [Wait("Starting", "waiting to observe the pool")]
-    if not pool.deleted_at and not (progress.applied and progress.layout.leading):
-        waits.append(Wait("Applying", "applying the spec"))
-    return waits + sorted(progress.layout.waits, key=lambda wait: wait.in_background)
+def _waits(pool: Pool, plan: Plan) -> list[Wait]:
+    first = [Wait("Deleting", "the pool is being deleted")] if pool.deleted_at else []
+    if not plan.complete:
+        return first or [Wait("Starting", "waiting to observe the pool")]
+    others = sorted((w for w in plan.waits if w != APPLYING), key=lambda wait: wait.in_background)
+    return (first or [wait for wait in plan.waits if wait == APPLYING]) + others
 
 
 def _conditions(
-    plan: Plan, status: PoolStatus, waits: list[Wait]
+    status: PoolStatus, problems: list[Problem], waits: list[Wait]
 ) -> list[tuple[str, bool, str, str]]:
     ready = True, "WorkersActive", f"{status.ready_replicas} Active"
     progressing = False, "Settled", ""
@@ -149,14 +153,14 @@ def _conditions(
         progressing = not waits[0].in_background, waits[0].reason, _join(waits)
     if blocking := [wait for wait in waits if not wait.ready_meanwhile]:
         ready = False, blocking[0].reason, blocking[0].message
-    if plan.problems:
-        degraded = True, plan.problems[0].reason, _join(plan.problems)
-        ready = False, plan.problems[0].reason, plan.problems[0].message
+    if problems:
+        degraded = True, problems[0].reason, _join(problems)
+        ready = False, problems[0].reason, problems[0].message
     return [
         ("Ready", *ready),
         ("Progressing", *progressing),
         ("Degraded", *degraded),
-        # Only the workflow writes this, which proves it. The watchers are who set it to True.
+        # Only the workflow writes this status, which proves that it runs.
         ("Stalled", False, "WorkflowRunning", ""),
     ]
 

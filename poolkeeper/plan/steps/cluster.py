@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONTROLLER_REVISION, Json, Kind
 from poolkeeper.api.status import AppliedObject
+from poolkeeper.api.systems.base import Runners
 from poolkeeper.plan.steps.base import (
     Action,
     Step,
@@ -193,7 +194,7 @@ class CreatePod(ClusterStep):
     version: str
     template: Json
     parent: Rendered
-    as_runner: bool
+    runners: Runners | None
     vacancy: str
 
     @property

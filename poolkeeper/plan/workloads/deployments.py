@@ -1,124 +1,133 @@
-"""A Deployment per version, shrunk so that exactly the released pods go.
+"""A Deployment per version, scaled down so that exactly the released pods are deleted.
 
-A ReplicaSet picks its own victims: the least advanced pods first, and only among equals by
+A ReplicaSet picks the pods to delete itself: the least ready first, and only among equals by
 deletion cost, judged on a cache that may lag. So `replicas` is lowered only when
 
-1. the pods that it would pick are all released, and so have the lowest cost; and
-2. its status shows that it has seen them released. Releasing removes a template label, which
-   lowers `fullyLabeledReplicas`.
+1. the pods that the ReplicaSet would pick are all released, and so have the lowest cost; and
+2. the ReplicaSet's status shows that it has seen them released. Releasing a pod removes a template
+   label, which lowers `fullyLabeledReplicas`.
 
-A pod can still turn unready after both checks. The admission guard refuses that deletion, and the
-released pods are then deleted from here.
+A busy pod can still turn unready after both checks. The admission guard refuses its deletion, and
+Poolkeeper then deletes the released pods itself.
 """
 
-from dataclasses import dataclass
-
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.names import PoolRef
+from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.resources import render
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.steps import DeletePod, Detach, Guard, Manifest, MarkForRemoval, Scale
+from poolkeeper.plan.result import Decisions
+from poolkeeper.plan.scaling.drain import is_drained, wait_for_drain
+from poolkeeper.plan.scaling.scale_down import pick_for_removal
+from poolkeeper.plan.steps import DeletePod, Detach, Guard, Manifest, MarkForRemoval, Release, Scale
 from poolkeeper.plan.view import Deployment
 from poolkeeper.plan.workers import WorkerPod
-from poolkeeper.plan.workloads.base import (
-    DesiredVersion,
-    DrainDeadline,
-    is_idle_for_good,
-    take_out_of_service,
-)
+from poolkeeper.plan.workloads.base import Workload
 
 
-@dataclass(frozen=True)
-class Deployments:
-    patience: DrainDeadline
-
-    def render(self, ref: PoolRef, order: DesiredVersion, template: Json) -> Manifest | None:
-        if self.has_ended(order):
+class Deployments(Workload):
+    def render(self, desired: DesiredVersion, template: Json) -> Manifest | None:
+        if self.has_ended(desired):
             return None
-        # If only the Deployment was deleted, a new one adopts its pods, and must not shed any.
-        attached = sum(member.pod.attached for member in order.group.members)
-        return render.deployment(
-            ref, order.cluster, order.version, template, max(order.size, attached)
-        )
+        # If only the Deployment was deleted, its replacement adopts the pods and must keep them.
+        size = max(desired.size, sum(worker.pod.attached for worker in desired.group.members))
+        return render.deployment(self.view.ref, desired.cluster, desired.version, template, size)
 
-    def steer(self, plan: Plan, order: DesiredVersion) -> None:
-        # A deleted pool's workers are all drained at once, after which none may need choosing.
-        claimable = any(m.record and m.record.drainable for m in order.group.members)
-        if not ((self.patience.pool_deleted_at and claimable) or self.has_ended(order)):
-            _Steering(plan, order, take_out_of_service(plan, order, self.patience)).run()
+    def has_ended(self, desired: DesiredVersion) -> bool:
+        """A deleted pool's Deployment needs no careful scale-down once every worker is idle."""
+        return bool(self.pool.deleted_at) and all(map(is_drained, desired.group.members))
 
-    def has_ended(self, order: DesiredVersion) -> bool:
-        """With no pod to spare, it need not be shrunk with care."""
-        members = order.group.members
-        return bool(self.patience.pool_deleted_at) and all(map(is_idle_for_good, members))
-
-
-class _Steering:
-    def __init__(self, plan: Plan, order: DesiredVersion, removable: set[str]) -> None:
-        self.plan, self.order, self.removable = plan, order, removable
-        self.deployment = order.group.deployment
-
-        # A template edited by hand leaves a second ReplicaSet, which is then scaled to nothing.
-        replica_sets = order.group.replica_sets
-        self.replica_sets = [rs for rs in replica_sets if rs.wanted] or replica_sets
-        leftover_records = {rs.uid for rs in replica_sets} - {rs.uid for rs in self.replica_sets}
-        members = order.group.members
-        self.stranded = [m for m in members if m.pod.owner in leftover_records]
-        self.attached = [
-            m for m in members if m.pod.attached and m.pod.owner not in leftover_records
-        ]
-
-        # A pod that still works holds its place, or the ReplicaSet would delete one. While it is
-        # not known whether a chosen pod is idle, the size is neither raised nor lowered for it.
-        outside = len(order.group.serving) - sum(not m.leaving for m in self.attached)
-        staying = [m for m in self.attached if m.leaving and m.pod.uid not in removable]
-        self.most = max(order.size - outside, 0) + len(staying)
-        self.least = self.most - sum(not (m.retired and m.busy) for m in staying)
-
-    def run(self) -> None:
-        cluster = self.order.cluster
-        self.plan.add(*(MarkForRemoval(cluster, m.pod) for m in self.stranded if not m.leaving))
-        self.plan.add(*(Guard(cluster, m.pod) for m in self.attached if _is_exposed(m)))
-        self._delete_leftovers()
-
-        if self.deployment is None or self.deployment.terminating:
+    def scale(self, desired: DesiredVersion) -> Decisions:
+        # A deleted pool's records are all drained first, after which no pod may need marking.
+        cluster, members = desired.cluster, desired.group.members
+        claimable = any(worker.record and worker.record.drainable for worker in members)
+        if (self.pool.deleted_at and claimable) or self.has_ended(desired):
             return
-        replicas = max(self.deployment.replicas, self.least)
-        if replicas > self.most and self._may_shrink(self.deployment):
-            replicas = self.most
-        # Paused, a Deployment still scales, but an edit of its template restarts no pod.
+        yield from (MarkForRemoval(cluster, worker.pod) for worker in pick_for_removal(desired))
+
+        removable = set()
+        for worker in (worker for worker in members if worker.leaving):
+            pod, is_lost = worker.pod, worker.state is WorkerState.LOST
+            if pod.drain_started is None and not is_lost:
+                if worker.retired:  # Someone else drained the worker, to have it replaced.
+                    yield MarkForRemoval(cluster, pod)
+            elif (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
+                yield wait
+            else:
+                removable.add(pod.uid)
+                if is_lost or not pod.released:
+                    yield DeletePod(cluster, pod) if is_lost else Release(cluster, pod, worker.busy)
+        yield from (DeletePod(cluster, p) for p in desired.group.dead if not p.deletion_timestamp)
+        yield from _Resize(desired, removable).decisions()
+
+
+class _Resize:
+    """Sets a Deployment's `replicas`, given the UIDs of the pods that may be removed."""
+
+    def __init__(self, desired: DesiredVersion, removable: set[str]) -> None:
+        self.desired, self.removable = desired, removable
+        self.deployment = desired.group.deployment
+
+        # A template edited by hand leaves a second ReplicaSet, which is then scaled to zero.
+        replica_sets, members = desired.group.replica_sets, desired.group.members
+        self.replica_sets = [rs for rs in replica_sets if rs.wanted] or replica_sets
+        obsolete = {rs.uid for rs in replica_sets} - {rs.uid for rs in self.replica_sets}
+        self.obsolete = [w for w in members if w.pod.owner in obsolete]
+        self.attached = [w for w in members if w.pod.attached and w.pod.owner not in obsolete]
+
+        # A draining pod stays in `replicas`, or the ReplicaSet would delete one. Until a marked
+        # pod is known to be busy or idle, `replicas` is neither raised nor lowered for it.
+        detached = len(desired.group.serving) - sum(not w.leaving for w in self.attached)
+        draining = [w for w in self.attached if w.leaving and w.pod.uid not in removable]
+        self.most = max(desired.size - detached, 0) + len(draining)
+        self.least = self.most - sum(not (w.retired and w.busy) for w in draining)
+
+    def decisions(self) -> Decisions:
+        cluster, deployment = self.desired.cluster, self.deployment
+        yield from (MarkForRemoval(cluster, w.pod) for w in self.obsolete if not w.leaving)
+        yield from (Guard(cluster, w.pod) for w in self.attached if _is_unguarded(w))
+        yield from self._delete_leftovers()
+        if deployment is None or deployment.terminating:
+            return
+
+        replicas = max(deployment.replicas, self.least)
+        if replicas > self.most and (at_risk := self._pods_at_risk()) is not None:
+            yield from self._move_out_of_the_way(at_risk, deployment)
+            if not at_risk and (self._is_fully_drained() or self._controllers_agree()):
+                replicas = self.most
+        # A paused Deployment still scales, but an edit of its template restarts no pod.
         paused = len(self.replica_sets) == 1 or not any(rs.wanted for rs in self.replica_sets)
-        paused &= any(rs.owner == self.deployment.uid for rs in self.replica_sets)
-        if (replicas, paused) != (self.deployment.replicas, self.deployment.paused):
-            self.plan.add(Scale(cluster, self.deployment, replicas, paused))
+        paused &= any(rs.owner == deployment.uid for rs in self.replica_sets)
+        if (replicas, paused) != (deployment.replicas, deployment.paused):
+            yield Scale(cluster, deployment, replicas, paused)
 
-    def _cleared(self, member: WorkerPod) -> bool:
-        return member.pod.released and member.pod.uid in self.removable
+    def _is_released(self, worker: WorkerPod) -> bool:
+        return worker.pod.released and worker.pod.uid in self.removable
 
-    def _may_shrink(self, deployment: Deployment) -> bool:
-        if len(self.order.group.serving) > self.order.size:
-            return False  # The surplus is still to be chosen.
-        if all(self._cleared(member) for member in self.attached) and not self.most:
-            return True
-        unreleased = (m for m in self.attached if not m.pod.released)
-        if any(m.pod.uid in self.removable or _is_exposed(m) for m in unreleased):
-            return False
+    def _is_fully_drained(self) -> bool:
+        return not self.most and all(map(self._is_released, self.attached))
 
+    def _pods_at_risk(self) -> list[WorkerPod] | None:
+        """The unreleased pods that the ReplicaSet would delete. None while pods are still to be
+        marked, released or guarded, since each of those changes its choice."""
+        unreleased = (w for w in self.attached if not w.pod.released)
+        changing = any(w.pod.uid in self.removable or _is_unguarded(w) for w in unreleased)
+        if changing or len(self.desired.group.serving) > self.desired.size:
+            return None
         ranked = sorted(
-            self.attached, key=lambda m: (m.pod.stage, not m.pod.released, m.busy, m.pod.name)
+            self.attached, key=lambda w: (w.pod.stage, not w.pod.released, w.busy, w.pod.name)
         )
-        victims = ranked[: max(len(ranked) - self.most, 0)]
-        in_the_way = [member for member in victims if not self._cleared(member)]
-        for member in in_the_way:
-            if member.busy:
-                self.plan.add(Detach(self.order.cluster, member.pod, deployment))
-            elif not member.leaving:
-                # Idle and not ready, so it is no loss. It goes first, and is then replaced.
-                self.plan.add(MarkForRemoval(self.order.cluster, member.pod))
-        return not in_the_way and self._controllers_agree()
+        return [w for w in ranked[: max(len(ranked) - self.most, 0)] if not self._is_released(w)]
+
+    def _move_out_of_the_way(self, at_risk: list[WorkerPod], deployment: Deployment) -> Decisions:
+        for worker in at_risk:
+            if worker.busy:
+                yield Detach(self.desired.cluster, worker.pod, deployment)
+            elif not worker.leaving:
+                # An idle pod that is not ready is no loss. It is removed first, and then replaced.
+                yield MarkForRemoval(self.desired.cluster, worker.pod)
 
     def _controllers_agree(self) -> bool:
-        unreleased = sum(not member.pod.released for member in self.attached)
+        unreleased = sum(not worker.pod.released for worker in self.attached)
         return (
             self._size_has_arrived()
             and sum(rs.counted for rs in self.replica_sets) == len(self.attached)
@@ -126,7 +135,7 @@ class _Steering:
         )
 
     def _size_has_arrived(self) -> bool:
-        """The ReplicaSet has acted on the Deployment's present size."""
+        """Whether the ReplicaSet has acted on the Deployment's present size."""
         return (
             self.deployment is not None
             and self.deployment.up_to_date
@@ -134,17 +143,17 @@ class _Steering:
             and sum(rs.wanted for rs in self.replica_sets) == self.deployment.replicas
         )
 
-    def _delete_leftovers(self) -> None:
+    def _delete_leftovers(self) -> Decisions:
         """Delete the released pods that no lowering of `replicas` is going to remove."""
         if self.deployment is None:
             done_shrinking = not self.replica_sets
         else:
             done_shrinking = self.deployment.replicas <= self.least and self._size_has_arrived()
-        attached = {member.pod.uid for member in self.attached}
-        for member in self.order.group.members:
-            if self._cleared(member) and (done_shrinking or member.pod.uid not in attached):
-                self.plan.add(DeletePod(self.order.cluster, member.pod))
+        attached = {worker.pod.uid for worker in self.attached}
+        for worker in filter(self._is_released, self.desired.group.members):
+            if done_shrinking or worker.pod.uid not in attached:
+                yield DeletePod(self.desired.cluster, worker.pod)
 
 
-def _is_exposed(member: WorkerPod) -> bool:
-    return not (member.pod.guarded or member.pod.released)
+def _is_unguarded(worker: WorkerPod) -> bool:
+    return not (worker.pod.guarded or worker.pod.released)

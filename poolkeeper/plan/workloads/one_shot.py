@@ -1,109 +1,100 @@
-"""A pod for each job. A finalizer keeps each pod until its worker is accounted for."""
+"""A bare pod for each job. A finalizer keeps each pod until its worker is deregistered."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
 
-from poolkeeper.api.kinds import Json
-from poolkeeper.api.names import PoolRef, digest
+from poolkeeper.api.names import digest
+from poolkeeper.api.status import BackOff
+from poolkeeper.api.systems.base import Registration
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.cleanup.deletions import is_owed
-from poolkeeper.plan.clusters.access import is_open
+from poolkeeper.plan.cleanup.deletions import is_deregistration_pending
+from poolkeeper.plan.clusters.access import may_create_in
+from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.registration.finalizers import may_register
-from poolkeeper.plan.registration.records import may_remove_lost
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.scaling.crash_back_off import is_uncounted
+from poolkeeper.plan.result import Decisions
+from poolkeeper.plan.scaling.drain import wait_for_drain
+from poolkeeper.plan.scaling.scale_down import pick_for_removal
 from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePodFinalizer
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
-from poolkeeper.plan.workers import WorkerPod
-from poolkeeper.plan.workloads.base import DesiredVersion, DrainDeadline, is_idle_for_good, surplus
+from poolkeeper.plan.workloads.base import Workload
+from poolkeeper.plan.workloads.crash_back_off import (
+    crash_back_off,
+    is_uncounted_failure,
+    report_back_off,
+)
 
 _MOST_AT_ONCE = 500
 
 
-@dataclass(frozen=True)
-class OneShots:
-    view: View
-    pool: Pool
-    templates: Mapping[str, Json]
-    held_back: str | None = None
-    """A version whose pods have been failing."""
+class BarePods(Workload):
+    @cached_property
+    def back_off(self) -> BackOff | None:
+        return crash_back_off(self.view, self.pool, self.now)
 
-    def render(self, ref: PoolRef, order: DesiredVersion, template: Json) -> None:
-        return None
+    def collect_finished_pods(self) -> Decisions:
+        yield from report_back_off(self.back_off)
+        yield from remove_finished_pods(self.view, self.pool, self.back_off, self.now)
 
-    def has_ended(self, order: DesiredVersion) -> bool:
-        return False
+    def scale(self, desired: DesiredVersion) -> Decisions:
+        cluster = desired.cluster
+        yield from (MarkForRemoval(cluster, worker.pod) for worker in pick_for_removal(desired))
+        for worker in (worker for worker in desired.group.members if worker.leaving):
+            if (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
+                yield wait
+                if worker.retired and worker.pod.drain_started is None:
+                    yield MarkForRemoval(cluster, worker.pod)  # That starts drain.timeout.
+            else:
+                forced = worker.busy and worker.state is not WorkerState.LOST
+                yield DeletePod(cluster, worker.pod, forced)
+        yield from self._create_pods(desired)
 
-    def steer(self, plan: Plan, order: DesiredVersion) -> None:
-        plan.add(*(MarkForRemoval(order.cluster, member.pod) for member in surplus(order)))
-        for member in order.group.members:
-            if self._may_go(plan, member):
-                forced = member.busy and member.state is not WorkerState.LOST
-                plan.add(DeletePod(order.cluster, member.pod, forced))
-            elif member.retired and member.pod.drain_started is None:
-                plan.add(MarkForRemoval(order.cluster, member.pod))  # Starts its drain's deadline.
-        self._fill(plan, order)
-
-    def _may_go(self, plan: Plan, member: WorkerPod) -> bool:
-        pod, record = member.pod, member.record
-        if record and record.state is WorkerState.LOST:
-            return may_remove_lost(plan, pod, record)
-        if pod.one_shot.unregistered if self.pool.has_runners else is_idle_for_good(member):
-            return member.leaving
-        patience = DrainDeadline(self.pool.spec.drain.patience, self.pool.deleted_at)
-        takes_no_more = member.retired or self.pool.has_runners
-        return takes_no_more and plan.has_passed(
-            pod.drain_started and patience.deadline(pod.drain_started),
-            "busy workers, or drain.timeout",
-        )
-
-    def _fill(self, plan: Plan, order: DesiredVersion) -> None:
-        serving, anchor = order.group.serving, self.view.parent(order.cluster)
-        template = self.templates.get(order.version)
-        if not (template and isinstance(anchor, Parent) and not anchor.terminating):
+    def _create_pods(self, desired: DesiredVersion) -> Decisions:
+        view, cluster, version = self.view, desired.cluster, desired.version
+        template, parent = self.templates.get(version), view.parent(cluster)
+        if not (template and isinstance(parent, Parent) and not parent.terminating):
             return
-        if not (is_open(self.view, order.cluster) and may_register(self.view, self.pool)):
+        if not (may_create_in(view, cluster) and may_register(view, self.pool)):
             return
-        if order.version == self.held_back:
+        if self.back_off and self.back_off.version == version and self.now < self.back_off.until:
             return
-        vacancies = min(order.size - len(serving), _MOST_AT_ONCE)
-        # So that refilling a pool again and again does not look like one batch that keeps failing.
-        among = digest([member.pod.uid for member in serving]) if vacancies > 0 else ""
-        for number in range(vacancies):
-            vacancy = f"{order.version}/{among}/{number}"
-            runner = self.pool.has_runners
-            plan.add(CreatePod(order.cluster, order.version, template, anchor, runner, vacancy))
-
-
-def bury(plan: Plan, view: View, pool: Pool) -> bool:
-    """Remove the pods that have ended. Returns whether any is left."""
-    dead = [
-        (c, pod)
-        for c, pod in view.pods()
-        if not pod.alive and (pod.one_shot.has_finalizer or not pod.deletion_timestamp)
-    ]
-    for cluster, pod in dead:
-        if _is_accounted_for(view, pool, pod) and not is_uncounted(plan, pool, pod):
-            plan.add(
-                RemovePodFinalizer(cluster, pod)
-                if pod.deletion_timestamp
-                else DeletePod(cluster, pod)
+        serving, runners = desired.group.serving, self.pool.profile.system.runners
+        missing = min(desired.size - len(serving), _MOST_AT_ONCE)
+        # The key differs for each refill, or refills would look like one batch that keeps failing.
+        existing = digest([worker.pod.uid for worker in serving]) if missing > 0 else ""
+        for n in range(missing):
+            yield CreatePod(
+                cluster, version, template, parent, runners, f"{version}/{existing}/{n}"
             )
-    return bool(dead)
 
 
-def _is_accounted_for(view: View, pool: Pool, pod: Pod) -> bool:
-    """Its worker has left the registry, or the status shows that it is still to."""
+def finished_pods(view: View) -> list[tuple[str, Pod]]:
+    """The ended pods that Poolkeeper has yet to delete or remove its finalizer from."""
+    ended = ((cluster, pod) for cluster, pod in view.pods() if not pod.alive)
+    return [
+        (c, pod) for c, pod in ended if pod.one_shot.has_finalizer or not pod.deletion_timestamp
+    ]
+
+
+def remove_finished_pods(
+    view: View, pool: Pool, back_off: BackOff | None, now: datetime
+) -> Decisions:
+    for cluster, pod in finished_pods(view):
+        is_uncounted = back_off is not None and is_uncounted_failure(pool, pod, now)
+        if _is_deregistered(view, pool, pod) and not is_uncounted:
+            yield (RemovePodFinalizer if pod.deletion_timestamp else DeletePod)(cluster, pod)
+
+
+def _is_deregistered(view: View, pool: Pool, pod: Pod) -> bool:
+    """Whether the pod's worker has left the registry, or the status shows that as pending."""
+    state = pod.one_shot
     if isinstance(view.records, Unknown):
-        return pod.one_shot.unregistered or (pod.finished and is_owed(pool, None))
+        return state.unregistered or (pod.finished and is_deregistration_pending(pool, None))
     record = view.records.get(pod.uid)
-    if pool.has_runners:
-        gone = pod.one_shot.unregistered or (
-            pod.one_shot.runner_deletion is not None and record is None
-        )
-        return gone or not pod.one_shot.has_finalizer or is_owed(pool, record)
+    if pool.profile.registration is Registration.RUNNERS:
+        gone = state.unregistered or (state.runner_deletion is not None and record is None)
+        return gone or not state.has_finalizer or is_deregistration_pending(pool, record)
     if record is None or record.terminating:
         return True
-    # A Lost Worker is its scheduler's to release.
-    lingers = record.state is WorkerState.LOST and not record.registry
-    return lingers or (pod.finished and is_owed(pool, record))
+    # A Lost Worker object stays for its scheduler to release its claims.
+    outlives_pod = record.state is WorkerState.LOST and not record.registry
+    return outlives_pod or (pod.finished and is_deregistration_pending(pool, record))

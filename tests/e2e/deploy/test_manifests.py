@@ -20,7 +20,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
 from poolkeeper.cli.main import app
 from poolkeeper.cli.manifests import yaml_text
-from poolkeeper.plan.resources.entries import Site, render_resource
+from poolkeeper.plan.resources.entries import RenderContext, render_resource
 from poolkeeper.plan.resources.pod_template import render_pod, version_of
 from poolkeeper.plan.view import Catalog
 from support.pools import template
@@ -106,7 +106,7 @@ class Checker:
         for entry in spec.resources:
             api_version, kind = entry.template["apiVersion"], entry.template["kind"]
             served = {qualified_kind(api_version, kind): Kind(api_version, kind, "")}
-            site = Site(ref, LOCAL, version, temporal if spec.registry_ref else None)
+            site = RenderContext(ref, LOCAL, version, temporal if spec.registry_ref else None)
             await self.check(render_resource(entry, site, Catalog(frozenset(served), served)).body)
 
 

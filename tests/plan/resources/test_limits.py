@@ -50,13 +50,13 @@ def test_the_largest_pool_is_told_what_is_left_out_and_its_status_fits():
     refuse_all(model, [step.manifest.key for step in model.plan().of(steps.Apply)])
     (write,) = model.plan().of(steps.WriteStatus)
     assert len(write.status.applied) > MAX_CLUSTERS * MAX_RESOURCES
-    assert len(json.dumps(write.status.to_json(), separators=",:")) < limits.ROOM_FOR_RECEIPTS
+    assert len(json.dumps(write.status.to_json(), separators=",:")) < limits.ROOM_FOR_APPLIED
     assert "…" not in write.status.condition("Degraded").message
 
 
 def test_at_the_limit_no_version_is_added_and_what_exists_is_repaired(monkeypatch):
     model = Model(resources=[entry()]).settle()
-    monkeypatch.setattr(limits, "ROOM_FOR_RECEIPTS", 1)
+    monkeypatch.setattr(limits, "ROOM_FOR_APPLIED", 1)
     pods, (settings,) = (
         model.alive(),
         (n for n in model.local.everything() if "settings" in n[1].name),

@@ -2,7 +2,7 @@ import pytest
 
 from poolkeeper.api.names import PoolRef, default_version
 from poolkeeper.api.pool import PoolSpec, Resource
-from poolkeeper.plan.resources.entries import Site, render_resource
+from poolkeeper.plan.resources.entries import RenderContext, render_resource
 from poolkeeper.plan.resources.pod_template import SpecError, render_pod, version_of
 from support.model import CATALOG, REF
 from support.pools import SETTINGS, template
@@ -13,7 +13,7 @@ BUDGET = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
 
 def render(body, scope="Pool"):
     entry = Resource(name="x", scope=scope, template=body)
-    return render_resource(entry, Site(REF, "local", "v1.2"), CATALOG).body
+    return render_resource(entry, RenderContext(REF, "local", "v1.2"), CATALOG).body
 
 
 def test_names_and_pods_stay_the_same_from_release_to_release():

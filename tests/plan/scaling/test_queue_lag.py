@@ -4,16 +4,14 @@ from datetime import timedelta
 
 from poolkeeper.api.pool import Autoscale
 from poolkeeper.api.status import AutoscaleStatus
-from poolkeeper.plan.result import Plan
-from poolkeeper.plan.scaling.size import _with_queue
+from poolkeeper.plan.scaling.size import add_queue
 from support.model import START
 
 
 def test_a_job_is_not_counted_twice_unless_it_goes_on_waiting():
     def demand(seconds, state, busy, queued):
-        plan = Plan(START + timedelta(seconds=seconds))
-        wanted, memory = _with_queue(plan, Autoscale(), state, busy, queued)
-        return wanted, AutoscaleStatus(size=wanted, **memory)
+        state = add_queue(Autoscale(), state, busy, queued, START + timedelta(seconds=seconds))
+        return state.size, state
 
     jobs = [START] * 4
     wanted, state = demand(0, AutoscaleStatus(size=0), 0, jobs)

@@ -95,9 +95,9 @@ def _in_cluster(model, cluster, step):
             )
         case steps.CreatePod():
             shot = view.OneShotState(
-                (keys.FINALIZER,), credential_secret="credential" if step.as_runner else ""
+                (keys.FINALIZER,), credential_secret="credential" if step.runners else ""
             )
-            stage = Stage.UNSCHEDULED if step.as_runner else Stage.PENDING
+            stage = Stage.UNSCHEDULED if step.runners else Stage.PENDING
             name = cluster.new_pod(step.version, one_shot=shot, stage=stage)
             cluster.owners[name] = {step.parent.uid}
         case _:

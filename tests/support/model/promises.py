@@ -1,6 +1,7 @@
 """The promises, judged by what is true in the model and not by what the planner believes."""
 
 from poolkeeper.api.kinds import CONFIG_MAP
+from poolkeeper.api.model import parse_duration
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import steps
@@ -53,7 +54,9 @@ class WatchedModel(Model):
     def _no_killed_work(self, step):
         if isinstance(step, steps.Release | steps.DeletePod) and step.forced:
             started = min(step.pod.drain_started, self.pool.deleted_at or self.now)
-            assert started + self.pool.spec.drain.patience <= self.now, "no killed work"
+            assert started + parse_duration(self.pool.spec.drain.timeout) <= self.now, (
+                "no killed work"
+            )
             self.excused.add(step.pod.name)
         if isinstance(step, steps.Abandon):
             self.given_up.add(step.target)

@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 
-from poolkeeper.plan.result import Batch, PlanSummary
+from poolkeeper.plan.payloads import Batch, PlanSummary
 from poolkeeper.worker.signals.requeue import Requeue
 from support.model import START
 from support.virtual_time import sleep_until, virtual_time  # noqa: F401

@@ -1,0 +1,60 @@
+"""What can be planned while an input is missing. Nothing is destroyed on an unknown input."""
+
+from datetime import datetime
+
+from poolkeeper.api.names import LOCAL
+from poolkeeper.plan.desired import DesiredState, DesiredVersion
+from poolkeeper.plan.registration.binding import bind_registry
+from poolkeeper.plan.registration.records import reconcile_records
+from poolkeeper.plan.resources.apply import apply_objects
+from poolkeeper.plan.resources.inventory import list_objects
+from poolkeeper.plan.result import Decisions, Problem
+from poolkeeper.plan.rollout.versions import Versions, identify_versions
+from poolkeeper.plan.scaling.disruption import protect_all
+from poolkeeper.plan.validation import validate
+from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
+from poolkeeper.plan.workloads.kinds import workload_of
+from poolkeeper.plan.workloads.one_shot import remove_finished_pods
+
+
+def needs_partial_plan(pool: Pool) -> bool:
+    return pool.is_frozen or pool.profile.registry_type is None
+
+
+def plan_partially(
+    view: View, pool: Pool, workers: WorkersByVersion | Unknown, now: datetime
+) -> Decisions:
+    if pool.is_frozen:
+        yield Problem("InvalidSpec", f"spec.{pool.unreadable} cannot be parsed; correct it")
+    elif pool.profile.registry_type is None:
+        yield bind_registry(view, pool)
+        return
+    else:
+        unknown = [found for found in (workers, view.revisions) if isinstance(found, Unknown)]
+        yield from (*validate(pool), *unknown, *protect_all(view, pool))
+        if pool.spec.is_one_shot:
+            yield from remove_finished_pods(view, pool, None, now)
+        revisions, has_failed = view.revisions, all(found.cause for found in unknown)
+        if has_failed and not isinstance(revisions, Unknown) and _is_repairable(view, pool):
+            yield from _repair(view, pool, identify_versions(pool, revisions), now)
+    yield from reconcile_records(view, pool, now)
+
+
+def _is_repairable(view: View, pool: Pool) -> bool:
+    # The status has each version's total size, which says nothing of one cluster's part.
+    has_known_sizes = not pool.profile.is_routed and view.clusters.keys() == {LOCAL}
+    return has_known_sizes and (not pool.deleted_at or any(pod.alive for _, pod in view.pods()))
+
+
+def _repair(view: View, pool: Pool, versions: Versions, now: datetime) -> Decisions:
+    """Restore missing objects, with each version at the size that the status last recorded."""
+    last_known = [
+        DesiredVersion(LOCAL, row.name, row.replicas + row.draining_replicas, VersionGroup())
+        for row in pool.status.versions
+    ]
+    desired = DesiredState(versions.accepted, last_known)
+    workload = workload_of(view, pool, versions.templates, now)
+    inventory = list_objects(view, pool, versions, desired, workload)
+    yield from (*versions.problems, *inventory.problems)
+    yield from apply_objects(view, pool, desired, inventory, now)

@@ -1,0 +1,73 @@
+"""What workflows and activities send each other. Histories store these fields' names."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from poolkeeper.api.names import PoolRef
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The steps of one action in one lane, without their content."""
+
+    lane: str
+    action: str
+    summary: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    """A plan as the workflow sees it. Its size does not grow with the pool."""
+
+    batches: list[Batch] = field(default_factory=list)
+    wake_at: datetime | None = None
+    finished: bool = False
+    wake_for: str = ""
+
+    @property
+    def summary(self) -> str:
+        if self.batches:
+            return ", ".join(batch.summary for batch in self.batches)
+        if self.wake_at:
+            return f"wait for {self.wake_for}"
+        return "the pool is gone" if self.finished else "nothing to do"
+
+
+@dataclass(frozen=True)
+class ObserveInput:
+    """What the workflow tells `observe`. A local activity's input stays out of history."""
+
+    pool: PoolRef
+    overview: str = ""
+    """A digest of the overview that the workflow shows in the UI."""
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The workflow's search attributes."""
+    signalled_by: list[str] = field(default_factory=list)
+    """The traces of the signals since the last pass."""
+    follows: list[str] = field(default_factory=list)
+    """The traces of the passes whose batches have ended since."""
+    running: list[str] = field(default_factory=list)
+    """The lanes with a batch under way."""
+    tried: list[str] = field(default_factory=list)
+    """The fingerprints of the batches that would back off if they were planned again."""
+
+
+@dataclass(frozen=True)
+class ObserveResult:
+    """This goes into history, so it repeats nothing that the workflow already has."""
+
+    agenda: PlanSummary
+    overview: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    trace: str = ""
+
+
+@dataclass(frozen=True)
+class BatchInput:
+    """An activity's input. The activity picks its own steps, from a fresher plan."""
+
+    pool: PoolRef
+    lane: str
+    trace: str = ""
+    """The pass that scheduled the activity, if passes are traced."""

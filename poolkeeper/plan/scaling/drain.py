@@ -1,0 +1,60 @@
+"""How long a drain waits before a worker's pod may be removed."""
+
+from datetime import datetime, timedelta
+
+from poolkeeper.api.model import parse_duration
+from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.profile import BusySource
+from poolkeeper.plan.result import Timer
+from poolkeeper.plan.view import Pod, Pool, Record
+from poolkeeper.plan.workers import WorkerPod
+
+LOST_CLAIMS_KEPT_FOR = timedelta(minutes=10)
+
+
+def drain_deadline(pool: Pool, drain_started: datetime | None) -> datetime | None:
+    """When `drain.timeout` ends. A deleted pool's timeout starts no later than its deletion."""
+    if drain_started is None or (timeout := pool.spec.drain.timeout) is None:
+        return None
+    return min(drain_started, pool.deleted_at or drain_started) + parse_duration(timeout)
+
+
+def wait_for_drain(pool: Pool, worker: WorkerPod) -> Timer | None:
+    """What keeps a pod from being removed: None if nothing does, and otherwise the timer that ends
+    the wait. A timer without a time never fires, so the pod stays until its worker is idle."""
+    pod, record = worker.pod, worker.record
+    if record and worker.state is WorkerState.LOST:
+        return _wait_for_lost_claims(pod, record)
+    if pool.profile.busy_source is BusySource.RUNNER_DELETION:
+        # A runner cannot be taken out of service while it has a job, so its timeout runs anyway.
+        is_idle, timeout_runs = pod.one_shot.unregistered, True
+    else:
+        is_idle, timeout_runs = is_drained(worker), worker.retired
+    if is_idle and worker.leaving:
+        return None
+    deadline = drain_deadline(pool, pod.drain_started) if timeout_runs else None
+    return Timer(deadline, "busy workers, or drain.timeout")
+
+
+def is_drained(worker: WorkerPod) -> bool:
+    """Whether the worker has no job and can never get one."""
+    if worker.record is None and not worker.record_lost:
+        # A ready pod's registration may be in flight. The pod first gets a Draining record, which
+        # a late registration cannot overwrite.
+        return worker.pod.released or not worker.pod.ready
+    return worker.retired and not worker.busy
+
+
+def lost_claims_expiry(lost_at: datetime) -> Timer:
+    return Timer(lost_at + LOST_CLAIMS_KEPT_FOR, "lost claims to be released")
+
+
+def _wait_for_lost_claims(pod: Pod, record: Record) -> Timer | None:
+    """Times are known only to the second, so a Lost claim may belong to the restarted process.
+    Unless that is ruled out, the pod stays until the claims are released or expire."""
+    started, lost_at = pod.running_since, record.lost_at
+    if not record.busy or started is None or lost_at is None:
+        return None
+    claimed_earlier = record.claimed_by is not None and record.claimed_by < started
+    lost_earlier = lost_at < started + timedelta(seconds=1)
+    return None if claimed_earlier or lost_earlier else lost_claims_expiry(lost_at)

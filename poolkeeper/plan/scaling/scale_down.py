@@ -1,0 +1,23 @@
+"""Which pods a scale-down picks."""
+
+import heapq
+
+from poolkeeper.plan.desired import DesiredVersion
+from poolkeeper.plan.workers import WorkerPod
+
+
+def pick_for_removal(desired: DesiredVersion) -> list[WorkerPod]:
+    """The workers above the desired size: idle before busy, unready before ready, newest first."""
+    serving, rank = desired.group.serving, _inactive_first if desired.replaced else _idle_first
+    return heapq.nsmallest(len(serving) - desired.size, serving, key=rank)
+
+
+def _idle_first(worker: WorkerPod) -> tuple[object, ...]:
+    pod = worker.pod
+    newest_first = -pod.created_at.timestamp()
+    return worker.busy, pod.stage, worker.record is not None, pod.attached, newest_first, pod.name
+
+
+def _inactive_first(worker: WorkerPod) -> tuple[object, ...]:
+    """A version that is being replaced is kept only for its Active workers."""
+    return worker.active, *_idle_first(worker)

@@ -1,0 +1,41 @@
+"""Checking a pool's spec against its registry, which the API server cannot do."""
+
+from collections.abc import Iterator
+
+from poolkeeper.api.model import MAX_DEPTH, is_too_deep
+from poolkeeper.api.systems import titles
+from poolkeeper.api.systems.base import Registration
+from poolkeeper.plan.resources.entries import is_pool_scaler
+from poolkeeper.plan.result import Problem
+from poolkeeper.plan.view import Pool
+
+
+def validate(pool: Pool) -> list[Problem]:
+    return [Problem("InvalidSpec", message) for message in _mistakes(pool)]
+
+
+def _mistakes(pool: Pool) -> Iterator[str]:
+    spec, rollout, system = pool.spec, pool.spec.rollout, pool.profile.system
+    gates = {f"rollout.steps[{i}].gate": step.gate for i, step in enumerate(rollout.steps or ())}
+    gates = {"rollout.gate": rollout.gate, **gates}
+    if pool.profile.is_routed:
+        mistake = f"has no meaning under {system.title}"
+        fields: dict[str, object] = {
+            "capacity": spec.capacity,
+            "autoscale": spec.autoscale,
+            "drain.protectBusy": spec.drain.protect_busy or None,
+            "rollout.maxSurge": rollout.max_surge,
+            "rollout.maxUnavailable": rollout.max_unavailable,
+        }
+    else:
+        mistake = f"needs a {titles(Registration.POLLING)} registry"
+        fields = {"sunset": spec.sunset, "temporal": spec.temporal, **gates}
+    for name in (name for name, value in fields.items() if value is not None):
+        yield f"spec.{name} {mistake}; remove it"
+    for entry in filter(is_pool_scaler, spec.resources if spec.autoscale else ()):
+        message = f"spec.resources[{entry.name}] sets replicas, which spec.autoscale overrides"
+        yield f"{message}; remove one of them"
+    for name in (name for name, gate in gates.items() if gate and is_too_deep(gate.input)):
+        yield f"spec.{name}.input is nested more than {MAX_DEPTH} levels deep; flatten it"
+    if spec.runner and not system.runners:
+        yield f"spec.runner needs a {titles(Registration.RUNNERS)} registry; remove it"
