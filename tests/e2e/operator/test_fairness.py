@@ -19,7 +19,7 @@ async def test_every_queued_pool_gets_a_slot_and_drains_continue_meanwhile(site)
     await site.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
 
     held = site.proxy.hold("patch", CONFIG_MAP.plural)
-    queued = [await site.pool(f"queued-{n}") for n in range(POOLS)]
+    queued = [await site.pool(f"queued-{n}", replicas=0) for n in range(POOLS)]
 
     async def all_slots_are_taken():
         return held.fired >= 8
