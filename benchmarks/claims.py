@@ -13,7 +13,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.stack import Sandbox
-from support.stores import RedisSide
+from support.external.registries import ExternalRedis
 from support.waiting import eventually
 
 REF = PoolRef("bench", NAMESPACE, "bench")
@@ -25,7 +25,7 @@ async def measure(sandbox: Sandbox) -> None:
     temporal = await Client.connect(sandbox.temporal_address)
     async with (
         await KubeClient.connect(sandbox.clusters[0].kubeconfig, agent="bench") as client,
-        RedisSide(sandbox.valkey_url, sandbox.valkey_password) as store,
+        ExternalRedis(sandbox.valkey_url, sandbox.valkey_password) as store,
     ):
         named = {"metadata": {"name": REF.name}}
         redis = {"url": sandbox.valkey_url, "secretRef": {"name": REF.name}}
@@ -61,7 +61,7 @@ async def measure(sandbox: Sandbox) -> None:
     print(f"  the pool was {'not ' if after[2] == before[2] else ''}written")
 
 
-async def schedule(store: RedisSide, workers: list[str], started: float) -> int:
+async def schedule(store: ExternalRedis, workers: list[str], started: float) -> int:
     """A tenth of the load. Each claim stays open until its worker is claimed again."""
     total, gap = PER_SECOND * SECONDS // 10, 10 / PER_SECOND
     for number, worker in zip(range(total), itertools.cycle(workers)):

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from support.sandbox import start_sandbox
-from support.site import Site
+from support.e2e.harness import Harness
+from support.e2e.sandbox import start_sandbox
 
 
 @pytest.fixture(scope="session")
@@ -24,12 +24,12 @@ def registry_type():
 
 
 @pytest.fixture
-async def site(stack, tmp_path, registry_type):
-    async with Site(stack, tmp_path) as site:
+async def harness(stack, tmp_path, registry_type):
+    async with Harness(stack, tmp_path) as harness:
         if registry_type != "workers":
-            await site.use_registry(registry_type)
-        yield site
-        site.check_promises()
+            await harness.use_registry(registry_type)
+        yield harness
+        harness.check_promises()
 
 
 @pytest.fixture

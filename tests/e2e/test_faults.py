@@ -14,7 +14,7 @@ SAMPLE = [
 # The bugs that need a second cluster, a registry or minutes of waiting are left to `make faults`.
 SLOW = (
     "pending-deletions-in-memory",
-    "reused-identity-in-an-outside-registry",
+    "reused-identity-in-an-external-registry",
     "signal-at-every-resync",
 )
 PLANTED = [f"bug/{name}" for name in BUGS if name not in SLOW]

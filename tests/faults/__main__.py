@@ -19,7 +19,7 @@ from faults.plans import Plan, draw
 from faults.rig import ROOT, Rig
 from faults.runner import PlanRunner
 from faults.workloads import WORKLOADS
-from support.sandbox import start_sandbox
+from support.e2e.sandbox import start_sandbox
 
 # The limit is so low that runs continue as new in the middle of workloads.
 _TEMPORAL = {"limit.historyCount.suggestContinueAsNew": 150}

@@ -118,7 +118,7 @@ def reused_one_shot_identity():
 
 
 @bug("one-shot+redis", promises.NO_SECOND_LIFE, "a used identity was registered again")
-def reused_identity_in_an_outside_registry():
+def reused_identity_in_an_external_registry():
     reused_one_shot_identity()
 
 

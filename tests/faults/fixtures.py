@@ -10,11 +10,11 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from support import promises
-from support.outside import RUNNER, side_of
+from support.e2e.remote import HOME, ROLE_BINDING
+from support.external.pools import RUNNER, external_registry
 from support.pools import template, uid
 from support.proxy.http import HttpProxy
 from support.proxy.kubernetes import KubernetesProxy, kubeconfig_for
-from support.remote import HOME, ROLE_BINDING
 
 
 async def create_namespace(experiment, kube):
@@ -31,10 +31,10 @@ async def create_namespace(experiment, kube):
 
 async def add_registry(experiment, type_):
     external = experiment.scheduler.external = await experiment.enter(
-        side_of(type_, experiment.rig.stack)
+        external_registry(type_, experiment.rig.stack)
     )
     proxy = await (_proxy_redis if type_ == "redis" else _proxy_http)(experiment, external)
-    url = external.spec[type_]["url"].replace(external.wire.address, proxy.address)
+    url = external.spec[type_]["url"].replace(external.proxy.address, proxy.address)
     await experiment.create(kinds.SECRET, "external", stringData=external.secret)
     spec = {type_: {"url": url, "secretRef": {"name": "external"}}}
     await experiment.create(kinds.WORKER_REGISTRY, "external", spec=spec)
@@ -53,7 +53,7 @@ async def _proxy_http(experiment, external):
         if request.method != "GET":
             await _after_registry_write(experiment)
 
-    proxy = await experiment.enter(HttpProxy(f"http://{external.wire.address}"))
+    proxy = await experiment.enter(HttpProxy(f"http://{external.proxy.address}"))
     experiment.attach(proxy, http_registry_call)
     proxy.on_reply = on_reply
     return proxy
@@ -76,9 +76,9 @@ async def _proxy_redis(experiment, external):
         if b"$2\r\nOK\r\n" in request.reply:  # The script's reply to a successful write.
             await _after_registry_write(experiment)
 
-    external.wire.faults.add(answer)
-    external.wire.on_reply = on_reply
-    return external.wire
+    external.proxy.faults.add(answer)
+    external.proxy.on_reply = on_reply
+    return external.proxy
 
 
 async def _after_registry_write(experiment):

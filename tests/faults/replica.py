@@ -4,8 +4,8 @@ import os
 import signal
 
 from poolkeeper.sandbox.processes.reaper import Identity
+from support.e2e.operator import operator_env
 from support.forking import fork_poolkeeper
-from support.operator import operator_env
 from support.promises import CONVERGES
 
 # Without a resync, nothing makes up for a lost event. Each further kind would cost a watch.

@@ -11,7 +11,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import kinds
 from poolkeeper.worker.watches.watch import Watch
 from support.chart import installed
-from support.remote import second_cluster
+from support.e2e.remote import second_cluster
 
 ROOT = Path(__file__).parents[2]
 RENDERED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.DEPLOYMENT, kinds.DISRUPTION_BUDGET)

@@ -11,8 +11,8 @@ from faults.oracle import is_ending
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import POD, WORKER
 from support import promises
+from support.external.registries import ClaimRefused
 from support.pools import process_of, uid
-from support.stores import ClaimRefused
 
 
 class Scheduler:

@@ -13,9 +13,9 @@ from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.sandbox.demo.versioned_worker import Order
 from poolkeeper.sandbox.node.names import IGNORE
+from support.e2e.versioned import AT_ONCE, VersionedPool
 from support.pools import entry, template, uid
 from support.promises import CONVERGES, NO_GHOSTS, NO_LEAKS, NO_MISSING_PIECES
-from support.versioned import AT_ONCE, VersionedPool
 
 
 async def create(experiment):
@@ -191,7 +191,7 @@ async def route(experiment):
     await order.terminate()
     await _has_versions(experiment, v2="Current")
     await _removed(experiment, pod)
-    if (left := await pool.on_record()) != {"v2": "CURRENT"}:
+    if (left := await pool.version_statuses()) != {"v2": "CURRENT"}:
         experiment.checker.violate(NO_LEAKS, f"Temporal has the versions {left}")
 
 

@@ -8,7 +8,7 @@ from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, POD, WORKER, WORKER_POOL
 from poolkeeper.api.names import PoolRef
 from poolkeeper.sandbox.node.names import READY
-from support.stores import ClaimRefused
+from support.external.registries import ClaimRefused
 from support.waiting import eventually
 
 SETTINGS = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"pool": "$(poolkeeper.pool)"}}
@@ -44,10 +44,10 @@ def process_of(pod):
 
 
 class Pool:
-    def __init__(self, site, name, namespace=None):
-        self.site, self.kube, self.name = site, site.kube, name
-        self.namespace = namespace or site.namespace
-        self.ref = PoolRef(site.installation, self.namespace, name)
+    def __init__(self, harness, name, namespace=None):
+        self.harness, self.kube, self.name = harness, harness.kube, name
+        self.namespace = namespace or harness.namespace
+        self.ref = PoolRef(harness.installation, self.namespace, name)
 
     async def create(self, **spec):
         body = {"metadata": {"name": self.name}, "spec": {"template": template(), **spec}}
@@ -97,7 +97,7 @@ class Pool:
         await eventually(self._is_idle)
         return self
 
-    async def gone(self, timeout=45):
+    async def deleted(self, timeout=45):
         async def check():
             assert (found := await self.get()) is None, found.get("status")
             return True
@@ -185,7 +185,7 @@ class Pool:
 
     @property
     def workflow(self):
-        return self.site.temporal.get_workflow_handle(self.ref.workflow_id)
+        return self.harness.temporal.get_workflow_handle(self.ref.workflow_id)
 
     async def history_length(self):
         described = await self.workflow.describe()

@@ -7,7 +7,7 @@ from poolkeeper.sandbox.processes.launcher import Launcher
 from poolkeeper.sandbox.programs import find_programs
 from poolkeeper.sandbox.servers.valkey import valkey_service
 from support.backends import connected
-from support.stores import HttpSide, RedisSide
+from support.external.registries import ExternalHttp, ExternalRedis
 
 PASSWORD = "canary-password"
 
@@ -36,26 +36,26 @@ def valkey(run_valkey):
 
 
 @pytest.fixture
-async def redis_side(valkey):
-    async with RedisSide(valkey.url, PASSWORD) as side:
-        await side.redis.flushall()
-        yield side
+async def external_redis(valkey):
+    async with ExternalRedis(valkey.url, PASSWORD) as external:
+        await external.redis.flushall()
+        yield external
 
 
 @pytest.fixture
-async def http_side():
-    async with HttpSide() as side:
-        yield side
+async def external_http():
+    async with ExternalHttp() as external:
+        yield external
 
 
 @pytest.fixture(params=["redis", "http"])
-def side(request, redis_side, http_side):
+def external(request, external_redis, external_http):
     """The registry as its scheduler sees it."""
-    return {"redis": redis_side, "http": http_side}[request.param]
+    return {"redis": external_redis, "http": external_http}[request.param]
 
 
 @pytest.fixture
-async def store(side):
+async def store(external):
     """The registry as the operator sees it."""
-    async with connected(side.spec, side.secret) as store:
+    async with connected(external.spec, external.secret) as store:
         yield store

@@ -11,8 +11,8 @@ from poolkeeper.activities.registries.http import connection as http_connection
 from poolkeeper.activities.registries.redis import connection as redis_connection
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
+from support.external.registries import ClaimRefused
 from support.proxy.tcp import HTTP_FAULTS
-from support.stores import ClaimRefused
 
 NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
 
@@ -27,7 +27,7 @@ async def current(store, worker="w"):
     return live
 
 
-async def test_a_worker_is_registered_claimed_released_drained_and_removed(side, store):
+async def test_a_worker_is_registered_claimed_released_drained_and_removed(external, store):
     assert await store.list_records() == await store.list_records("crew") == {}
     record = await store.register(CREW, "w", listing(capacity=2), None)
     assert (record.name, record.uid, record.registry) == ("w", "w", "store")
@@ -35,20 +35,20 @@ async def test_a_worker_is_registered_claimed_released_drained_and_removed(side,
     assert await current(store) == record
 
     before = datetime.now(UTC).replace(microsecond=0)
-    await side.claim(CREW, "w", "first")
+    await external.claim(CREW, "w", "first")
     claimed = await current(store)
     assert claimed.busy and claimed.claims_are_dated and not claimed.used
     assert before <= claimed.claimed_by <= datetime.now(UTC) and not claimed.claimed_by.microsecond
-    await side.claim(CREW, "w", "second")
+    await external.claim(CREW, "w", "second")
     with pytest.raises(ClaimRefused):
-        await side.claim(CREW, "w", "one too many")
-    await side.release(CREW, "w", "second")
+        await external.claim(CREW, "w", "one too many")
+    await external.release(CREW, "w", "second")
 
     retired = await drain(store, CREW, record)
     assert retired.state is WorkerState.DRAINING and retired.claimed_by == claimed.claimed_by
     with pytest.raises(ClaimRefused):
-        await side.claim(CREW, "w", "late")
-    await side.release(CREW, "w", "first")
+        await external.claim(CREW, "w", "late")
+    await external.release(CREW, "w", "first")
     idle = await current(store)
     assert not idle.busy and idle.claimed_by is None
     assert len({r.resource_version for r in (record, claimed, retired, idle)}) == 4
@@ -56,17 +56,17 @@ async def test_a_worker_is_registered_claimed_released_drained_and_removed(side,
     await store.deregister(CREW, idle)
     await store.deregister(CREW, idle)
     assert await store.list_records() == {}
-    assert await side.lost(CREW) == await side.leftovers(CREW) == []
+    assert await external.lost(CREW) == await external.leftovers(CREW) == []
 
 
-async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(side, store):
+async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(external, store):
     first = await store.register(CREW, "w", listing(capacity=3), None)
-    await side.claim(CREW, "w", "job")
+    await external.claim(CREW, "w", "job")
     unready = listing(state=WorkerState.UNREADY, address="127.0.0.3")
     corrected = await store.register(CREW, "w", unready, first)
     assert corrected.info == unready and corrected.busy
     with pytest.raises(ClaimRefused):
-        await side.claim(CREW, "w", "another")
+        await external.claim(CREW, "w", "another")
     assert await store.register(CREW, "w", listing(), None) == corrected
 
     await drain(store, CREW, first)
@@ -79,9 +79,9 @@ async def test_a_correction_keeps_claims_and_a_late_write_revives_nothing(side, 
     assert await store.list_records() == {}
 
 
-async def test_a_write_planned_before_a_claim_is_a_conflict_after_it(side, store):
+async def test_a_write_planned_before_a_claim_is_a_conflict_after_it(external, store):
     idle = await store.register(CREW, "w", listing(), None)
-    await side.claim(CREW, "w", "job")
+    await external.claim(CREW, "w", "job")
     await fails(store.register(CREW, "w", listing(exits=1), idle), CONFLICT)
     await fails(store.report_lost(CREW, idle, NOW), CONFLICT)
     await fails(store.deregister(CREW, idle), CONFLICT)
@@ -93,46 +93,46 @@ async def test_a_write_planned_before_a_claim_is_a_conflict_after_it(side, store
     await fails(store.register(CREW, "w", listing(exits=0), idle), CONFLICT)
 
 
-async def test_lost_claims_are_reported_once_with_the_deregistration(side, store):
+async def test_lost_claims_are_reported_once_with_the_deregistration(external, store):
     await store.register(CREW, "w", listing(), None)
     jobs = ['a "job"/with\\signs\n', "ünïcode", "7"]
     for job in jobs:
-        await side.claim(CREW, "w", job)
+        await external.claim(CREW, "w", job)
     busy = await current(store)
 
     lost = await store.report_lost(CREW, busy, NOW)
     assert (lost.state, lost.lost_at, lost.busy) == (WorkerState.LOST, NOW, True)
     assert await store.report_lost(CREW, busy, NOW) == await drain(store, CREW, busy) == lost
-    assert await side.lost(CREW) == []
+    assert await external.lost(CREW) == []
 
     await store.deregister(CREW, lost)
     await store.deregister(CREW, lost)
-    assert sorted(await side.lost(CREW)) == sorted(("w", job) for job in jobs)
+    assert sorted(await external.lost(CREW)) == sorted(("w", job) for job in jobs)
 
 
-async def test_a_one_shot_worker_takes_one_claim_ever(side, store):
+async def test_a_one_shot_worker_takes_one_claim_ever(external, store):
     fresh = listing(capacity=1, one_shot=True)
     record = await store.register(CREW, "w", fresh, None)
     assert not record.used
 
-    claims = (side.claim(CREW, "w", f"job-{n}") for n in range(20))
+    claims = (external.claim(CREW, "w", f"job-{n}") for n in range(20))
     winner = (outcomes := await asyncio.gather(*claims, return_exceptions=True)).index(None)
     assert outcomes.count(None) == 1
-    await side.release(CREW, "w", f"job-{winner}")
+    await external.release(CREW, "w", f"job-{winner}")
 
     for used in (await current(store), await store.register(CREW, "w", fresh, record)):
         assert (used.used, used.busy, used.info.capacity) == (True, False, 0)
     with pytest.raises(ClaimRefused):
-        await side.claim(CREW, "w", f"job-{winner}")
+        await external.claim(CREW, "w", f"job-{winner}")
 
 
 @pytest.mark.parametrize("other", ["installation", "namespace"])
-async def test_pools_that_share_a_registry_neither_see_nor_touch_each_other(side, store, other):
+async def test_pools_that_share_a_registry_neither_see_nor_touch_each_other(external, store, other):
     theirs = replace(CREW, **{other: "other"})
     ours = await store.register(CREW, "w", listing(), None)
     await store.register(replace(CREW, name="crew-2"), "x", listing(), None)
 
-    async with connected(side.spec, side.secret, theirs) as neighbour:
+    async with connected(external.spec, external.secret, theirs) as neighbour:
         assert await neighbour.list_records() == {}
         await fails(drain(neighbour, theirs, ours), CONFLICT)
         await neighbour.deregister(theirs, ours)
@@ -147,11 +147,11 @@ async def test_pools_that_share_a_registry_neither_see_nor_touch_each_other(side
 
 @pytest.mark.parametrize("fault", HTTP_FAULTS)
 async def test_every_call_to_a_failing_registry_fails_with_the_reason(
-    side, store, fault, monkeypatch
+    external, store, fault, monkeypatch
 ):
     record = await store.register(CREW, "w", listing(), None)
-    answer, reason = side.faults[fault]
-    failing = side.wire.fail(answer)
+    answer, reason = external.faults[fault]
+    failing = external.proxy.fail(answer)
     with monkeypatch.context() as impatient:
         if fault == "slow":
             impatient.setattr(redis_connection, "TIMEOUT", 0.1)
@@ -171,14 +171,16 @@ async def test_every_call_to_a_failing_registry_fails_with_the_reason(
     assert await store.list_records() == {"crew": {"w": record}}
 
 
-async def test_a_wrong_or_missing_credential_is_refused(side):
-    for secret in ({}, dict.fromkeys(side.secret, "canary-wrong")):
-        async with connected(side.spec, secret) as store:
+async def test_a_wrong_or_missing_credential_is_refused(external):
+    for secret in ({}, dict.fromkeys(external.secret, "canary-wrong")):
+        async with connected(external.spec, secret) as store:
             await fails(store.list_records(), "CredentialsRefused")
 
 
-async def test_a_credential_may_end_in_the_newline_that_echo_adds(side):
-    async with connected(side.spec, {key: f"{v}\n" for key, v in side.secret.items()}) as store:
+async def test_a_credential_may_end_in_the_newline_that_echo_adds(external):
+    async with connected(
+        external.spec, {key: f"{v}\n" for key, v in external.secret.items()}
+    ) as store:
         assert await store.list_records() == {}
 
 

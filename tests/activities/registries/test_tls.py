@@ -9,7 +9,7 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.sandbox.loopback import reserve_port
 from support.backends import CREW, client_of, connected, fails, listing
 from support.certificates import Authority
-from support.stores import HttpSide
+from support.external.registries import ExternalHttp
 
 AUTHORITY, STRANGER = Authority(), Authority("another CA")
 CLIENT = AUTHORITY.issue("client")
@@ -17,7 +17,7 @@ TRUST = {"ca.crt": AUTHORITY.pem}
 
 
 @pytest.fixture(params=["redis", "http"])
-async def mutual(request, tmp_path, run_valkey, redis_side):
+async def mutual(request, tmp_path, run_valkey, external_redis):
     """The spec of a registry that demands a client certificate, and its other credential."""
     for name, content in (AUTHORITY.issue() | TRUST).items():
         (tmp_path / name).write_text(content)
@@ -34,13 +34,13 @@ async def mutual(request, tmp_path, run_valkey, redis_side):
                 key,
             )
             exit_stack.enter_context(run_valkey("--tls-port", port, *files))
-            yield {"redis": {"url": f"rediss://127.0.0.1:{port}"}}, redis_side.secret
+            yield {"redis": {"url": f"rediss://127.0.0.1:{port}"}}, external_redis.secret
     else:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=ca)
         context.load_cert_chain(certificate, key)
         context.verify_mode, context.verify_flags = ssl.CERT_REQUIRED, ssl.VERIFY_DEFAULT
-        async with HttpSide(context) as side:
-            yield side.spec, side.secret
+        async with ExternalHttp(context) as external:
+            yield external.spec, external.secret
 
 
 async def test_both_ends_of_a_connection_are_verified(mutual):

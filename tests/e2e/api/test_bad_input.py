@@ -11,7 +11,7 @@ QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 FALLING = [{"percent": 50}, {"percent": 10}]
 
 
-async def test_the_api_server_refuses_what_it_can(site):
+async def test_the_api_server_refuses_what_it_can(harness):
     for name, spec, cause in [
         ("x" * 64, {}, "at most 63 characters"),
         ("crew", {"replicas": -1}, "spec.replicas"),
@@ -30,49 +30,51 @@ async def test_the_api_server_refuses_what_it_can(site):
         ("crew", {"replica": 2}, "unknown field"),
     ]:
         with pytest.raises(KubeError, match=cause):
-            await Pool(site, name).create(**spec)
+            await Pool(harness, name).create(**spec)
 
 
-async def test_a_registry_needs_a_plain_address_and_a_pool_keeps_its_registry(site):
+async def test_a_registry_needs_a_plain_address_and_a_pool_keeps_its_registry(harness):
     with pytest.raises(KubeError, match="without a scheme"):
-        await site.create(WORKER_REGISTRY, "r", spec={"temporal": {"address": "https://a:1"}})
-    pool = await Pool(site, "crew").create()
+        await harness.create(WORKER_REGISTRY, "r", spec={"temporal": {"address": "https://a:1"}})
+    pool = await Pool(harness, "crew").create()
     with pytest.raises(KubeError, match="registryRef cannot change"):
         await pool.edit(registryRef={"name": "r"})
 
 
-async def test_a_claim_needs_an_active_worker_with_room(site):
+async def test_a_claim_needs_an_active_worker_with_room(harness):
     spec = {"pool": "p", "version": "v", "cluster": "local", "podName": "p", "capacity": 2}
-    worker = await site.create(WORKER, "w", spec=spec | {"state": "Active"})
+    worker = await harness.create(WORKER, "w", spec=spec | {"state": "Active"})
 
     async def claim(job):
-        await site.patch(WORKER, worker, [{"op": "add", "path": "/spec/claims/-", "value": job}])
+        await harness.patch(WORKER, worker, [{"op": "add", "path": "/spec/claims/-", "value": job}])
 
     await claim("a")
     await claim("b")
     with pytest.raises(KubeError, match="no capacity"):
         await claim("c")
-    await site.patch(WORKER, worker, {"spec": {"state": "Draining", "capacity": 1}})
-    await site.patch(WORKER, worker, {"spec": {"claims": []}})
+    await harness.patch(WORKER, worker, {"spec": {"state": "Draining", "capacity": 1}})
+    await harness.patch(WORKER, worker, {"spec": {"claims": []}})
     with pytest.raises(KubeError, match="only an Active"):
         await claim("c")
     with pytest.raises(KubeError, match="never returns"):
-        await site.patch(WORKER, worker, {"spec": {"state": "Active"}})
+        await harness.patch(WORKER, worker, {"spec": {"state": "Active"}})
 
 
-async def test_the_longest_name_and_the_fullest_worker_work(site):
-    pool = await site.settled_pool("a." + "x" * 61, version="V" * 63, resources=[entry("y" * 63)])
+async def test_the_longest_name_and_the_fullest_worker_work(harness):
+    pool = await harness.settled_pool(
+        "a." + "x" * 61, version="V" * 63, resources=[entry("y" * 63)]
+    )
     (pod,) = await pool.pods()
     claims = [f"{n:0253}" for n in range(256)]
-    await site.patch(WORKER, await pool.worker(pod), {"spec": {"claims": claims}})
+    await harness.patch(WORKER, await pool.worker(pod), {"spec": {"claims": claims}})
     await pool.edit(replicas=0)
     await pool.in_state(pod, "Draining")
 
 
-async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_fixed(site):
+async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_fixed(harness):
     good = {"template": template(), "resources": [entry()]}
-    pool = await site.settled_pool(replicas=2, rollout={"maxUnavailable": 2}, **good)
-    neighbour = await site.settled_pool("neighbour")
+    pool = await harness.settled_pool(replicas=2, rollout={"maxUnavailable": 2}, **good)
+    neighbour = await harness.settled_pool("neighbour")
     pods = await pool.pods()
     secret = {"name": "TOKEN", "value": 271828}
 
@@ -102,18 +104,20 @@ async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_fixed(site
         await pool.condition("Ready", "False", reason)
         await pool.has_exactly(pods)
         assert (await pool.status())["readyReplicas"] == 2
-        assert await site.get(CONFIG_MAP, "crew-settings")
+        assert await harness.get(CONFIG_MAP, "crew-settings")
         await pool.edit(**good)
         await pool.ready()
 
-    assert await site.kube.items(EVENT, site.namespace, fields="type=Warning,reason=InvalidSpec")
+    assert await harness.kube.items(
+        EVENT, harness.namespace, fields="type=Warning,reason=InvalidSpec"
+    )
     await neighbour.settled()
-    assert "271828" not in site.operator.log
-    assert len(site.pod_history.states) == 3
+    assert "271828" not in harness.operator.log
+    assert len(harness.pod_history.states) == 3
 
 
-async def test_a_pool_with_a_refused_template_still_scales_and_can_reuse_the_version_name(site):
-    pool = await site.settled_pool(version="one")
+async def test_a_pool_with_a_refused_template_still_scales_and_can_reuse_the_version_name(harness):
+    pool = await harness.settled_pool(version="one")
     await pool.edit(template=template(imagee="x"), version="two", replicas=3)
     await pool.condition("Degraded", reason="InvalidSpec")
     await pool.count(WORKER, 3)
@@ -123,12 +127,12 @@ async def test_a_pool_with_a_refused_template_still_scales_and_can_reuse_the_ver
     assert (await pool.status())["currentVersion"] == "two"
 
 
-async def test_an_exceeded_quota_is_reported_backs_off_and_clears(site):
-    pool = await site.settled_pool()
-    quota = await site.create(QUOTA, "tight", spec={"hard": {"pods": "1", "configmaps": "0"}})
+async def test_an_exceeded_quota_is_reported_backs_off_and_clears(harness):
+    pool = await harness.settled_pool()
+    quota = await harness.create(QUOTA, "tight", spec={"hard": {"pods": "1", "configmaps": "0"}})
 
     async def is_enforced():
-        return (await site.get(QUOTA, "tight"))["status"].get("used")
+        return (await harness.get(QUOTA, "tight"))["status"].get("used")
 
     await eventually(is_enforced)
     await pool.edit(replicas=2, resources=[entry()])
@@ -140,8 +144,8 @@ async def test_an_exceeded_quota_is_reported_backs_off_and_clears(site):
     await eventually(has_retried)
     message = await pool.condition("Degraded", reason="QuotaExceeded")
     assert "ConfigMap crew-settings" in message and "limited: pods=1" in message
-    assert len([c for c in site.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 3
+    assert len([c for c in harness.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 3
 
-    await site.delete(QUOTA, quota)
+    await harness.delete(QUOTA, quota)
     await pool.settled()
     await pool.count(POD, 2)

@@ -19,11 +19,11 @@ def sizes(over):
     }
 
 
-async def test_the_largest_spec_is_accepted_and_one_more_of_anything_is_refused(site):
+async def test_the_largest_spec_is_accepted_and_one_more_of_anything_is_refused(harness):
     largest = {key: value for part in sizes(0).values() for key, value in part.items()}
-    await Pool(site, "largest").create(**largest)
+    await Pool(harness, "largest").create(**largest)
     for field, spec in sizes(1).items():
         with pytest.raises(KubeError, match=field):
-            await Pool(site, "larger").create(**spec)
+            await Pool(harness, "larger").create(**spec)
     with pytest.raises(KubeError, match="too large"):
-        await Pool(site, "larger").create(template=template(args=["x" * 1536 * 1024]))
+        await Pool(harness, "larger").create(template=template(args=["x" * 1536 * 1024]))

@@ -28,8 +28,8 @@ async def workflow_completes(pool):
 
 
 @pytest.mark.parametrize("propagation", ["Background", "Foreground"])
-async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, propagation):
-    pool = await site.settled_pool(replicas=3, resources=[entry()])
+async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(harness, propagation):
+    pool = await harness.settled_pool(replicas=3, resources=[entry()])
     busy = (await pool.pods())[:2]
     await pool.claim(*busy)
 
@@ -38,12 +38,12 @@ async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, pro
     await pool.has_exactly(busy)
     await pool.draining(2)
     assert "2 busy workers" in await pool.condition("Progressing", reason="Deleting")
-    settings = await site.get(CONFIG_MAP, "crew-settings")
-    await site.delete(CONFIG_MAP, settings)
-    await site.replaced(CONFIG_MAP, settings)
+    settings = await harness.get(CONFIG_MAP, "crew-settings")
+    await harness.delete(CONFIG_MAP, settings)
+    await harness.replaced(CONFIG_MAP, settings)
 
     await pool.finish(*busy)
-    await pool.gone()
+    await pool.deleted()
     assert [await pool.owned(kind) for kind in (WORKER, DEPLOYMENT, CONFIG_MAP)] == [[], [], []]
     for kind in EVERYTHING:
         await pool.count(kind, 0)
@@ -55,24 +55,26 @@ async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(site, pro
     [("workers", True), ("redis", False)],
     ids=["seen", "finalizer stripped, on Valkey"],
 )
-async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(site, operator_is_up):
-    pool = await site.settled_pool(replicas=3, resources=[entry()])
+async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(
+    harness, operator_is_up
+):
+    pool = await harness.settled_pool(replicas=3, resources=[entry()])
     pods = await pool.pods()
     await pool.make_unready(pods[0])
     await pool.claim(pods[1])
 
     if not operator_is_up:
-        await site.operator.stop()
+        await harness.operator.stop()
         await pool.strip_finalizers()
     await pool.delete("Orphan")
-    await pool.gone()
+    await pool.deleted()
     if not operator_is_up:
-        await site.operator.start()
+        await harness.operator.start()
 
     await pool.count(WORKER, 0)
     await workflow_completes(pool)
     await pool.has_exactly(pods)
-    if site.outside:
+    if harness.external:
         await pool.reported_lost(pods[1])
 
     await pool.create(replicas=3, resources=[entry()])
@@ -82,45 +84,45 @@ async def test_orphaning_deregisters_every_worker_and_a_new_pool_adopts_them(sit
 
     # The earlier orphaning does not apply to this deletion.
     await pool.delete()
-    await pool.gone()
+    await pool.deleted()
     await pool.count(POD, 0)
 
 
 @pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
-async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(site, busy):
-    pool = await site.settled_pool(replicas=3)
+async def test_a_pool_whose_finalizer_was_stripped_leaves_no_worker(harness, busy):
+    pool = await harness.settled_pool(replicas=3)
     pods = await pool.pods()
     await pool.make_unready(pods[0])
     if busy:
         await pool.claim(pods[1])
-    await site.operator.kill()
+    await harness.operator.kill()
     await pool.strip_finalizers()
     await pool.delete()
-    await pool.gone()
+    await pool.deleted()
 
-    await site.operator.start()
+    await harness.operator.start()
 
     await pool.count(WORKER, 0)
     await workflow_completes(pool)
     if busy:
         await pool.has_exactly(pods)
-        parent = await site.get(CONFIG_MAP, pool.ref.parent)
+        parent = await harness.get(CONFIG_MAP, pool.ref.parent)
         assert parent["data"] == {keys.ORPHANED: "true"}
-        await site.delete(CONFIG_MAP, parent)
-        site.may_die_busy |= names(pods)
+        await harness.delete(CONFIG_MAP, parent)
+        harness.may_delete_busy |= names(pods)
     for kind in EVERYTHING:
         await pool.count(kind, 0)
 
 
 async def test_a_recreated_pool_is_untouched_by_a_late_signal_and_by_a_stale_view_of_the_old_one(
-    site,
+    harness,
 ):
-    pool = await site.settled_pool(replicas=2, resources=[entry()])
+    pool = await harness.settled_pool(replicas=2, resources=[entry()])
     await pool.delete()
-    await pool.gone()
+    await pool.deleted()
     await workflow_completes(pool)
 
-    without_it = await site.kube.request("GET", WORKER_POOL.path(site.namespace))
+    without_it = await harness.kube.request("GET", WORKER_POOL.path(harness.namespace))
     await (await pool.create(replicas=2, resources=[entry()])).settled()
 
     async def identities():
@@ -129,32 +131,34 @@ async def test_a_recreated_pool_is_untouched_by_a_late_signal_and_by_a_stale_vie
         ]
 
     before = await identities()
-    await site.operator.stop()
-    writes, calls = len(site.proxy.writes()), len(site.proxy.calls)
+    await harness.operator.stop()
+    writes, calls = len(harness.proxy.writes()), len(harness.proxy.calls)
 
-    site.proxy.freeze("workerpools", without_it)
-    await site.operator.start()
+    harness.proxy.freeze("workerpools", without_it)
+    await harness.operator.start()
     await pool.workflow.signal("reconcile", "the pool is gone")
 
     def live_checks():
-        return [c for c in site.proxy.calls[calls:] if (c.verb, c.plural) == ("get", "workerpools")]
+        return [
+            c for c in harness.proxy.calls[calls:] if (c.verb, c.plural) == ("get", "workerpools")
+        ]
 
     await eventually(lambda: len(live_checks()) >= 3)
-    assert site.proxy.writes()[writes:] == []
+    assert harness.proxy.writes()[writes:] == []
     assert await identities() == before
 
 
-async def test_deleting_the_namespace_is_not_blocked(site):
-    pool = await site.settled_pool(replicas=2, resources=[entry()])
+async def test_deleting_the_namespace_is_not_blocked(harness):
+    pool = await harness.settled_pool(replicas=2, resources=[entry()])
     pods = await pool.pods()
     await pool.claim(*pods)
-    site.may_die_busy |= names(pods)
+    harness.may_delete_busy |= names(pods)
 
-    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+    await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
-    await pool.gone()
+    await pool.deleted()
 
     async def is_deleted():
-        return await site.kube.get(NAMESPACE, None, site.namespace) is None
+        return await harness.kube.get(NAMESPACE, None, harness.namespace) is None
 
     await eventually(is_deleted)

@@ -12,17 +12,17 @@ from support.pools import Pool, template
 from support.waiting import eventually
 
 
-async def test_run_says_in_one_line_what_it_lacks(site, dead_port):
-    config = yaml.safe_load(site.cluster.kubeconfig.read_text())
+async def test_run_says_in_one_line_what_it_lacks(harness, dead_port):
+    config = yaml.safe_load(harness.cluster.kubeconfig.read_text())
     config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{dead_port}"
-    dead, broken = site.folder / "dead", site.folder / "broken"
+    dead, broken = harness.folder / "dead", harness.folder / "broken"
     dead.write_text(json.dumps(config))
     broken.write_text("users: [token: hunter2")
-    without_crds = site.proxy.kubeconfig(site.folder / "proxy")
-    site.proxy.fail("list", "", 404)
+    without_crds = harness.proxy.kubeconfig(harness.folder / "proxy")
+    harness.proxy.fail("list", "", 404)
 
     cases = [
-        ({"KUBECONFIG": str(site.folder / "missing")}, "missing: no such file"),
+        ({"KUBECONFIG": str(harness.folder / "missing")}, "missing: no such file"),
         ({"KUBECONFIG": str(broken)}, "broken: it is unusable"),
         ({"KUBECONFIG": str(dead)}, f"no answer from https://127.0.0.1:{dead_port}"),
         ({"KUBECONFIG": str(without_crds)}, "poolkeeper crds"),
@@ -33,67 +33,71 @@ async def test_run_says_in_one_line_what_it_lacks(site, dead_port):
         ({"POOLKEEPER_HTTP_ADDRESS": "8080"}, "--http-address takes"),
     ]
     for env, cause in cases:
-        (line,) = (await site.poolkeeper("run", env=env, code=1)).splitlines()
+        (line,) = (await harness.poolkeeper("run", env=env, code=1)).splitlines()
         assert cause in line and "hunter2" not in line
 
 
-async def test_the_installation_is_generated_once_and_sigterm_stops_cleanly(site):
-    operators = [site.new_operator(installation=""), site.new_operator(installation="")]
+async def test_the_installation_is_generated_once_and_sigterm_stops_cleanly(harness):
+    operators = [harness.new_operator(installation=""), harness.new_operator(installation="")]
     await asyncio.gather(*(operator.start() for operator in operators))
 
-    site.installation = (await site.get(CONFIG_MAP, "poolkeeper-installation"))["data"]["name"]
-    pool = await site.settled_pool()
-    assert (await pool.status())["workflowId"] == f"{site.installation}/pool/{pool.ref}"
+    harness.installation = (await harness.get(CONFIG_MAP, "poolkeeper-installation"))["data"][
+        "name"
+    ]
+    pool = await harness.settled_pool()
+    assert (await pool.status())["workflowId"] == f"{harness.installation}/pool/{pool.ref}"
     for operator in operators:
         assert await operator.stop() == 0
-        assert f"Installation {site.installation} " in operator.log
+        assert f"Installation {harness.installation} " in operator.log
         assert "ERROR" not in operator.log and "Unclosed" not in operator.log
 
 
-async def test_a_pool_outside_the_operators_namespaces_is_left_alone(site):
-    elsewhere = await Pool(site, "elsewhere", await site.new_namespace()).create()
-    await site.settled_pool()
+async def test_a_pool_outside_the_operators_namespaces_is_left_alone(harness):
+    elsewhere = await Pool(harness, "elsewhere", await harness.new_namespace()).create()
+    await harness.settled_pool()
     assert await elsewhere.status() == {}
 
 
-async def test_kubectl_can_install_explain_scale_wait_get_and_describe(site):
-    await site.kubectl(
-        "apply", "--dry-run=server", "-f-", stdin=await site.poolkeeper("crds", "--with-guard")
+async def test_kubectl_can_install_explain_scale_wait_get_and_describe(harness):
+    await harness.kubectl(
+        "apply", "--dry-run=server", "-f-", stdin=await harness.poolkeeper("crds", "--with-guard")
     )
-    await site.pool()
-    await site.kubectl("scale", "wp/crew", "--replicas=3")
-    await site.kubectl("wait", "wp/crew", "--for=condition=Ready", "--timeout=60s")
+    await harness.pool()
+    await harness.kubectl("scale", "wp/crew", "--replicas=3")
+    await harness.kubectl("wait", "wp/crew", "--for=condition=Ready", "--timeout=60s")
 
-    header, row = (await site.kubectl("get", "wp")).splitlines()
+    header, row = (await harness.kubectl("get", "wp")).splitlines()
     shown = dict(zip(header.split(), row.split(), strict=True))
     assert (shown["DESIRED"], shown["ACTIVE"], shown["READY"]) == ("3", "3", "True")
-    assert (await site.kubectl("get", "workers", "--field-selector=spec.state=Active")).count(
+    assert (await harness.kubectl("get", "workers", "--field-selector=spec.state=Active")).count(
         "Active"
     ) == 3
-    assert "Registered" in await site.kubectl("describe", "wp/crew")
-    assert "waits for a busy" in " ".join((await site.kubectl("explain", "wp.spec.drain")).split())
+    assert "Registered" in await harness.kubectl("describe", "wp/crew")
+    assert "waits for a busy" in " ".join(
+        (await harness.kubectl("explain", "wp.spec.drain")).split()
+    )
 
 
-async def test_status_shows_pools_workers_and_what_is_waited_for(site):
-    here = ["--namespace", site.namespace]
-    assert "no pools" in await site.poolkeeper("status", *here)
-    assert "no pool crew" in await site.poolkeeper("status", "crew", *here, code=1)
-    await Pool(site, "crew").create(replicas=2, version="one", drain={"timeout": "1h"})
-    assert "is `poolkeeper run` running?" in await site.poolkeeper("status", *here)
+async def test_status_shows_pools_workers_and_what_is_waited_for(harness):
+    here = ["--namespace", harness.namespace]
+    assert "no pools" in await harness.poolkeeper("status", *here)
+    assert "no pool crew" in await harness.poolkeeper("status", "crew", *here, code=1)
+    await Pool(harness, "crew").create(replicas=2, version="one", drain={"timeout": "1h"})
+    assert "is `poolkeeper run` running?" in await harness.poolkeeper("status", *here)
 
-    await site.operator.start()
-    pool = await Pool(site, "crew").settled()
+    await harness.operator.start()
+    pool = await Pool(harness, "crew").settled()
     pods = await pool.pods()
     await pool.claim(*pods, job="[bold]job\x1b[2J")
     await pool.edit(replicas=1)
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
 
-    assert f"{site.namespace}" in await site.poolkeeper("status", "-A")
-    shown = await site.poolkeeper("status", "crew", *here)
+    assert f"{harness.namespace}" in await harness.poolkeeper("status", "-A")
+    shown = await harness.poolkeeper("status", "crew", *here)
     assert "waiting for 1 busy worker to finish" in shown and "[bold]job?[2J" in shown
     assert all(pod["metadata"]["name"] in shown for pod in pods)
 
-    report = json.loads(await site.poolkeeper("status", "crew", *here, "-o", "json"))
+    report = json.loads(await harness.poolkeeper("status", "crew", *here, "-o", "json"))
     assert (report["ready"], report["active"], report["draining"]) == (True, 1, 1)
     assert [version["name"] for version in report["versions"]] == ["one"]
     assert {(w["state"], bool(w["drainDeadline"])) for w in report["workers"]} == {
@@ -102,11 +106,20 @@ async def test_status_shows_pools_workers_and_what_is_waited_for(site):
     }
 
 
-async def test_status_watch_follows_a_pool_to_its_end(site):
-    pool = await site.settled_pool(template=template())
-    argv = [*poolkeeper_command(), "status", "crew", "-n", site.namespace, "-o", "json", "--watch"]
+async def test_status_watch_follows_a_pool_to_its_end(harness):
+    pool = await harness.settled_pool(template=template())
+    argv = [
+        *poolkeeper_command(),
+        "status",
+        "crew",
+        "-n",
+        harness.namespace,
+        "-o",
+        "json",
+        "--watch",
+    ]
     process = await asyncio.create_subprocess_exec(
-        *argv, env=os.environ | site.stack.env(), stdout=asyncio.subprocess.PIPE
+        *argv, env=os.environ | harness.stack.env(), stdout=asyncio.subprocess.PIPE
     )
 
     async def report():

@@ -20,36 +20,40 @@ from poolkeeper.api.kinds import (
     WORKER_REGISTRY,
 )
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
+from support.e2e.versioned import registry, versioned_pool
+from support.external.pools import REGISTRY
 from support.github import FakeGitHub
-from support.outside import REGISTRY
 from support.pools import Pool, entry, names, uid
-from support.versioned import registry, versioned_pool
 from support.waiting import eventually
 
 
 @pytest.fixture
-async def admin(site):
+async def admin(harness):
     """Runs a command on the test's namespace."""
-    await site.create(SERVICE_ACCOUNT, "admin")
-    bind = "--clusterrole=poolkeeper-admin", f"--serviceaccount={site.namespace}:admin"
-    await site.kubectl("create", "clusterrolebinding", site.namespace, *bind)
-    user = {"token": (await site.kubectl("create", "token", "admin")).strip()}
-    kubeconfig = {"KUBECONFIG": str(site.proxy.kubeconfig(site.folder / "admin", user))}
+    await harness.create(SERVICE_ACCOUNT, "admin")
+    bind = "--clusterrole=poolkeeper-admin", f"--serviceaccount={harness.namespace}:admin"
+    await harness.kubectl("create", "clusterrolebinding", harness.namespace, *bind)
+    user = {"token": (await harness.kubectl("create", "token", "admin")).strip()}
+    kubeconfig = {"KUBECONFIG": str(harness.proxy.kubeconfig(harness.folder / "admin", user))}
 
     def run(*arguments, code=0, **env):
-        return site.poolkeeper(*arguments, "-n", site.namespace, code=code, env=kubeconfig | env)
+        return harness.poolkeeper(
+            *arguments, "-n", harness.namespace, code=code, env=kubeconfig | env
+        )
 
     return run
 
 
 @pytest.fixture
-async def cluster(site):
-    spec = {"kubeconfigSecretRef": {"name": "absent"}, "allowedNamespaces": [site.namespace]}
-    body = {"metadata": {"name": site.namespace}, "spec": spec}
-    created = await site.kube.create(WORKER_CLUSTER, None, body)
+async def cluster(harness):
+    spec = {"kubeconfigSecretRef": {"name": "absent"}, "allowedNamespaces": [harness.namespace]}
+    body = {"metadata": {"name": harness.namespace}, "spec": spec}
+    created = await harness.kube.create(WORKER_CLUSTER, None, body)
     yield created
-    await site.kube.patch(WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": []}})
-    await site.kube.delete(WORKER_CLUSTER, None, site.namespace, uid=uid(created))
+    await harness.kube.patch(
+        WORKER_CLUSTER, None, harness.namespace, {"metadata": {"finalizers": []}}
+    )
+    await harness.kube.delete(WORKER_CLUSTER, None, harness.namespace, uid=uid(created))
 
 
 def failures(output):
@@ -60,63 +64,67 @@ def failures(output):
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_doctor_passes_a_healthy_installation_and_writes_nothing(site, admin):
-    await site.settled_pool()
-    await registry(site)
+async def test_doctor_passes_a_healthy_installation_and_writes_nothing(harness, admin):
+    await harness.settled_pool()
+    await registry(harness)
     async with FakeGitHub() as github:
-        await site.create(SECRET, "github", stringData=github.secret)
+        await harness.create(SECRET, "github", stringData=github.secret)
         spec = {"url": f"{github.origin}/{github.scope}", "secretRef": {"name": "github"}}
-        await site.create(WORKER_REGISTRY, "github", spec={"github": spec})
-        before = len(site.proxy.writes())
+        await harness.create(WORKER_REGISTRY, "github", spec={"github": spec})
+        before = len(harness.proxy.writes())
         account = "--service-account=poolkeeper-system/poolkeeper"
-        said = await admin("doctor", f"--installation={site.installation}", account)
+        said = await admin("doctor", f"--installation={harness.installation}", account)
 
     for line in (
         "CRDs: installed and up to date",
         "Admission guard: installed and up to date",
         "poolkeeper-system/poolkeeper: it has all that it needs",
-        f"poolkeeper/{site.installation}: the operator polls it",
+        f"poolkeeper/{harness.installation}: the operator polls it",
         *(f"{type_} answers" for type_ in ("redis", "temporal", "github")),
         "1 pool not stuck",
     ):
         assert line in said
-    assert all(call.plural.endswith("reviews") for call in site.proxy.writes()[before:])
+    assert all(call.plural.endswith("reviews") for call in harness.proxy.writes()[before:])
 
 
-async def test_doctor_names_each_problem_and_no_credential(site, admin, cluster, dead_port):
-    here, dead = site.namespace, f"127.0.0.1:{dead_port}"
-    await site.create(SECRET, "wrong", stringData={"password": "canary", "token": "canary"})
+async def test_doctor_names_each_problem_and_no_credential(harness, admin, cluster, dead_port):
+    here, dead = harness.namespace, f"127.0.0.1:{dead_port}"
+    await harness.create(SECRET, "wrong", stringData={"password": "canary", "token": "canary"})
     wrong = {"secretRef": {"name": "wrong"}}
     for name, spec in {
-        "refusing": {"redis": {"url": site.stack.valkey_url, **wrong}},
+        "refusing": {"redis": {"url": harness.stack.valkey_url, **wrong}},
         "dead": {"http": {"url": f"http://{dead}", **wrong}},
-        "bare": {"redis": {"url": site.stack.valkey_url, "secretRef": {"name": "absent"}}},
-        "lost": {"temporal": {"address": site.stack.temporal_address, "namespace": "absent"}},
+        "bare": {"redis": {"url": harness.stack.valkey_url, "secretRef": {"name": "absent"}}},
+        "lost": {"temporal": {"address": harness.stack.temporal_address, "namespace": "absent"}},
     }.items():
-        await site.create(WORKER_REGISTRY, name, spec=spec)
-    broken = await site.pool("broken", resources=[entry(body={"apiVersion": "v1", "kind": "Pod"})])
+        await harness.create(WORKER_REGISTRY, name, spec=spec)
+    broken = await harness.pool(
+        "broken", resources=[entry(body={"apiVersion": "v1", "kind": "Pod"})]
+    )
     await broken.condition("Degraded", reason="KindNotAllowed")
 
     async def is_described():
-        return "status" in await site.kube.get(WORKER_CLUSTER, None, here)
+        return "status" in await harness.kube.get(WORKER_CLUSTER, None, here)
 
     await eventually(is_described)
-    await site.operator.stop()
-    await Pool(site, "unseen").create()
-    site.proxy.fail("get", CRD.plural, 404, when=lambda call: call.name == "workers.poolkeeper.dev")
-    site.proxy.fail("get", "validatingadmissionpolicybindings", 404)
+    await harness.operator.stop()
+    await Pool(harness, "unseen").create()
+    harness.proxy.fail(
+        "get", CRD.plural, 404, when=lambda call: call.name == "workers.poolkeeper.dev"
+    )
+    harness.proxy.fail("get", "validatingadmissionpolicybindings", 404)
     doctor = partial(admin, "doctor", "--output=json", "--stuck-after=0s", code=1)
 
     crd, column = "workerclusters.poolkeeper.dev", "/spec/versions/0/additionalPrinterColumns/0"
     older = [
         {"op": "add", "path": column, "value": {"name": "A", "type": "date", "jsonPath": ".a"}}
     ]
-    await site.kube.patch(CRD, None, crd, older)
+    await harness.kube.patch(CRD, None, crd, older)
     try:
-        flags = f"--service-account={here}/default", f"--installation={site.installation}"
+        flags = f"--service-account={here}/default", f"--installation={harness.installation}"
         first = await doctor(*flags, TEMPORAL_ADDRESS=dead, TEMPORAL_API_KEY="canary")
     finally:
-        await site.kube.patch(CRD, None, crd, [{"op": "remove", "path": column}])
+        await harness.kube.patch(CRD, None, crd, [{"op": "remove", "path": column}])
     expected = {
         "CRD workers.poolkeeper.dev": "not installed",
         f"CRD {crd}": "differs",
@@ -141,13 +149,13 @@ async def test_doctor_names_each_problem_and_no_credential(site, admin, cluster,
     assert "no such file" in failures(await doctor(KUBECONFIG="absent"))["Kubernetes"]
 
 
-async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, dead_port):
-    pool = await site.settled_pool(replicas=2, resources=[entry()])
+async def test_remove_finalizers_spares_busy_work_until_it_is_done(harness, admin, dead_port):
+    pool = await harness.settled_pool(replicas=2, resources=[entry()])
     busy, late = await pool.pods()
     await pool.claim(busy, job="job\x1b[2J")
-    await site.operator.stop()
+    await harness.operator.stop()
     remove = partial(admin, "remove-finalizers", "crew", TEMPORAL_ADDRESS=f"127.0.0.1:{dead_port}")
-    before = len(site.proxy.writes())
+    before = len(harness.proxy.writes())
 
     assert "is not being deleted" in await remove(code=1)
     await pool.delete()
@@ -155,11 +163,11 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
     assert warning in await remove(code=1)
     dry_run = await remove("--dry-run")
     assert warning in dry_run and f"Would delete ConfigMap {pool.ref.parent}" in dry_run
-    assert site.proxy.writes()[before:] == []
+    assert harness.proxy.writes()[before:] == []
 
     # A claim that arrives after the command's first read still protects the pod.
     await pool.finish(busy)
-    held = site.proxy.hold("patch", WORKER.plural)
+    held = harness.proxy.hold("patch", WORKER.plural)
     removing = asyncio.create_task(remove(code=1))
     await eventually(lambda: held.fired)
     await pool.claim(late)
@@ -167,9 +175,9 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
     assert f"{late['metadata']['name']} is busy with job" in await removing
 
     assert "2 pods, 2 Draining Workers" in await remove("--keep-pods")
-    await pool.gone()
+    await pool.deleted()
     assert names(await pool.pods()) == names([busy, late])
-    assert (await site.get(CONFIG_MAP, pool.ref.parent))["data"][keys.ORPHANED] == "true"
+    assert (await harness.get(CONFIG_MAP, pool.ref.parent))["data"][keys.ORPHANED] == "true"
 
     await pool.finish(late)
     assert "Nothing is left behind" in await remove()
@@ -179,17 +187,17 @@ async def test_remove_finalizers_spares_busy_work_until_it_is_done(site, admin, 
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_remove_finalizers_removes_the_pools_own_and_no_others(site, admin, cluster):
-    pool = await site.settled_pool(lifecycle="OneShot")
-    neighbour = await site.settled_pool("neighbour")
-    routed = await (await versioned_pool(site, "routed")).ready()
-    await site.operator.stop()
+async def test_remove_finalizers_removes_the_pools_own_and_no_others(harness, admin, cluster):
+    pool = await harness.settled_pool(lifecycle="OneShot")
+    neighbour = await harness.settled_pool("neighbour")
+    routed = await (await versioned_pool(harness, "routed")).ready()
+    await harness.operator.stop()
     finalizers = [pool.ref.cluster_finalizer, neighbour.ref.cluster_finalizer]
-    await site.kube.patch(
-        WORKER_CLUSTER, None, site.namespace, {"metadata": {"finalizers": finalizers}}
+    await harness.kube.patch(
+        WORKER_CLUSTER, None, harness.namespace, {"metadata": {"finalizers": finalizers}}
     )
     theirs = [{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/theirs"}]
-    await site.patch(WORKER_POOL, await pool.get(), theirs)
+    await harness.patch(WORKER_POOL, await pool.get(), theirs)
     await pool.delete()
     await routed.delete("Orphan")
 
@@ -201,13 +209,13 @@ async def test_remove_finalizers_removes_the_pools_own_and_no_others(site, admin
     await pool.count(POD, 0)
     assert (await pool.get())["metadata"]["finalizers"] == ["example.com/theirs"]
     for kind in (SECRET, WORKER_REGISTRY):
-        assert (await site.get(kind, REGISTRY))["metadata"]["finalizers"] == [
+        assert (await harness.get(kind, REGISTRY))["metadata"]["finalizers"] == [
             neighbour.ref.finalizer
         ]
-    kept = await site.kube.get(WORKER_CLUSTER, None, site.namespace)
+    kept = await harness.kube.get(WORKER_CLUSTER, None, harness.namespace)
     assert kept["metadata"]["finalizers"] == [neighbour.ref.cluster_finalizer]
 
     said = await admin("remove-finalizers", "routed")
     assert "so its pods stay" in said and f"Worker Deployment {routed.ref}" in said
-    await routed.gone()
+    await routed.deleted()
     assert len(await routed.pods()) == len(await neighbour.pods()) == 1

@@ -6,44 +6,44 @@ from pathlib import Path
 import yaml
 
 from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER_POOL
+from support.e2e.versioned import GATE, versioned_pool
 from support.pools import SETTINGS, entry, template
-from support.versioned import GATE, versioned_pool
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
-async def plan(site, spec, code=0):
+async def plan(harness, spec, code=0):
     pool = {
         "apiVersion": API_VERSION,
         "kind": "WorkerPool",
         "metadata": {"name": "crew"},
         "spec": spec,
     }
-    kubeconfig = {"KUBECONFIG": str(site.proxy.kubeconfig(site.folder / "cli"))}
-    writes = len(site.proxy.writes())
-    arguments = "plan", "-f", "-", "-n", site.namespace, "-o", "json"
-    output = await site.poolkeeper(*arguments, stdin=yaml.dump(pool), code=code, env=kubeconfig)
-    assert site.proxy.writes()[writes:] == []
+    kubeconfig = {"KUBECONFIG": str(harness.proxy.kubeconfig(harness.folder / "cli"))}
+    writes = len(harness.proxy.writes())
+    arguments = "plan", "-f", "-", "-n", harness.namespace, "-o", "json"
+    output = await harness.poolkeeper(*arguments, stdin=yaml.dump(pool), code=code, env=kubeconfig)
+    assert harness.proxy.writes()[writes:] == []
     (report,) = json.loads(output)["pools"]
     return report["problems"] or {
         (c["action"], c["subject"]): c["detail"] for c in report["changes"]
     }
 
 
-async def test_plan_shows_what_would_be_created_changed_drained_and_deleted(site):
+async def test_plan_shows_what_would_be_created_changed_drained_and_deleted(harness):
     spec = {"version": "one", "template": template(), "resources": [entry(), entry("old")]}
-    pool = await site.settled_pool(replicas=2, **spec)
+    pool = await harness.settled_pool(replicas=2, **spec)
     busy, idle = (pod["metadata"]["name"] for pod in await pool.pods())
     await pool.claim((await pool.pods())[0])
 
-    assert await plan(site, spec) == {}
-    assert await plan(site, spec | {"replicas": 1}) == {
+    assert await plan(harness, spec) == {}
+    assert await plan(harness, spec | {"replicas": 1}) == {
         ("scale", "Deployment crew-one"): "from 2 to 1",
         ("drain", f"Pod {idle}"): "idle",
     }
     changed = [entry(body=SETTINGS | {"data": {"a": "b"}})]
     assert await plan(
-        site, {"version": "two", "template": template("v2"), "resources": changed}
+        harness, {"version": "two", "template": template("v2"), "resources": changed}
     ) == {
         ("create", "ControllerRevision crew-two"): "",
         ("create", "Deployment crew-two"): "2 pods",
@@ -57,35 +57,35 @@ async def test_plan_shows_what_would_be_created_changed_drained_and_deleted(site
     }
 
 
-async def test_plan_names_what_would_go_wrong(site):
-    await site.create(CONFIG_MAP, "crew-settings")
+async def test_plan_names_what_would_go_wrong(harness):
+    await harness.create(CONFIG_MAP, "crew-settings")
     for spec, cause in [
         ({"replicas": -1}, "spec.replicas"),
         ({"template": template(imagee="x")}, "imagee"),
         ({"resources": [entry()]}, "is not this pool's"),
         ({"registryRef": {"name": "absent"}}, "no WorkerRegistry absent"),
     ]:
-        (problem,) = await plan(site, {"template": template(), **spec}, code=1)
+        (problem,) = await plan(harness, {"template": template(), **spec}, code=1)
         assert cause in problem
 
 
-async def test_plan_shows_a_rollout_under_temporal(site):
-    pool = await (await versioned_pool(site)).settled()
+async def test_plan_shows_a_rollout_under_temporal(harness):
+    pool = await (await versioned_pool(harness)).settled()
     common = {"registryRef": {"name": "temporal"}}
-    assert await plan(site, common | pool.at("v1")) == {}
+    assert await plan(harness, common | pool.at("v1")) == {}
 
     rollout = {"strategy": "Progressive", "gate": GATE, "steps": [{"percent": 5, "pause": "1m"}]}
-    changes = await plan(site, common | pool.at("v2") | {"rollout": rollout})
+    changes = await plan(harness, common | pool.at("v2") | {"rollout": rollout})
     assert changes["roll out", "v2 in place of v1"] == "gate SmokeTest, then 5% for 1m, then 100%"
     assert changes["delete", "Deployment crew-v1"] == "24h after v1 has drained"
     assert ("drain", "version v1") in changes
 
 
-async def test_the_examples_would_be_accepted(site):
+async def test_the_examples_would_be_accepted(harness):
     examples = sorted(EXAMPLES.rglob("*.yaml"))
     assert examples
     for example in examples:
-        assert "create    ControllerRevision" in await site.poolkeeper(
-            "plan", "-f", example, "-n", site.namespace
+        assert "create    ControllerRevision" in await harness.poolkeeper(
+            "plan", "-f", example, "-n", harness.namespace
         )
-    assert await site.kube.items(WORKER_POOL, site.namespace) == []
+    assert await harness.kube.items(WORKER_POOL, harness.namespace) == []

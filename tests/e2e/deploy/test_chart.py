@@ -38,13 +38,17 @@ ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings
 
 
 @pytest.fixture
-async def release(site):
+async def release(harness):
     """A release for the test's namespace only, in a namespace that enforces Restricted pods."""
-    home = await site.new_namespace()
+    home = await harness.new_namespace()
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
-    await site.kube.patch(NAMESPACE, None, home, restricted)
-    values = {"installation": site.installation, "namespaces": [site.namespace], "replicas": 0}
-    release = Release(site.stack, f"poolkeeper-{home}", home, **values, **SHARED)
+    await harness.kube.patch(NAMESPACE, None, home, restricted)
+    values = {
+        "installation": harness.installation,
+        "namespaces": [harness.namespace],
+        "replicas": 0,
+    }
+    release = Release(harness.stack, f"poolkeeper-{home}", home, **values, **SHARED)
     yield release
     await asyncio.to_thread(release.uninstall)
 
@@ -73,25 +77,25 @@ async def passes_its_probes(pod):
 
 
 async def test_the_charts_deployment_manages_a_pool_that_outlives_upgrade_and_uninstall(
-    site, release
+    harness, release
 ):
     ca, home = Authority(), release.namespace
     credentials = {"ca.crt": ca.pem, "api-key": "right", **ca.issue()}
     secret = {"metadata": {"name": "temporal"}, "stringData": credentials}
-    await site.kube.create(SECRET, home, secret)
+    await harness.kube.create(SECRET, home, secret)
     tls = {"clientSecretName": "temporal", "ca": {"secretName": "temporal"}}
-    gateway = GrpcProxy(site.stack.temporal_address, ca, mutual=True, api_keys={"right"})
+    proxy = GrpcProxy(harness.stack.temporal_address, ca, mutual=True, api_keys={"right"})
     with ExitStack() as exit_stack:
         http, webhook = reserve_port(exit_stack), reserve_port(exit_stack)
 
     async def replicas():
-        pods = await site.kube.items(POD, home)
+        pods = await harness.kube.items(POD, home)
         return len(pods) == 2 and all(pod["status"].get("podIP") for pod in pods) and pods
 
     async def definitions():
-        return [await site.kube.get(CRD, None, c["metadata"]["name"]) for c in manifests.crds()]
+        return [await harness.kube.get(CRD, None, c["metadata"]["name"]) for c in manifests.crds()]
 
-    async with gateway:
+    async with proxy:
         await asyncio.to_thread(
             release.install,
             "--take-ownership",
@@ -99,14 +103,14 @@ async def test_the_charts_deployment_manages_a_pool_that_outlives_upgrade_and_un
             replicas=2,
             crds={"install": True},
             guard={"install": True},
-            temporal={"address": gateway.address, "tls": tls, "apiKey": {"secretName": "temporal"}},
+            temporal={"address": proxy.address, "tls": tls, "apiKey": {"secretName": "temporal"}},
             http={"port": http},
             webhook={"enabled": True, "port": webhook},
-            extraEnv=like_the_image(site.folder),
+            extraEnv=like_the_image(harness.folder),
         )
         for replica in await eventually(replicas):
             await eventually(lambda replica=replica: passes_its_probes(replica))
-        pool = await (await Pool(site, "crew").create(replicas=2, resources=[entry()])).settled()
+        pool = await (await Pool(harness, "crew").create(replicas=2, resources=[entry()])).settled()
         pods = await pool.pods()
         await pool.claim(pods[0])
 
@@ -114,62 +118,64 @@ async def test_the_charts_deployment_manages_a_pool_that_outlives_upgrade_and_un
         env = {v["name"]: v.get("value", "") for v in replica["spec"]["containers"][0]["env"]}
         env = {name: value for name, value in env.items() if name.startswith("POOLKEEPER_")}
         user = {"token": await asyncio.to_thread(release.new_token)}
-        env["KUBECONFIG"] = str(site.proxy.kubeconfig(site.folder / "pod", user))
-        assert "has all that it needs" in await site.poolkeeper("doctor", env=env)
-        outside = await site.poolkeeper("doctor", f"--operator-namespace={home}")
+        env["KUBECONFIG"] = str(harness.proxy.kubeconfig(harness.folder / "pod", user))
+        assert "has all that it needs" in await harness.poolkeeper("doctor", env=env)
+        outside = await harness.poolkeeper("doctor", f"--operator-namespace={home}")
         assert "2 of 2 replicas ready" in outside and "skipped" not in outside
 
         older = [{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns/0"}]
-        await site.kube.patch(CRD, None, "workers.poolkeeper.dev", older)
+        await harness.kube.patch(CRD, None, "workers.poolkeeper.dev", older)
         before = await definitions()
-        with pytest.raises(Refused, match=f"installation must stay {site.installation}"):
+        with pytest.raises(Refused, match=f"installation must stay {harness.installation}"):
             await asyncio.to_thread(release.install, installation="another")
         await asyncio.to_thread(release.install, "--force-conflicts")
         await asyncio.to_thread(release.uninstall)
 
     async def has_no_pods():
-        return await site.kube.items(POD, home) == []
+        return await harness.kube.items(POD, home) == []
 
     await eventually(has_no_pods)
     for old, new, wanted in zip(before, await definitions(), manifests.crds(), strict=True):
         assert (uid(new), new["spec"]["versions"]) == (uid(old), wanted["spec"]["versions"])
         assert "deletionTimestamp" not in new["metadata"]
-    await site.kubectl("get", "-f-", stdin=manifests.to_yaml(manifests.guard()))
+    await harness.kubectl("get", "-f-", stdin=manifests.to_yaml(manifests.guard()))
     assert list(map(uid, await pool.pods())) == list(map(uid, pods))
     assert (await pool.worker(pods[0]))["spec"]["claims"] == ["job"]
 
 
-async def test_a_namespace_that_takes_the_operators_roles_with_it_can_be_cleaned_up(site, release):
+async def test_a_namespace_that_takes_the_operators_roles_with_it_can_be_cleaned_up(
+    harness, release
+):
     await asyncio.to_thread(release.install)
-    operator = site.new_operator(user={"token": await asyncio.to_thread(release.new_token)})
+    operator = harness.new_operator(user={"token": await asyncio.to_thread(release.new_token)})
     await operator.start()
-    pool = await site.settled_pool(drain={"protectBusy": True})
+    pool = await harness.settled_pool(drain={"protectBusy": True})
     assert "cordons go unnoticed" in await pool.condition("Progressing", "False")
     await operator.stop()
-    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+    await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
     async def is_stuck():
         deleted = "deletionTimestamp" in (await pool.get())["metadata"]
-        return deleted and await site.kube.items(ROLE_BINDING, site.namespace) == []
+        return deleted and await harness.kube.items(ROLE_BINDING, harness.namespace) == []
 
     await eventually(is_stuck)
     flags = f"--operator-namespace={release.namespace}", "--stuck-after=0s"
-    said = await site.poolkeeper("doctor", *flags, code=1)
+    said = await harness.poolkeeper("doctor", *flags, code=1)
     assert "a namespace that is being deleted loses its Roles" in said
-    assert f"remove-finalizers crew -n {site.namespace}" in said
+    assert f"remove-finalizers crew -n {harness.namespace}" in said
 
-    await site.poolkeeper("remove-finalizers", "crew", "-n", site.namespace)
-    await pool.gone()
+    await harness.poolkeeper("remove-finalizers", "crew", "-n", harness.namespace)
+    await pool.deleted()
     await pool.count(POD, 0)
 
 
-async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site):
+async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(harness):
     async def client_of(role):
-        await site.create(SERVICE_ACCOUNT, role)
-        bind = f"--clusterrole=poolkeeper-{role}", f"--serviceaccount={site.namespace}:{role}"
-        await site.kubectl("create", "rolebinding", role, *bind)
-        user = {"token": (await site.kubectl("create", "token", role)).strip()}
-        return await KubeClient.connect(site.proxy.kubeconfig(site.folder / role, user))
+        await harness.create(SERVICE_ACCOUNT, role)
+        bind = f"--clusterrole=poolkeeper-{role}", f"--serviceaccount={harness.namespace}:{role}"
+        await harness.kubectl("create", "rolebinding", role, *bind)
+        user = {"token": (await harness.kubectl("create", "token", role)).strip()}
+        return await KubeClient.connect(harness.proxy.kubeconfig(harness.folder / role, user))
 
     async def refused(call):
         with pytest.raises(KubeError) as caught:
@@ -179,8 +185,8 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
     def named(name, **metadata):
         return SETTINGS | {"metadata": {"name": name, **metadata}}
 
-    here, elsewhere = site.namespace, await site.new_namespace()
-    theirs = await site.create(CONFIG_MAP, "theirs", data={"a": "b"})
+    here, elsewhere = harness.namespace, await harness.new_namespace()
+    theirs = await harness.create(CONFIG_MAP, "theirs", data={"a": "b"})
     record = {"uid": uid(theirs), "render": "0", "at": "2030-01-01T00:00:00Z"}
     forged = {"applied": {"local/ConfigMap/theirs": record}, "heldSecrets": ["theirs"]}
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "theirs", "uid": uid(theirs)}
@@ -193,15 +199,15 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
         "conflicting": (named("theirs"), "Conflict"),
     }
     baseline = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
-    await site.kube.patch(NAMESPACE, None, here, baseline)
-    await site.operator.start(f"--namespace={elsewhere}")
+    await harness.kube.patch(NAMESPACE, None, here, baseline)
+    await harness.operator.start(f"--namespace={elsewhere}")
 
     async with await client_of("author") as author, await client_of("scheduler") as scheduler:
 
         async def create(name, **spec):
             body = {"metadata": {"name": name}, "spec": {"template": template(), **spec}}
             await author.create(WORKER_POOL, here, body | {"status": forged})
-            return Pool(site, name)
+            return Pool(harness, name)
 
         for name, (body, _) in forbidden.items():
             await create(name, replicas=0, resources=[entry("it", body)])
@@ -211,11 +217,11 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(site)
         crew = await (await create("crew", lifecycle="OneShot", template=misplaced)).ready()
 
         for name, (_, reason) in forbidden.items():
-            await Pool(site, name).condition("Degraded", reason=reason)
+            await Pool(harness, name).condition("Degraded", reason=reason)
         assert "PodSecurity" in await root.condition("Degraded", reason="PodsRefused")
-        assert await site.get(CONFIG_MAP, "theirs") == theirs
+        assert await harness.get(CONFIG_MAP, "theirs") == theirs
         for kind in (POD, CONFIG_MAP):
-            assert await site.kube.items(kind, elsewhere, keys.POOL) == []
+            assert await harness.kube.items(kind, elsewhere, keys.POOL) == []
 
         (pod,) = await crew.pods()
         claim = [{"op": "add", "path": "/spec/claims/-", "value": "job"}]

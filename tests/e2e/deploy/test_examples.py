@@ -7,38 +7,38 @@ import sys
 import psutil
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, SECRET, WORKER
+from support.external.registries import EXAMPLES, ExternalRedis
 from support.pools import Pool, process_of, uid
-from support.stores import EXAMPLES, RedisSide
 from support.waiting import eventually
 
 
-async def test_the_redis_scheduler_runs_a_lost_job_again(site, dead_port):
-    stack = site.stack
-    shutil.copy(EXAMPLES / "redis/workers.lua", site.folder)
+async def test_the_redis_scheduler_runs_a_lost_job_again(harness, dead_port):
+    stack = harness.stack
+    shutil.copy(EXAMPLES / "redis/workers.lua", harness.folder)
     for name in ("pool.yaml", "scheduler.py"):
         # Other sandboxes on this machine give their pods the same addresses.
         text = (EXAMPLES / "redis" / name).read_text().replace("7070", str(dead_port))
-        (site.folder / name).write_text(text.replace("redis://valkey:6379/0", stack.valkey_url))
-    await site.create(SECRET, "valkey", stringData={"password": stack.valkey_password})
-    await site.kubectl("apply", "-f", site.folder / "pool.yaml")
-    await site.operator.start()
-    pool = await Pool(site, "render").ready()
+        (harness.folder / name).write_text(text.replace("redis://valkey:6379/0", stack.valkey_url))
+    await harness.create(SECRET, "valkey", stringData={"password": stack.valkey_password})
+    await harness.kubectl("apply", "-f", harness.folder / "pool.yaml")
+    await harness.operator.start()
+    pool = await Pool(harness, "render").ready()
 
-    async with RedisSide(stack.valkey_url, stack.valkey_password) as side:
-        scheduler = (sys.executable, site.folder / "scheduler.py", side.key(pool.ref))
-        running = asyncio.create_task(site.command(*scheduler, "film:3"))
+    async with ExternalRedis(stack.valkey_url, stack.valkey_password) as external:
+        scheduler = (sys.executable, harness.folder / "scheduler.py", external.key(pool.ref))
+        running = asyncio.create_task(harness.command(*scheduler, "film:3"))
 
         async def at_work():
-            busy = {name for name, w in (await side.workers(pool.ref)).items() if w["claims"]}
+            busy = {name for name, w in (await external.workers(pool.ref)).items() if w["claims"]}
             return [pod for pod in await pool.pods() if uid(pod) in busy and is_connected(pod)]
 
         (pod,) = await eventually(at_work)
-        await site.delete(POD, pod)
+        await harness.delete(POD, pod)
         output = await running
 
         assert f"film:3 was lost with {pod['metadata']['name']}" in output
         assert output.endswith("film:3 is done\n")
-        assert not any(worker["claims"] for worker in (await side.workers(pool.ref)).values())
+        assert not any(worker["claims"] for worker in (await external.workers(pool.ref)).values())
 
 
 def is_connected(pod):
@@ -46,25 +46,25 @@ def is_connected(pod):
     return process and any(c.raddr for c in psutil.Process(process).net_connections())
 
 
-async def test_the_queue_consumer_finishes_its_job_when_its_pool_is_deleted(site):
-    stack = site.stack
+async def test_the_queue_consumer_finishes_its_job_when_its_pool_is_deleted(harness):
+    stack = harness.stack
     program = (EXAMPLES / "queue/consumer.py").read_text()
-    await site.create(CONFIG_MAP, "consumer", data={"consumer.py": program})
+    await harness.create(CONFIG_MAP, "consumer", data={"consumer.py": program})
     access = {"VALKEY_URL": stack.valkey_url, "VALKEY_PASSWORD": stack.valkey_password}
-    await site.create(SECRET, "queue", stringData=access)
-    await site.kubectl("apply", "-f", EXAMPLES / "queue/pool.yaml")
-    await site.operator.start()
-    pool = Pool(site, "consumers")
+    await harness.create(SECRET, "queue", stringData=access)
+    await harness.kubectl("apply", "-f", EXAMPLES / "queue/pool.yaml")
+    await harness.operator.start()
+    pool = Pool(harness, "consumers")
 
-    async with RedisSide(stack.valkey_url, stack.valkey_password) as side:
-        await side.redis.rpush("jobs", "film:3")
+    async with ExternalRedis(stack.valkey_url, stack.valkey_password) as external:
+        await external.redis.rpush("jobs", "film:3")
 
         async def is_claimed():
             return any(worker["spec"]["claims"] for worker in await pool.owned(WORKER))
 
         await eventually(is_claimed)
         await pool.delete()
-        await pool.gone()
+        await pool.deleted()
 
-        assert await side.redis.keys("jobs*") == ["jobs:done"]
-        assert await side.redis.lrange("jobs:done", 0, -1) == ["film:3"]
+        assert await external.redis.keys("jobs*") == ["jobs:done"]
+        assert await external.redis.lrange("jobs:done", 0, -1) == ["film:3"]

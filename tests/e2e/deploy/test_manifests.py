@@ -72,14 +72,14 @@ def imported():
 
 
 class Checker:
-    def __init__(self, site):
-        self.site, self.served = site, {}
+    def __init__(self, harness):
+        self.harness, self.served = harness, {}
 
     async def kind_of(self, manifest):
         api_version = manifest["apiVersion"]
         if api_version not in self.served:
             path = Kind(api_version, "", "").path(None)
-            self.served[api_version] = (await self.site.kube.request("GET", path))["resources"]
+            self.served[api_version] = (await self.harness.kube.request("GET", path))["resources"]
         found = next(r for r in self.served[api_version] if r["kind"] == manifest["kind"])
         return Kind(api_version, found["kind"], found["name"]), found["namespaced"]
 
@@ -87,15 +87,17 @@ class Checker:
         if manifest["apiVersion"].partition("/")[0] in NOT_INSTALLED:
             return
         kind, namespaced = await self.kind_of(manifest)
-        namespace = self.site.namespace if namespaced else None
+        namespace = self.harness.namespace if namespaced else None
         metadata = {k: v for k, v in manifest["metadata"].items() if k != "namespace"}
-        await self.site.kube.apply(kind, namespace, manifest | {"metadata": metadata}, dry_run=True)
+        await self.harness.kube.apply(
+            kind, namespace, manifest | {"metadata": metadata}, dry_run=True
+        )
         if kind.qualified == f"WorkerPool.{GROUP}":
             await self.check_rendered(metadata["name"], PoolSpec.model_validate(manifest["spec"]))
 
     async def check_rendered(self, name, spec):
         """The CRD accepts any JSON as a template, so check what the operator would render."""
-        ref, version = PoolRef("test", self.site.namespace, name), version_of(spec)
+        ref, version = PoolRef("test", self.harness.namespace, name), version_of(spec)
         pod = render_pod(ref, version, spec.template)
         # Unlike a pod, a PodTemplate needs no ServiceAccount or PriorityClass to exist.
         head = {"apiVersion": POD.api_version, "kind": "PodTemplate", "metadata": {"name": name}}
@@ -106,13 +108,15 @@ class Checker:
         for entry in spec.resources:
             api_version, kind = entry.template["apiVersion"], entry.template["kind"]
             served = {qualified_kind(api_version, kind): Kind(api_version, kind, "")}
-            site = RenderContext(ref, LOCAL, version, temporal if spec.registry_ref else None)
-            await self.check(render_resource(entry, site, Catalog(frozenset(served), served)).body)
+            target = RenderContext(ref, LOCAL, version, temporal if spec.registry_ref else None)
+            await self.check(
+                render_resource(entry, target, Catalog(frozenset(served), served)).body
+            )
 
 
 @pytest.mark.parametrize("texts", [published, imported])
-async def test_the_api_server_accepts_every_manifest(site, texts):
-    checker, kinds, refused = Checker(site), set(), []
+async def test_the_api_server_accepts_every_manifest(harness, texts):
+    checker, kinds, refused = Checker(harness), set(), []
     for where, text in texts():
         for manifest in filter(None, (as_manifest(value) for value, _ in yaml_text.parse(text))):
             kinds.add(manifest["kind"])
@@ -124,7 +128,7 @@ async def test_the_api_server_accepts_every_manifest(site, texts):
     assert {"WorkerPool", "WorkerRegistry"} <= kinds
 
 
-async def test_a_misspelt_field_would_be_found(site):
+async def test_a_misspelt_field_would_be_found(harness):
     service = {"apiVersion": "v1", "kind": "Service", "typo": 1}
     for fragment in (
         {"rollout": {"typo": 1}},
@@ -133,4 +137,4 @@ async def test_a_misspelt_field_would_be_found(site):
         {"redis": {"url": "redis://host", "typo": 1}},
     ):
         with pytest.raises(KubeError, match="typo"):
-            await Checker(site).check(as_manifest(fragment))
+            await Checker(harness).check(as_manifest(fragment))

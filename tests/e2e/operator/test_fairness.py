@@ -6,35 +6,35 @@ import pytest
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_REGISTRY
 from poolkeeper.sandbox.node.names import IGNORE
-from support.operator import altered
+from support.forking import poolkeeper_command
 from support.waiting import eventually
 
 POOLS = 10
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_every_queued_pool_gets_a_slot_and_drains_continue_meanwhile(site):
-    settled = await site.settled_pool()
+async def test_every_queued_pool_gets_a_slot_and_drains_continue_meanwhile(harness):
+    settled = await harness.settled_pool()
     (pod,) = await settled.pods()
-    await site.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
+    await harness.patch(POD, pod, {"metadata": {"annotations": {IGNORE: "true"}}})
 
-    held = site.proxy.hold("patch", CONFIG_MAP.plural)
-    queued = [await site.pool(f"queued-{n}", replicas=0) for n in range(POOLS)]
+    held = harness.proxy.hold("patch", CONFIG_MAP.plural)
+    queued = [await harness.pool(f"queued-{n}", replicas=0) for n in range(POOLS)]
 
     async def all_slots_are_taken():
         return held.fired >= 8
 
     await eventually(all_slots_are_taken)
-    await site.delete(POD, pod)
+    await harness.delete(POD, pod)
     await settled.in_state(pod, "Draining")
     held.lift()
     await asyncio.gather(*(pool.ready() for pool in queued))
-    await site.delete(POD, pod, grace_seconds=0)
-    finalizers = (await site.get(WORKER_REGISTRY, "outside"))["metadata"]["finalizers"]
+    await harness.delete(POD, pod, grace_seconds=0)
+    finalizers = (await harness.get(WORKER_REGISTRY, "external"))["metadata"]["finalizers"]
     assert set(finalizers) == {pool.ref.finalizer for pool in (settled, *queued)}
 
 
-async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(site, tmp_path):
+async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(harness, tmp_path):
     brake, stalled = tmp_path / "brake", tmp_path / "stalled"
     slow_planner = f"""
         import asyncio, pathlib
@@ -48,18 +48,18 @@ async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(sit
 
         Planning._make = make
     """
-    await site.operator.start(command=altered(slow_planner))
-    pool = await site.settled_pool(replicas=2)
+    await harness.operator.start(command=poolkeeper_command(slow_planner))
+    pool = await harness.settled_pool(replicas=2)
     dying, other = await pool.pods()
-    await site.patch(POD, dying, {"metadata": {"annotations": {IGNORE: "true"}}})
+    await harness.patch(POD, dying, {"metadata": {"annotations": {IGNORE: "true"}}})
 
     brake.touch()
     await pool.claim(other)
     await eventually(stalled.exists)
-    await site.delete(POD, dying)
+    await harness.delete(POD, dying)
     await pool.in_state(dying, "Draining")
 
     brake.unlink()
-    await site.delete(POD, dying, grace_seconds=0)
+    await harness.delete(POD, dying, grace_seconds=0)
     await pool.finish(other)
     await pool.settled()

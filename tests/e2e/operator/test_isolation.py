@@ -6,7 +6,7 @@ import pytest
 
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, WORKER_REGISTRY
-from support.operator import altered
+from support.forking import poolkeeper_command
 from support.pools import SETTINGS, Pool, entry, uid
 from support.waiting import eventually
 
@@ -19,65 +19,65 @@ DEEP_POOL = """{
 }"""
 
 
-async def test_odd_objects_degrade_only_their_own_pools(site):
-    await site.kubectl("create", "-f", "-", stdin=DEEP_POOL % ("[" * 1200 + "]" * 1200))
-    await site.create(WORKER_REGISTRY, "bad-url", spec={"redis": {"url": "redis://[::::]"}})
-    neighbour = await site.settled_pool("neighbour", resources=[entry()])
+async def test_odd_objects_degrade_only_their_own_pools(harness):
+    await harness.kubectl("create", "-f", "-", stdin=DEEP_POOL % ("[" * 1200 + "]" * 1200))
+    await harness.create(WORKER_REGISTRY, "bad-url", spec={"redis": {"url": "redis://[::::]"}})
+    neighbour = await harness.settled_pool("neighbour", resources=[entry()])
     # The API server's patterns take a no-break space for a letter, and the models' do not.
     unparsable = {"registryRef": {"name": "bad-url"}, "runner": {"labels": ["\u00a0linux"]}}
     dotted = {"apiVersion": "v1", "kind": "PodDisruptionBudget.policy"}
     pools = {
-        "nested more than 100 levels": Pool(site, "deep"),
-        "spec.runner.labels.0 cannot be parsed": await site.pool("unparsable", **unparsable),
-        "no valid host or port": await site.pool("unusable", registryRef={"name": "bad-url"}),
-        "kind must be a bare name": await site.pool("dotted", resources=[entry(body=dotted)]),
+        "nested more than 100 levels": Pool(harness, "deep"),
+        "spec.runner.labels.0 cannot be parsed": await harness.pool("unparsable", **unparsable),
+        "no valid host or port": await harness.pool("unusable", registryRef={"name": "bad-url"}),
+        "kind must be a bare name": await harness.pool("dotted", resources=[entry(body=dotted)]),
     }
     for cause, pool in pools.items():
         assert cause in await pool.condition("Degraded")
 
     # As JSON, this object is one watch event of six megabytes.
-    settings = await site.get(CONFIG_MAP, "neighbour-settings")
-    await site.patch(CONFIG_MAP, settings, {"data": {"large": "<" * 1_000_000}})
-    await site.delete(CONFIG_MAP, settings)
-    assert (await site.replaced(CONFIG_MAP, settings))["data"].keys() == SETTINGS["data"].keys()
+    settings = await harness.get(CONFIG_MAP, "neighbour-settings")
+    await harness.patch(CONFIG_MAP, settings, {"data": {"large": "<" * 1_000_000}})
+    await harness.delete(CONFIG_MAP, settings)
+    assert (await harness.replaced(CONFIG_MAP, settings))["data"].keys() == SETTINGS["data"].keys()
     await neighbour.edit(replicas=2)
     await neighbour.ready()
 
-    assert "deep" in await site.poolkeeper("status", "-n", site.namespace)
-    assert "100 levels" in await site.poolkeeper("doctor", "-n", site.namespace, code=1)
+    assert "deep" in await harness.poolkeeper("status", "-n", harness.namespace)
+    assert "100 levels" in await harness.poolkeeper("doctor", "-n", harness.namespace, code=1)
     for pool in pools.values():
         await pool.delete()
     for pool in pools.values():
-        await pool.gone()
+        await pool.deleted()
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_an_unreadable_record_degrades_only_its_pool_and_goes_with_its_pod(site):
-    alpha, beta = await site.pool("alpha", replicas=2), await site.settled_pool("beta")
-    (pod, _), side = await (await alpha.settled()).pods(), site.outside
-    await site.operator.stop()
-    key = side.key(alpha.ref)
-    record = json.loads(await side.redis.hget(key, uid(pod)))
+async def test_an_unreadable_record_degrades_only_its_pool_and_goes_with_its_pod(harness):
+    alpha, beta = await harness.pool("alpha", replicas=2), await harness.settled_pool("beta")
+    (pod, _), external = await (await alpha.settled()).pods(), harness.external
+    await harness.operator.stop()
+    key = external.key(alpha.ref)
+    record = json.loads(await external.redis.hget(key, uid(pod)))
     del record["state"]
-    await side.redis.hset(key, uid(pod), json.dumps(record))
-    await site.operator.start()
+    await external.redis.hset(key, uid(pod), json.dumps(record))
+    await harness.operator.start()
 
     assert "state is missing" in await alpha.condition("Degraded", reason="RecordUnreadable")
     await beta.edit(replicas=2)
     await beta.ready()
-    await site.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
+    await harness.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
     await alpha.ready()
 
     async def only_running_pods_are_free():
-        return set(await side.redis.zrange(f"{key}:free", 0, -1)) == set(
+        return set(await external.redis.zrange(f"{key}:free", 0, -1)) == set(
             map(uid, await alpha.pods())
         )
 
     await eventually(only_running_pods_are_free)
-    assert not await side.redis.hexists(key, uid(pod))
+    assert not await external.redis.hexists(key, uid(pod))
 
 
-async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(site):
+async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(harness):
     broken_scaling = """
         from poolkeeper.activities.clusters.client import KubeClient
         patch = KubeClient.patch
@@ -86,8 +86,8 @@ async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(site):
             return await patch(client, kind, *rest, **named)
         KubeClient.patch = patch_unless_scaling
     """
-    await site.operator.start(command=altered(broken_scaling))
-    pool = await site.pool(drain={"timeout": "1h"})
+    await harness.operator.start(command=poolkeeper_command(broken_scaling))
+    pool = await harness.pool(drain={"timeout": "1h"})
     message = await pool.condition("Degraded", reason="InternalError")
     assert "unexpected AssertionError" in message and "canary" not in message
 
@@ -104,5 +104,7 @@ async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(site):
         return "unexpected OverflowError" in await pool.condition("Degraded")
 
     await eventually(planning_fails)
-    await site.operator.kill()
-    site.operator.service.log.write_text("")  # The fixture would fail on the expected tracebacks.
+    await harness.operator.kill()
+    harness.operator.service.log.write_text(
+        ""
+    )  # The fixture would fail on the expected tracebacks.

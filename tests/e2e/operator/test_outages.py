@@ -10,7 +10,7 @@ from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER
 from poolkeeper.sandbox.node.names import IGNORE
 from poolkeeper.sandbox.observer import History
 from poolkeeper.worker.watches.watch import Watch
-from support.operator import altered
+from support.forking import poolkeeper_command
 from support.pools import entry, names
 from support.waiting import eventually
 
@@ -25,30 +25,30 @@ async def down(service, how="kill"):
 
 
 @pytest.mark.parametrize(("registry_type", "how"), [("workers", "kill"), ("redis", "pause")])
-async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalled(site, how):
-    pool = await site.settled_pool(replicas=2, resources=[entry()])
+async def test_while_temporal_is_down_a_dying_pod_is_drained_and_the_pool_stalled(harness, how):
+    pool = await harness.settled_pool(replicas=2, resources=[entry()])
     dying, dead = await pool.pods()
     await pool.annotate(dying, IGNORE, "true")
-    settings = await site.get(CONFIG_MAP, "crew-settings")
+    settings = await harness.get(CONFIG_MAP, "crew-settings")
 
-    async with down(site.stack.temporal, how):
-        await site.delete(CONFIG_MAP, settings)
-        await site.delete(POD, dying)
-        await site.delete(POD, dead, grace_seconds=0)
+    async with down(harness.stack.temporal, how):
+        await harness.delete(CONFIG_MAP, settings)
+        await harness.delete(POD, dying)
+        await harness.delete(POD, dead, grace_seconds=0)
         await pool.in_state(dying, "Draining")
         await pool.in_state(dead, "Draining")
         await pool.condition("Stalled", reason="TemporalUnreachable")
-        assert await site.get(CONFIG_MAP, "crew-settings") is None
+        assert await harness.get(CONFIG_MAP, "crew-settings") is None
         assert len(await pool.owned(WORKER)) == 2
         await pool.annotate(dying, IGNORE, None)
 
     await pool.condition("Stalled", "False")
     await pool.in_state(dying, None)
-    await site.replaced(CONFIG_MAP, settings)
+    await harness.replaced(CONFIG_MAP, settings)
     await pool.settled()
 
 
-async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(site):
+async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(harness):
     a_signal_fails_too_late = """
         import sys
         from poolkeeper.worker.signals import trigger
@@ -58,71 +58,73 @@ async def test_a_pool_whose_work_has_been_done_meanwhile_is_not_called_stalled(s
             return False
         trigger.PoolTrigger._signal_if_needed = fall_back
     """
-    await site.settled_pool(replicas=1)
-    await site.operator.stop()
-    writes = len(site.proxy.writes())
-    await site.operator.start("--resync=1s", command=altered(a_signal_fails_too_late))
-    before = site.operator.log.count("fell back")
-    await eventually(lambda: site.operator.log.count("fell back") > before)
-    assert site.proxy.writes()[writes:] == []
+    await harness.settled_pool(replicas=1)
+    await harness.operator.stop()
+    writes = len(harness.proxy.writes())
+    await harness.operator.start("--resync=1s", command=poolkeeper_command(a_signal_fails_too_late))
+    before = harness.operator.log.count("fell back")
+    await eventually(lambda: harness.operator.log.count("fell back") > before)
+    assert harness.proxy.writes()[writes:] == []
 
 
-async def test_an_outage_of_the_api_server_shows_in_readiness_and_costs_no_write(site):
-    pool = await site.settled_pool(replicas=2, resources=[entry()])
-    writes = len(site.proxy.writes())
+async def test_an_outage_of_the_api_server_shows_in_readiness_and_costs_no_write(harness):
+    pool = await harness.settled_pool(replicas=2, resources=[entry()])
+    writes = len(harness.proxy.writes())
 
-    site.may_be_refused = True  # A starting API server answers before it has loaded its roles.
-    async with down(site.cluster.api_server):
+    harness.may_be_refused = True  # A starting API server answers before it has loaded its roles.
+    async with down(harness.cluster.api_server):
 
         async def is_unready():
-            return not await site.operator.is_ready()
+            return not await harness.operator.is_ready()
 
         await eventually(is_unready)
-        assert await site.operator.probe("/healthz") == (200, "ok\n")
+        assert await harness.operator.probe("/healthz") == (200, "ok\n")
 
-    await eventually(site.operator.is_ready)
+    await eventually(harness.operator.is_ready)
     await pool.settled()
-    assert site.proxy.writes()[writes:] == []
+    assert harness.proxy.writes()[writes:] == []
     await pool.edit(replicas=1)
     await pool.count(WORKER, 1)
 
 
-async def test_a_deletion_missed_during_a_gap_is_found_by_the_relist_after_410(site):
-    pool = await site.settled_pool(replicas=2)
+async def test_a_deletion_missed_during_a_gap_is_found_by_the_relist_after_410(harness):
+    pool = await harness.settled_pool(replicas=2)
     missed, _ = await pool.pods()
-    site.proxy.silence_watches("pods")
-    await site.delete(POD, missed, grace_seconds=0)
+    harness.proxy.silence_watches("pods")
+    await harness.delete(POD, missed, grace_seconds=0)
 
-    expired = site.proxy.fail("watch", "pods", 410, times=1)
-    site.proxy.cut_watches("pods")
+    expired = harness.proxy.fail("watch", "pods", 410, times=1)
+    harness.proxy.cut_watches("pods")
 
     await pool.in_state(missed, None)
     assert expired.fired
 
 
-async def test_a_silent_watch_is_reopened_where_it_left_off(site):
+async def test_a_silent_watch_is_reopened_where_it_left_off(harness):
     history = History()
-    async with await KubeClient.connect(site.proxy.kubeconfig(site.folder / "config")) as client:
-        watch = Watch(client, CONFIG_MAP, site.namespace, history, idle_seconds=0.5)
+    async with await KubeClient.connect(
+        harness.proxy.kubeconfig(harness.folder / "config")
+    ) as client:
+        watch = Watch(client, CONFIG_MAP, harness.namespace, history, idle_seconds=0.5)
         watching = asyncio.create_task(watch.run())
-        await site.create(CONFIG_MAP, "before")
+        await harness.create(CONFIG_MAP, "before")
         await history.until(lambda: "before" in history.states)
-        await eventually(lambda: any(c.verb == "watch" and c.status for c in site.proxy.calls))
+        await eventually(lambda: any(c.verb == "watch" and c.status for c in harness.proxy.calls))
 
-        site.proxy.silence_watches("configmaps")
-        await site.create(CONFIG_MAP, "during")
+        harness.proxy.silence_watches("configmaps")
+        await harness.create(CONFIG_MAP, "during")
         await history.until(lambda: "during" in history.states)
         watching.cancel()
 
-    assert [call.verb for call in site.proxy.calls].count("list") == 1
-    assert site.proxy.calls[-1].query["allowWatchBookmarks"] == "true"
+    assert [call.verb for call in harness.proxy.calls].count("list") == 1
+    assert harness.proxy.calls[-1].query["allowWatchBookmarks"] == "true"
 
 
-async def test_an_expired_token_is_replaced_without_a_restart(site):
-    token = site.folder / "token"
+async def test_an_expired_token_is_replaced_without_a_restart(harness):
+    token = harness.folder / "token"
     token.write_text("expired")
-    kubeconfig = site.proxy.kubeconfig(site.folder / "config", {"tokenFile": str(token)})
+    kubeconfig = harness.proxy.kubeconfig(harness.folder / "config", {"tokenFile": str(token)})
     async with await KubeClient.connect(kubeconfig) as client:
-        token.write_text(site.cluster.token)
-        assert names(await client.items(POD, site.namespace)) == set()
-    assert [call.status for call in site.proxy.calls] == [401, 200]
+        token.write_text(harness.cluster.token)
+        assert names(await client.items(POD, harness.namespace)) == set()
+    assert [call.status for call in harness.proxy.calls] == [401, 200]

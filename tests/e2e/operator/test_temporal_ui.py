@@ -18,8 +18,8 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from poolkeeper.plan.status.overview import plain
+from support.e2e.remote import RemoteCluster, second_cluster
 from support.pools import template
-from support.remote import Remote, second_cluster
 from support.telemetry import failing_activities, histories, overview
 from support.waiting import eventually
 
@@ -69,16 +69,18 @@ async def picture(page, path, top, bottom):
 
 @pytest.mark.slow
 @pytest.mark.timeout(480)
-async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(site, page):
-    pictures = Path(os.environ.get("SCREENSHOTS", site.folder))
-    async with Remote(site, await asyncio.to_thread(second_cluster, site.stack)) as far:
-        pool = await site.settled_pool(replicas=3, version="v41", drain={"timeout": "1h"})
-        leaving = await site.settled_pool("encoders", placement=far.placement())
+async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(harness, page):
+    pictures = Path(os.environ.get("SCREENSHOTS", harness.folder))
+    async with RemoteCluster(
+        harness, await asyncio.to_thread(second_cluster, harness.stack)
+    ) as remote:
+        pool = await harness.settled_pool(replicas=3, version="v41", drain={"timeout": "1h"})
+        leaving = await harness.settled_pool("encoders", placement=remote.placement())
         await pool.claim(*await pool.pods())
         await pool.edit(version="v42", template=template("v42"), rollout={"maxSurge": "100%"})
         await pool.draining(3)
         await pool.condition("Progressing", reason="WaitingForBusyWorkers")
-        far.proxy.go_down()
+        remote.proxy.go_down()
         await leaving.delete()
 
         async def is_waiting():
@@ -88,13 +90,13 @@ async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(site, pag
 
         await eventually(is_waiting)
         url = (await pool.status())["workflowUrl"]
-        assert url in await site.poolkeeper("status", "crew", "-n", site.namespace)
+        assert url in await harness.poolkeeper("status", "crew", "-n", harness.namespace)
         await page.goto(url)
         await page.wait_for_url(f"{url}/*/*", wait_until="commit")
         await follow(page, f"{page.url.rpartition('/')[0]}/user-metadata")
         summary = page.frame_locator("iframe").last.locator("body")
         for line in (
-            f"{site.namespace}/crew is Draining: 3 of 3 workers Active, 3 draining",
+            f"{harness.namespace}/crew is Draining: 3 of 3 workers Active, 3 draining",
             "v42 is Current, with 3 of 3 Active",
             "v41 is Draining, with 3 draining",
             "3 busy workers",
@@ -103,11 +105,11 @@ async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(site, pag
         heading, panel = page.get_by_text("Current Details").last, page.locator("iframe").last
         await picture(page, pictures / "pool.png", heading, panel)
 
-        deletion_id = leaving.ref.deletion_id(f"cluster/{far.name}")
-        deletion = site.temporal.get_workflow_handle(deletion_id)
+        deletion_id = leaving.ref.deletion_id(f"cluster/{remote.name}")
+        deletion = harness.temporal.get_workflow_handle(deletion_id)
 
         async def is_pending():
-            what = f"**Owes:** the objects and pods in cluster {far.name}"
+            what = f"**Owes:** the objects and pods in cluster {remote.name}"
             with suppress(RPCError):
                 return all([what in await overview(w) for w in (leaving.workflow, deletion)])
 
@@ -126,28 +128,30 @@ async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(site, pag
         )
         await picture(page, pictures / "deletion.png", state, failure)
 
-        await page.goto(f"{site.stack.temporal_ui}/render?content={quote('- x ' + plain(MARKUP))}")
+        await page.goto(
+            f"{harness.stack.temporal_ui}/render?content={quote('- x ' + plain(MARKUP))}"
+        )
         assert (await page.inner_text("li"), await page.locator("li *").count()) == (
             f"x {MARKUP}",
             0,
         )
 
-        query = f"PoolkeeperNamespace = '{site.namespace}' AND ExecutionStatus = 'Running' AND "
+        query = f"PoolkeeperNamespace = '{harness.namespace}' AND ExecutionStatus = 'Running' AND "
         for condition, ids in (
             ("PoolkeeperPhase = 'Draining'", {pool.workflow.id}),
             ("PoolkeeperPool = 'encoders'", {leaving.workflow.id, deletion_id}),
         ):
-            await eventually(partial(_finds, site, query + condition, ids))
-        await _check_history(site, pool)
+            await eventually(partial(_finds, harness, query + condition, ids))
+        await _check_history(harness, pool)
 
 
-async def _finds(site, query, ids):
-    assert {found.id async for found in site.temporal.list_workflows(query)} == ids
+async def _finds(harness, query, ids):
+    assert {found.id async for found in harness.temporal.list_workflows(query)} == ids
     return True
 
 
-async def _check_history(site, pool):
-    events = [e for run in await histories(site.temporal, pool.workflow.id) for e in run.events]
+async def _check_history(harness, pool):
+    events = [e for run in await histories(harness.temporal, pool.workflow.id) for e in run.events]
     phrases = {
         event.user_metadata.summary.data.decode().strip('"')
         for event in events
@@ -166,18 +170,20 @@ async def _check_history(site, pool):
     assert len(phases) == len(list(groupby(phases))) >= 3
 
 
-async def test_a_pool_needs_no_search_attribute(site):
+async def test_a_pool_needs_no_search_attribute(harness):
     request = RegisterNamespaceRequest(
-        namespace=site.namespace, workflow_execution_retention_period=timedelta(days=1)
+        namespace=harness.namespace, workflow_execution_retention_period=timedelta(days=1)
     )
-    await site.temporal.workflow_service.register_namespace(request)
-    site.temporal = await Client.connect(site.stack.temporal_address, namespace=site.namespace)
-    await site.operator.start(env={"TEMPORAL_NAMESPACE": site.namespace})
+    await harness.temporal.workflow_service.register_namespace(request)
+    harness.temporal = await Client.connect(
+        harness.stack.temporal_address, namespace=harness.namespace
+    )
+    await harness.operator.start(env={"TEMPORAL_NAMESPACE": harness.namespace})
 
-    pool = await site.settled_pool()
+    pool = await harness.settled_pool()
 
     assert "is **Settled**" in await overview(pool.workflow)
     assert not any(
         "Poolkeeper" in key for key in (await pool.workflow.describe()).search_attributes
     )
-    assert f"/namespaces/{site.namespace}/" in (await pool.status())["workflowUrl"]
+    assert f"/namespaces/{harness.namespace}/" in (await pool.status())["workflowUrl"]

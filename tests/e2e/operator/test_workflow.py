@@ -5,23 +5,23 @@ import asyncio
 from temporalio.client import WorkflowExecutionStatus
 
 from poolkeeper.api.kinds import CONFIG_MAP
-from support.operator import altered
+from support.forking import poolkeeper_command
 from support.pools import also_on_valkey, entry, uid
 from support.telemetry import histories
 from support.waiting import eventually
 
 
 @also_on_valkey
-async def test_a_settled_pool_costs_no_write_and_no_history(site):
-    await site.operator.start("--resync=100ms", "--log-level=debug")
-    pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
+async def test_a_settled_pool_costs_no_write_and_no_history(harness):
+    await harness.operator.start("--resync=100ms", "--log-level=debug")
+    pool = await harness.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
 
     async def cost():
-        return len(site.proxy.writes()), await pool.history_length()
+        return len(harness.proxy.writes()), await pool.history_length()
 
     async def has_come_to_rest():
         before = await cost()
-        await site.operator.resyncs(3)
+        await harness.operator.resyncs(3)
         return before == await cost() and before
 
     at_rest = await eventually(has_come_to_rest, timeout=10)
@@ -29,17 +29,17 @@ async def test_a_settled_pool_costs_no_write_and_no_history(site):
         await pool.claim(pod)
         await pool.annotate(pod, "example.com/note", "changes no decision")
         await pool.finish(pod)
-    await site.operator.resyncs(30)
+    await harness.operator.resyncs(30)
     assert await cost() == at_rest
 
-    await site.operator.stop()
-    await site.operator.start("--resync=100ms", "--log-level=debug")
-    await site.operator.resyncs(5)
+    await harness.operator.stop()
+    await harness.operator.start("--resync=100ms", "--log-level=debug")
+    await harness.operator.resyncs(5)
     assert await cost() == at_rest
 
 
-async def test_nothing_is_lost_across_continue_as_new(site):
-    pool = await site.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
+async def test_nothing_is_lost_across_continue_as_new(harness):
+    pool = await harness.settled_pool(replicas=3, resources=[entry()], drain={"timeout": "1h"})
     pods = await pool.pods()
     await pool.claim(*pods)
     await pool.edit(replicas=2)
@@ -50,14 +50,14 @@ async def test_nothing_is_lost_across_continue_as_new(site):
 
     # Changes keep arriving, so that some fall into the moment of continue-as-new.
     while len(runs) < 3:
-        settings = await site.get(CONFIG_MAP, "crew-settings")
-        await site.delete(CONFIG_MAP, settings)
+        settings = await harness.get(CONFIG_MAP, "crew-settings")
+        await harness.delete(CONFIG_MAP, settings)
         await asyncio.gather(*(pool.workflow.signal("reconcile", "noise") for _ in range(25)))
-        await site.replaced(CONFIG_MAP, settings)
+        await harness.replaced(CONFIG_MAP, settings)
         runs = list(dict.fromkeys([*runs, (await pool.workflow.describe()).run_id]))
 
     for run in runs[:-1]:
-        handle = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=run)
+        handle = harness.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=run)
         assert (await handle.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
 
     async def has_its_timer_again():
@@ -70,47 +70,49 @@ async def test_nothing_is_lost_across_continue_as_new(site):
 
 
 async def test_a_run_continues_as_new_at_its_own_limit_unless_it_began_under_older_code(
-    site,
+    harness,
 ):
     def continuing_at(events):
-        return altered(f"from poolkeeper.workflows import pool; pool._LONG_HISTORY = {events}")
+        return poolkeeper_command(
+            f"from poolkeeper.workflows import pool; pool._LONG_HISTORY = {events}"
+        )
 
     async def repair():
-        settings = await site.get(CONFIG_MAP, "crew-settings")
-        await site.delete(CONFIG_MAP, settings)
-        await site.replaced(CONFIG_MAP, settings)
+        settings = await harness.get(CONFIG_MAP, "crew-settings")
+        await harness.delete(CONFIG_MAP, settings)
+        await harness.replaced(CONFIG_MAP, settings)
         await pool.settled()
         return await pool.workflow.describe()
 
-    await site.operator.start()
-    pool = await site.settled_pool(resources=[entry()])
+    await harness.operator.start()
+    pool = await harness.settled_pool(resources=[entry()])
     await repair()
     first = await repair()
-    await site.operator.stop()
-    await site.operator.start(command=continuing_at(first.history_length // 2))
+    await harness.operator.stop()
+    await harness.operator.start(command=continuing_at(first.history_length // 2))
     assert (await repair()).run_id == first.run_id
 
     await pool.workflow.terminate()
     second = await repair()
     while (latest := await repair()).run_id == second.run_id:
         assert latest.history_length < 2 * first.history_length
-    ended = site.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=second.run_id)
+    ended = harness.temporal.get_workflow_handle(pool.ref.workflow_id, run_id=second.run_id)
     assert (await ended.describe()).status == WorkflowExecutionStatus.CONTINUED_AS_NEW
 
 
-async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_observing_again(site):
+async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_observing_again(harness):
     ages_at_once = "from poolkeeper.workflows import pool; pool._LONGEST_RUN *= 0"
-    await site.operator.start(command=altered(ages_at_once))
-    pool = await site.settled_pool(resources=[entry()])
+    await harness.operator.start(command=poolkeeper_command(ages_at_once))
+    pool = await harness.settled_pool(resources=[entry()])
 
     # A signal that arrives as a batch ends delays continue-as-new, so one repair may not suffice.
-    earlier = len(await histories(site.temporal, pool.ref.workflow_id))
+    earlier = len(await histories(harness.temporal, pool.ref.workflow_id))
     ended = []
     while len(ended) <= earlier:
-        settings = await site.get(CONFIG_MAP, "crew-settings")
-        await site.delete(CONFIG_MAP, settings)
-        await site.replaced(CONFIG_MAP, settings)
-        *ended, _ = await histories(site.temporal, pool.ref.workflow_id)
+        settings = await harness.get(CONFIG_MAP, "crew-settings")
+        await harness.delete(CONFIG_MAP, settings)
+        await harness.replaced(CONFIG_MAP, settings)
+        *ended, _ = await histories(harness.temporal, pool.ref.workflow_id)
 
     for events in (run.events for run in ended):
         tasks = [
@@ -122,8 +124,8 @@ async def test_an_old_run_does_what_it_was_woken_for_and_ends_without_observing_
         assert "core_local_activity" not in markers
 
 
-async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):
-    pool = await site.settled_pool()
+async def test_a_cancelled_workflow_is_replaced_at_the_next_change(harness):
+    pool = await harness.settled_pool()
     await pool.workflow.cancel()
 
     async def has_ended():
@@ -134,9 +136,9 @@ async def test_a_cancelled_workflow_is_replaced_at_the_next_change(site):
     await pool.settled()
 
 
-async def test_a_stuck_lane_delays_no_other(site):
-    pool = await site.settled_pool(replicas=2)
-    stuck = site.proxy.hold("patch", "configmaps")
+async def test_a_stuck_lane_delays_no_other(harness):
+    pool = await harness.settled_pool(replicas=2)
+    stuck = harness.proxy.hold("patch", "configmaps")
     await pool.edit(resources=[entry()])
     await eventually(lambda: stuck.fired)
 
@@ -149,16 +151,16 @@ async def test_a_stuck_lane_delays_no_other(site):
     assert stuck.fired == 1
 
 
-async def test_two_replicas_share_the_work_and_one_can_die(site):
-    second = site.new_operator()
-    await asyncio.gather(site.operator.start(), second.start())
-    pool = await site.settled_pool(replicas=4, resources=[entry()])
+async def test_two_replicas_share_the_work_and_one_can_die(harness):
+    second = harness.new_operator()
+    await asyncio.gather(harness.operator.start(), second.start())
+    pool = await harness.settled_pool(replicas=4, resources=[entry()])
     busy = (await pool.pods())[:2]
     await pool.claim(*busy)
 
     await pool.edit(replicas=2)
-    await site.operator.kill()
+    await harness.operator.kill()
 
     await pool.has_exactly(busy)
     await pool.settled()
-    assert len(site.pod_history.states) == 4
+    assert len(harness.pod_history.states) == 4

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from poolkeeper.api.kinds import POD, SECRET, WORKER, WORKER_REGISTRY
-from support.outside import REGISTRY
+from support.external.pools import REGISTRY
 from support.pools import names, uid
 from support.proxy.tcp import CANARY
 from support.waiting import eventually
@@ -28,12 +28,14 @@ async def serving(pool, n):
     ("registry_type", "lifecycle"),
     [("redis", "Service"), ("http", "Service"), ("github", "OneShot")],
 )
-async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registry_type, lifecycle):
-    pool = await site.pool(replicas=4, lifecycle=lifecycle)
+async def test_the_registry_follows_the_pods_and_no_work_is_killed(
+    harness, registry_type, lifecycle
+):
+    pool = await harness.pool(replicas=4, lifecycle=lifecycle)
     dead, *_ = await serving(pool, 4)
 
     # A dead pod's worker is deregistered, and a new worker replaces it.
-    await site.delete(POD, dead, grace_seconds=0)
+    await harness.delete(POD, dead, grace_seconds=0)
     await pool.in_state(dead, None)
     pods = await serving(pool, 4)
 
@@ -53,14 +55,14 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registr
     await pool.delete()
     await pool.condition("Progressing", reason="Deleting")
     await pool.finish(second)
-    await pool.gone()
+    await pool.deleted()
     assert await pool.owned(WORKER) == []
     await pool.count(POD, 0)
     await pool.count(SECRET, 0)
-    assert await site.outside.leftovers(pool.ref) == []
+    assert await harness.external.leftovers(pool.ref) == []
 
     async def have_no_finalizers():
-        referenced = [await site.get(kind, REGISTRY) for kind in (WORKER_REGISTRY, SECRET)]
+        referenced = [await harness.get(kind, REGISTRY) for kind in (WORKER_REGISTRY, SECRET)]
         return not any(obj["metadata"].get("finalizers") for obj in referenced)
 
     await eventually(have_no_finalizers)
@@ -69,8 +71,8 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(site, registr
 @pytest.mark.parametrize(
     ("registry_type", "lifecycle"), [("redis", "OneShot"), ("http", "OneShot")]
 )
-async def test_a_one_shot_pod_does_one_job_and_is_replaced(site, lifecycle):
-    pool = await site.pool(lifecycle=lifecycle)
+async def test_a_one_shot_pod_does_one_job_and_is_replaced(harness, lifecycle):
+    pool = await harness.pool(lifecycle=lifecycle)
     seen = set()
     for _ in range(2):
         (pod,) = await serving(pool, 1)
@@ -81,28 +83,28 @@ async def test_a_one_shot_pod_does_one_job_and_is_replaced(site, lifecycle):
         await pool.finish(pod)
         await pool.refuses_claims(pod)
         await pool.in_state(pod, None)
-        await eventually(lambda pod=pod: uid(pod) not in site.pod_history.current)
+        await eventually(lambda pod=pod: uid(pod) not in harness.pod_history.current)
     await serving(pool, 1)
-    assert len(site.pod_history.states) == 3
+    assert len(harness.pod_history.states) == 3
 
 
 @pytest.mark.parametrize(
     ("registry_type", "lifecycle"),
     [("redis", "Service"), ("github", "OneShot")],
 )
-async def test_a_faulty_registry_shows_and_never_looks_empty_or_idle(site, lifecycle):
-    pool = await site.pool(replicas=3, lifecycle=lifecycle)
+async def test_a_faulty_registry_shows_and_never_looks_empty_or_idle(harness, lifecycle):
+    pool = await harness.pool(replicas=3, lifecycle=lifecycle)
     busy, idle, dead = await serving(pool, 3)
     await pool.claim(busy)
     workers, messages, fault = await pool.owned(WORKER), [""], None
 
-    for answer, reason in site.outside.faults.values():
-        earlier, fault = fault, site.outside.wire.fail(answer)
+    for answer, reason in harness.external.faults.values():
+        earlier, fault = fault, harness.external.proxy.fail(answer)
         if earlier:
             earlier.lift()
         else:
             await pool.edit(replicas=0)
-            await site.delete(POD, dead, grace_seconds=0)
+            await harness.delete(POD, dead, grace_seconds=0)
 
         async def shows(reason=reason, fault=fault):
             message = await pool.condition("Degraded", reason=reason)
@@ -116,21 +118,21 @@ async def test_a_faulty_registry_shows_and_never_looks_empty_or_idle(site, lifec
     await pool.has_exactly([busy])
     await pool.count(WORKER, 1)
     await pool.condition("Degraded", "False")
-    told = json.dumps([messages, await pool.status()]) + site.operator.log
-    assert not any(secret in told for secret in (CANARY, *site.outside.secret.values()))
+    told = json.dumps([messages, await pool.status()]) + harness.operator.log
+    assert not any(secret in told for secret in (CANARY, *harness.external.secret.values()))
 
 
 @pytest.mark.parametrize(
     ("registry_type", "lifecycle"), [("redis", "Service"), ("github", "OneShot")]
 )
-async def test_a_second_name_for_the_same_registry_costs_no_worker(site, lifecycle):
-    pool = await site.pool(replicas=2, lifecycle=lifecycle)
+async def test_a_second_name_for_the_same_registry_costs_no_worker(harness, lifecycle):
+    pool = await harness.pool(replicas=2, lifecycle=lifecycle)
     pods = await serving(pool, 2)
     await pool.claim(pods[0])
     workers = await pool.owned(WORKER)
 
-    await site.create(
-        WORKER_REGISTRY, "duplicate", spec=(await site.get(WORKER_REGISTRY, REGISTRY))["spec"]
+    await harness.create(
+        WORKER_REGISTRY, "duplicate", spec=(await harness.get(WORKER_REGISTRY, REGISTRY))["spec"]
     )
     await pool.edit(replicas=3)
     await serving(pool, 3)
@@ -140,5 +142,5 @@ async def test_a_second_name_for_the_same_registry_costs_no_worker(site, lifecyc
     assert all(worker in now for worker in workers)
     await pool.finish(pods[0])
     await pool.delete()
-    await pool.gone()
-    assert await site.outside.leftovers(pool.ref) == []
+    await pool.deleted()
+    assert await harness.external.leftovers(pool.ref) == []

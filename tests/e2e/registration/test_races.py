@@ -10,7 +10,7 @@ from poolkeeper.activities.registries.worker_objects.driver import WorkerObjects
 from poolkeeper.api.kinds import NAMESPACE, WORKER
 from poolkeeper.api.names import PoolRef
 from support.backends import connected, drain, listing
-from support.stores import ClaimRefused, RedisSide
+from support.external.registries import ClaimRefused, ExternalRedis
 
 AT_ONCE = 4
 
@@ -48,7 +48,7 @@ async def race(*, workers, claims_each, register, claim, drain_and_read):
 
 
 async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_seen_idle(stack):
-    async with RedisSide(stack.valkey_url, stack.valkey_password) as side:
+    async with ExternalRedis(stack.valkey_url, stack.valkey_password) as external:
         direct = {"redis": {"url": stack.valkey_url}}
 
         def ref(worker):  # Each worker has its own pool, so that a live read returns only it.
@@ -56,7 +56,7 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_seen_idle(stack)
 
         async def claim(worker, job):
             try:
-                await side.claim(ref(worker), worker, job)
+                await external.claim(ref(worker), worker, job)
             except ClaimRefused:
                 return False
             return True
@@ -65,7 +65,7 @@ async def test_no_claim_succeeds_on_a_worker_in_valkey_that_was_seen_idle(stack)
             await drain(store, ref(record.name), record)
             return (await store.list_records(record.name))[record.name][record.name]
 
-        async with connected(direct, side.secret, ref("any")) as store:
+        async with connected(direct, external.secret, ref("any")) as store:
             await race(
                 workers=1000,
                 claims_each=2,

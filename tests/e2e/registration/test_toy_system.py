@@ -38,46 +38,48 @@ def sql(tmp_path):
 
 
 @pytest.fixture
-async def toy_registry(site, tmp_path, sql):
+async def toy_registry(harness, tmp_path, sql):
     """Creates a WorkerRegistry of the toy's type, and afterwards restores the usual CRD."""
 
     async def is_accepted():
         try:
-            await site.create(WORKER_REGISTRY, "toy", spec={"toy": {"path": f"{tmp_path}/toy.db"}})
+            await harness.create(
+                WORKER_REGISTRY, "toy", spec={"toy": {"path": f"{tmp_path}/toy.db"}}
+            )
         except KubeError as error:
             assert 'unknown field "spec.toy"' in str(error)
             return False
         return True
 
     async def remove_registry():
-        if found := await site.get(WORKER_REGISTRY, "toy"):
-            await site.patch(WORKER_REGISTRY, found, {"metadata": {"finalizers": []}})
-            await site.delete(WORKER_REGISTRY, found)
+        if found := await harness.get(WORKER_REGISTRY, "toy"):
+            await harness.patch(WORKER_REGISTRY, found, {"metadata": {"finalizers": []}})
+            await harness.delete(WORKER_REGISTRY, found)
 
     async def is_refused():
         await remove_registry()
         return not await is_accepted()
 
     generate = "import json, poolkeeper.api.manifests as m; print(json.dumps(m.crds()))"
-    crds = json.loads(await site.command(*with_toy_row(generate)))
-    await asyncio.to_thread(site.cluster.apply, crds)
+    crds = json.loads(await harness.command(*with_toy_row(generate)))
+    await asyncio.to_thread(harness.cluster.apply, crds)
     try:
         await eventually(is_accepted)
         yield {"name": "toy"}
     finally:
-        if site.operator.service:
-            await site.operator.kill()
+        if harness.operator.service:
+            await harness.operator.kill()
         await remove_registry()
-        await asyncio.to_thread(site.cluster.apply, manifests.crds())
+        await asyncio.to_thread(harness.cluster.apply, manifests.crds())
         await eventually(is_refused)
 
 
-async def test_a_toy_system_keeps_a_busy_worker_and_leaves_no_record(site, toy_registry, sql):
+async def test_a_toy_system_keeps_a_busy_worker_and_leaves_no_record(harness, toy_registry, sql):
     def states():
         return dict(sql("SELECT id, json_extract(entry, '$.state') FROM workers"))
 
-    await site.operator.start(command=with_toy_row("from poolkeeper.cli.main import app; app()"))
-    pool = await site.settled_pool(replicas=2, registryRef=toy_registry)
+    await harness.operator.start(command=with_toy_row("from poolkeeper.cli.main import app; app()"))
+    pool = await harness.settled_pool(replicas=2, registryRef=toy_registry)
     busy, idle = await pool.pods()
     assert states() == {uid(busy): "Active", uid(idle): "Active"}
 
@@ -93,6 +95,6 @@ async def test_a_toy_system_keeps_a_busy_worker_and_leaves_no_record(site, toy_r
     await pool.delete()
     await pool.condition("Progressing", reason="Deleting")
     sql("UPDATE workers SET busy = FALSE, revision = revision + 1")
-    await pool.gone()
+    await pool.deleted()
     assert states() == {}
     await pool.count(POD, 0)

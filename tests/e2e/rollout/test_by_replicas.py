@@ -18,9 +18,9 @@ def running_totals(history, counts):
         yield sum(current.values())
 
 
-async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site):
+async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(harness):
     rollout = {"maxSurge": 2, "maxUnavailable": 0}
-    pool = await site.settled_pool(
+    pool = await harness.settled_pool(
         replicas=6, rollout=rollout, resources=[entry(scope="Version")], version="one"
     )
     busy = (await pool.pods())[2]
@@ -31,7 +31,7 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site):
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     await pool.in_state(busy, "Draining")
     assert names(p for p in await pool.pods() if version_of(p) == "one") >= names([busy])
-    assert await site.get(CONFIG_MAP, "crew-settings-one")
+    assert await harness.get(CONFIG_MAP, "crew-settings-one")
     await pool.finish(busy)
     await pool.settled()
 
@@ -41,25 +41,25 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(site):
     assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-two"}
     assert names(await pool.count(CONFIG_MAP, 2)) == {pool.ref.parent, "crew-settings-two"}
 
-    assert max(running_totals(site.pod_history, lambda pod: not is_ending(pod))) == 6 + 2
-    active = list(running_totals(site.worker_history, lambda w: w["spec"]["state"] == "Active"))
+    assert max(running_totals(harness.pod_history, lambda pod: not is_ending(pod))) == 6 + 2
+    active = list(running_totals(harness.worker_history, lambda w: w["spec"]["state"] == "Active"))
     assert min(active[active.index(6) :]) == 6
-    drained = [w for w in site.worker_history.timeline() if w["spec"]["state"] == "Draining"]
+    drained = [w for w in harness.worker_history.timeline() if w["spec"]["state"] == "Draining"]
     first_drained = list(dict.fromkeys(w["metadata"]["name"] for w in drained))
     assert uid(busy) in first_drained[-2:]
 
 
-async def test_a_version_that_never_gets_ready_leaves_the_old_one_scaled_and_repaired(site):
-    pool = await site.settled_pool(replicas=2, version="good")
+async def test_a_version_that_never_gets_ready_leaves_the_old_one_scaled_and_repaired(harness):
+    pool = await harness.settled_pool(replicas=2, version="good")
     good = await pool.pods()
     await pool.edit(template=template("v2", ready=False), version="bad")
     await pool.condition("Ready", "False", "RollingOut")
     await pool.count(POD, 3)
     assert names(await pool.pods()) > names(good)
 
-    old = await site.get(DEPLOYMENT, "crew-good")
-    await site.delete(DEPLOYMENT, old)
-    rebuilt = await site.replaced(DEPLOYMENT, old)
+    old = await harness.get(DEPLOYMENT, "crew-good")
+    await harness.delete(DEPLOYMENT, old)
+    rebuilt = await harness.replaced(DEPLOYMENT, old)
     assert rebuilt["spec"]["template"] == old["spec"]["template"]
     await pool.in_state(good[0], None)
 
@@ -68,8 +68,8 @@ async def test_a_version_that_never_gets_ready_leaves_the_old_one_scaled_and_rep
     assert [version_of(pod) for pod in await pool.count(POD, 3)] == ["good"] * 3
 
 
-async def test_an_edited_template_under_the_same_version_changes_nothing(site):
-    pool = await site.settled_pool(replicas=2, version="1.0")
+async def test_an_edited_template_under_the_same_version_changes_nothing(harness):
+    pool = await harness.settled_pool(replicas=2, version="1.0")
     pods = await pool.pods()
 
     await pool.edit(template=template("v2"))
@@ -85,9 +85,9 @@ async def test_an_edited_template_under_the_same_version_changes_nothing(site):
     assert {version_of(pod) for pod in await pool.pods()} == {"1.1"}
 
 
-async def test_a_step_is_a_percentage_of_replicas_and_abort_and_promote_control_it(site):
+async def test_a_step_is_a_percentage_of_replicas_and_abort_and_promote_control_it(harness):
     rollout = {"strategy": "Progressive", "steps": [{"percent": 25, "pause": "1h"}]}
-    pool = await site.settled_pool(replicas=4, rollout=rollout, version="one")
+    pool = await harness.settled_pool(replicas=4, rollout=rollout, version="one")
 
     async def runs(*versions):
         async def check():
@@ -102,13 +102,13 @@ async def test_a_step_is_a_percentage_of_replicas_and_abort_and_promote_control_
     (canary,) = [pod for pod in await pool.pods() if version_of(pod) == "two"]
     await pool.claim(canary)
 
-    await site.poolkeeper("abort", "crew", "-n", site.namespace)
+    await harness.poolkeeper("abort", "crew", "-n", harness.namespace)
     await pool.in_state(canary, "Draining")
     await pool.finish(canary)
     await runs("one", "one", "one", "one")
     await pool.condition("Degraded", reason="RolloutAborted")
 
-    await site.poolkeeper("promote", "crew", "-n", site.namespace)
+    await harness.poolkeeper("promote", "crew", "-n", harness.namespace)
     await runs("two", "two", "two", "two")
     await pool.settled()
     assert (await pool.get())["metadata"]["generation"] == 2

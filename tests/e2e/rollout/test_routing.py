@@ -8,7 +8,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from poolkeeper.api.kinds import EVENT, WORKER
 from poolkeeper.sandbox.demo import versioned_worker
-from support.versioned import GATE, finish, versioned_pool
+from support.e2e.versioned import GATE, finish, versioned_pool
 from support.waiting import eventually
 
 
@@ -17,13 +17,13 @@ def progressive(*steps, **fields):
 
 
 @pytest.mark.slow
-async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(site):
+async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(harness):
     rollout = progressive(
         {"percent": 30, "pause": "2s"},
         {"percent": 60, "pause": "2s", "gate": GATE},
         onFailure="Rollback",
     )
-    pool = await (await versioned_pool(site, rollout=rollout)).routes("v1")
+    pool = await (await versioned_pool(harness, rollout=rollout)).routes("v1")
     orders, long_lived = [], {"v1": await pool.pin_order()}
 
     async def keep_ordering():
@@ -57,7 +57,7 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
         assert await finish(order) == [version, version]
 
     await pool.settled()
-    events = await site.kube.items(EVENT, site.namespace, fields="reason=Routed")
+    events = await harness.kube.items(EVENT, harness.namespace, fields="reason=Routed")
     changes = [event["message"].partition(": ")[2] for event in events]
     assert changes == [
         *("v1 is current", "v2 gets 30%", "v2 gets 60%", "v2 is current"),
@@ -66,9 +66,9 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
     assert await pool.owned(WORKER) == []
 
 
-async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(site):
-    await site.operator.start()
-    pool = await versioned_pool(site)
+async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(harness):
+    await harness.operator.start()
+    pool = await versioned_pool(harness)
     await pool.routes("v1")
     await pool.edit(rollout={"gate": {"workflowType": "Order"}})
     await pool.deploy("v2")
@@ -78,8 +78,8 @@ async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(site):
             f'WorkflowId STARTS_WITH "{pool.ref.workflow_id}/gate/" AND ExecutionStatus="Running"'
         )
         return [
-            site.temporal.get_workflow_handle(w.id)
-            async for w in site.temporal.list_workflows(query)
+            harness.temporal.get_workflow_handle(w.id)
+            async for w in harness.temporal.list_workflows(query)
         ]
 
     (first,) = await eventually(gates)
@@ -100,14 +100,14 @@ async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(site):
     await pool.ready()
 
 
-async def test_a_manual_rollout_runs_its_gate_and_waits_for_promote(site):
+async def test_a_manual_rollout_runs_its_gate_and_waits_for_promote(harness):
     rollout = {"strategy": "Manual", "gate": GATE | {"input": "hello"}}
-    pool = await versioned_pool(site, rollout=rollout)
+    pool = await versioned_pool(harness, rollout=rollout)
 
     await pool.condition("Progressing", reason="WaitingForPromotion")
     assert await pool.routing() == ("",)
-    (event,) = await site.kube.items(EVENT, site.namespace, fields="reason=GateStarted")
-    gate = site.temporal.get_workflow_handle(event["message"].partition(": ")[2])
+    (event,) = await harness.kube.items(EVENT, harness.namespace, fields="reason=GateStarted")
+    gate = harness.temporal.get_workflow_handle(event["message"].partition(": ")[2])
     assert await gate.result() == "hello"
 
     assert "asks for v1, not v9" in await pool.command("promote", "--version=v9", code=1)
@@ -117,16 +117,16 @@ async def test_a_manual_rollout_runs_its_gate_and_waits_for_promote(site):
     assert "already current" in await pool.command("abort", code=1)
 
 
-async def test_abort_ends_a_ramp_and_promote_skips_its_pause(site):
-    pool = await versioned_pool(site, rollout=progressive({"percent": 20, "pause": "1h"}))
+async def test_abort_ends_a_ramp_and_promote_skips_its_pause(harness):
+    pool = await versioned_pool(harness, rollout=progressive({"percent": 20, "pause": "1h"}))
     await pool.routes("v1")
     await pool.deploy("v2")
     await pool.routes("v1", "v2", 20)
     await pool.condition("Progressing", reason="Paused")
 
-    await site.operator.kill()
+    await harness.operator.kill()
     await pool.command("abort")
-    await site.operator.start()
+    await harness.operator.start()
     await pool.routes("v1")
     await pool.condition("Degraded", reason="RolloutAborted")
 
@@ -136,16 +136,16 @@ async def test_abort_ends_a_ramp_and_promote_skips_its_pause(site):
     await pool.routes("v2")
 
 
-async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(site):
-    await site.operator.start()
+async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(harness):
+    await harness.operator.start()
     async with Worker(
-        site.temporal,
-        task_queue=f"{site.namespace}-crew",
+        harness.temporal,
+        task_queue=f"{harness.namespace}-crew",
         workflows=[versioned_worker.Order],
         activities=[versioned_worker.report_version],
         workflow_runner=UnsandboxedWorkflowRunner(),
     ):
-        pool = await versioned_pool(site, rollout=progressive({"percent": 5, "pause": "1h"}))
+        pool = await versioned_pool(harness, rollout=progressive({"percent": 5, "pause": "1h"}))
 
         async def ramps():
             # The sandbox soon forgets a poller that gets no task.
@@ -155,11 +155,11 @@ async def test_a_first_version_ramps_if_unversioned_workers_have_the_traffic(sit
         await eventually(ramps, every=0.3)
 
 
-async def test_another_manager_is_respected_until_it_is_named(site):
-    pool = await (await versioned_pool(site)).routes("v1")
+async def test_another_manager_is_respected_until_it_is_named(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
     assert (await pool.describe()).manager_identity == pool.ref.manager_identity
     await pool.set_manager("someone")
-    await site.temporal.workflow_service.set_worker_deployment_ramping_version(
+    await harness.temporal.workflow_service.set_worker_deployment_ramping_version(
         rpc.SetWorkerDeploymentRampingVersionRequest(
             **pool.in_temporal, percentage=50, identity="someone", ignore_missing_task_queues=True
         )
@@ -177,17 +177,20 @@ async def test_another_manager_is_respected_until_it_is_named(site):
     assert info.routing_config.ramping_version_percentage == 0
 
 
-async def test_a_version_that_we_did_not_create_is_replaced_but_never_removed(site):
-    name = f"{site.namespace}/crew"
+async def test_a_version_that_we_did_not_create_is_replaced_but_never_removed(harness):
+    name = f"{harness.namespace}/crew"
     version = {"deployment_name": name, "build_id": "theirs"}
-    service, caller = site.temporal.workflow_service, {"namespace": "default", "identity": "them"}
+    service, caller = (
+        harness.temporal.workflow_service,
+        {"namespace": "default", "identity": "them"},
+    )
     await service.set_worker_deployment_current_version(
         rpc.SetWorkerDeploymentCurrentVersionRequest(**caller, **version, allow_no_pollers=True)
     )
-    pool = await (await versioned_pool(site, sunset={"deleteAfter": "0s"})).routes("v1")
+    pool = await (await versioned_pool(harness, sunset={"deleteAfter": "0s"})).routes("v1")
 
     await pool.delete()
-    await pool.gone()
+    await pool.deleted()
 
-    assert list(await pool.on_record()) == ["theirs"]
+    assert list(await pool.version_statuses()) == ["theirs"]
     assert (await pool.describe()).manager_identity == ""

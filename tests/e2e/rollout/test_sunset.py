@@ -14,9 +14,9 @@ from poolkeeper.api.kinds import (
     WORKER_REGISTRY,
     Kind,
 )
+from support.e2e.versioned import AT_ONCE, finish, registry, versioned_pool
 from support.pools import entry, names
 from support.proxy.grpc import GrpcProxy
-from support.versioned import AT_ONCE, finish, registry, versioned_pool
 from support.waiting import eventually
 
 HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
@@ -61,27 +61,27 @@ def pinned_to(pool, version):
 
 
 @pytest.fixture
-async def gateway(site):
-    async with GrpcProxy(site.stack.temporal_address) as gateway:
-        await registry(site, address=gateway.address)
-        yield gateway
+async def proxy(harness):
+    async with GrpcProxy(harness.stack.temporal_address) as proxy:
+        await registry(harness, address=proxy.address)
+        yield proxy
 
 
-async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_scaler(site):
-    pool = await (await versioned_pool(site, sunset=AT_ONCE, resources=WITH_HPA)).routes("v1")
+async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_scaler(harness):
+    pool = await (await versioned_pool(harness, sunset=AT_ONCE, resources=WITH_HPA)).routes("v1")
     order = await pool.pin_order()
-    await site.kubectl("scale", "deployment/crew-v1", "--replicas=2")
+    await harness.kubectl("scale", "deployment/crew-v1", "--replicas=2")
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     assert [await pool.size_of(version) for version in ("v1", "v2")] == [2, 2]
-    scaler = (await site.get(HPA, "crew-hpa-v2"))["spec"]
+    scaler = (await harness.get(HPA, "crew-hpa-v2"))["spec"]
     assert scaler["scaleTargetRef"]["name"] == "crew-v2"
     assert scaler["metrics"][0]["external"]["metric"]["selector"]["matchLabels"] == {
         "temporal_worker_build_id": "v2"
     }
 
     # From here on the status is not written, so its record of v1's scaler goes stale.
-    conflicts = site.proxy.fail(
+    conflicts = harness.proxy.fail(
         "patch", "workerpools", 409, when=lambda c: isinstance(c.body, list)
     )
     await finish(order)
@@ -95,15 +95,15 @@ async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_
 
     await pool.deploy("v1")
     await pool.routes("v1")
-    assert await site.get(HPA, "crew-hpa-v1") and await site.get(BUDGET, "crew-budget-v1")
+    assert await harness.get(HPA, "crew-hpa-v1") and await harness.get(BUDGET, "crew-budget-v1")
     conflicts.lift()
     await pool.has_versions(v1="Current")
-    assert list(await pool.on_record()) == ["v1"]
+    assert list(await pool.version_statuses()) == ["v1"]
     assert names(await pool.count(CONTROLLER_REVISION, 1)) == {"crew-v1"}
 
 
-async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site, gateway):
-    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(harness, proxy):
+    pool = await (await versioned_pool(harness, sunset=AT_ONCE)).routes("v1")
     order = await pool.pin_order()
     pods, is_left_out = await pool.pods_of("v1"), False
 
@@ -118,7 +118,7 @@ async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site
                 for field in ("drainage_info", "first_activation_time", "last_current_time"):
                     old.ClearField(field)
 
-    rewrite = gateway.rewrite("DescribeWorkerDeployment", distort)
+    rewrite = proxy.rewrite("DescribeWorkerDeployment", distort)
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     await pool.edit(replicas=0)
@@ -135,12 +135,12 @@ async def test_a_displaced_version_keeps_its_pods_whatever_the_listing_says(site
     assert await finish(order) == ["v1", "v1"]
 
 
-async def test_a_scaler_is_deleted_before_the_pods_and_a_rollback_restores_both(site):
-    pool = await versioned_pool(site, sunset={"scaleDownAfter": "0s"}, resources=WITH_KEDA)
+async def test_a_scaler_is_deleted_before_the_pods_and_a_rollback_restores_both(harness):
+    pool = await versioned_pool(harness, sunset={"scaleDownAfter": "0s"}, resources=WITH_KEDA)
     await pool.condition("Degraded", reason="UnknownKind")
-    await site.install_kind(SCALED_OBJECT)
+    await harness.install_kind(SCALED_OBJECT)
     await pool.ready()
-    scaler = await site.get(SCALED_OBJECT, "crew-keda-v1")
+    scaler = await harness.get(SCALED_OBJECT, "crew-keda-v1")
     assert scaler["spec"]["minReplicaCount"] == 0
     assert scaler["spec"]["triggers"][0]["metadata"] == {
         "namespace": "default",
@@ -148,37 +148,37 @@ async def test_a_scaler_is_deleted_before_the_pods_and_a_rollback_restores_both(
         "workerDeploymentBuildId": "v1",
     }
     # KEDA adds this finalizer, and scales the Deployment up from zero while the object exists.
-    await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": ["finalizer.keda.sh"]}})
+    await harness.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": ["finalizer.keda.sh"]}})
 
     order = await pool.pin_order()
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     await pool.settled()
-    assert (await site.get(SCALED_OBJECT, "crew-keda-v1"))["spec"]["minReplicaCount"] == 1
+    assert (await harness.get(SCALED_OBJECT, "crew-keda-v1"))["spec"]["minReplicaCount"] == 1
     await finish(order)
     await pool.has_versions(v1="Stopped", v2="Current")
     await pool.settled()
     assert await pool.size_of("v1") == 1
 
-    await site.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": []}})
+    await harness.patch(SCALED_OBJECT, scaler, {"metadata": {"finalizers": []}})
     await pool.has_size("v1", 0)
 
     # The scaler decides the current version's size, even at zero.
-    await site.kubectl("scale", "deployment/crew-v2", "--replicas=0")
+    await harness.kubectl("scale", "deployment/crew-v2", "--replicas=0")
     await pool.count(POD, 0)
     await pool.settled()
     assert await pool.size_of("v2") == 0
 
     await pool.deploy("v1")
     await pool.routes("v1")
-    assert await site.get(SCALED_OBJECT, "crew-keda-v1") and await pool.size_of("v1") == 1
+    assert await harness.get(SCALED_OBJECT, "crew-keda-v1") and await pool.size_of("v1") == 1
 
 
-async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
-    pool = await (await versioned_pool(site)).routes("v1")
+async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
     order = await pool.pin_order()
-    await site.delete(
-        WORKER_REGISTRY, await eventually(lambda: registry_with_finalizer(site, pool))
+    await harness.delete(
+        WORKER_REGISTRY, await eventually(lambda: registry_with_finalizer(harness, pool))
     )
 
     await pool.delete("Foreground")
@@ -186,20 +186,20 @@ async def test_a_deleted_pool_lets_pinned_work_finish_and_leaves_nothing(site):
     await pool.routes("")
     await pool.has_versions(v1="Draining")
     assert await finish(order) == ["v1", "v1"]
-    await pool.gone()
+    await pool.deleted()
     assert await pool.describe() is None
     assert await pool.pods() == []
-    assert await site.get(WORKER_REGISTRY, "temporal") is None
+    assert await harness.get(WORKER_REGISTRY, "temporal") is None
 
 
-async def registry_with_finalizer(site, pool):
-    found = await site.get(WORKER_REGISTRY, "temporal")
+async def registry_with_finalizer(harness, pool):
+    found = await harness.get(WORKER_REGISTRY, "temporal")
     return found if pool.ref.finalizer in found["metadata"].get("finalizers", ()) else None
 
 
-async def test_a_record_that_cannot_be_deleted_stays_pending(site, gateway):
-    fault = gateway.fail("DeleteWorkerDeploymentVersion", grpc.StatusCode.INTERNAL, "out of order")
-    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+async def test_a_record_that_cannot_be_deleted_stays_pending(harness, proxy):
+    fault = proxy.fail("DeleteWorkerDeploymentVersion", grpc.StatusCode.INTERNAL, "out of order")
+    pool = await (await versioned_pool(harness, sunset=AT_ONCE)).routes("v1")
     await pool.deploy("v2")
 
     async def is_pending():
@@ -209,30 +209,30 @@ async def test_a_record_that_cannot_be_deleted_stays_pending(site, gateway):
     pending = await eventually(is_pending)
     assert pending["target"] == "Temporal version v1" and await pool.size_of("v1") is None
     assert "Temporal version v1" in await pool.command("status")
-    await site.operator.kill()
+    await harness.operator.kill()
     fault.lift()
-    await site.operator.start()
+    await harness.operator.start()
 
     await pool.has_versions(v2="Current")
-    assert list(await pool.on_record()) == ["v2"]
+    assert list(await pool.version_statuses()) == ["v2"]
     assert (await pool.status())["pendingDeletionsTotal"] == 0
 
 
-async def test_an_old_versions_deployment_is_rebuilt_for_its_pinned_workflows(site):
-    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+async def test_an_old_versions_deployment_is_rebuilt_for_its_pinned_workflows(harness):
+    pool = await (await versioned_pool(harness, sunset=AT_ONCE)).routes("v1")
     order = await pool.pin_order()
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
-    old = await site.get(DEPLOYMENT, "crew-v1")
+    old = await harness.get(DEPLOYMENT, "crew-v1")
 
-    await site.delete(DEPLOYMENT, old, propagation="Foreground")
+    await harness.delete(DEPLOYMENT, old, propagation="Foreground")
 
-    assert (await site.replaced(DEPLOYMENT, old))["spec"]["template"] == old["spec"]["template"]
+    assert (await harness.replaced(DEPLOYMENT, old))["spec"]["template"] == old["spec"]["template"]
     assert await finish(order) == ["v1", "v1"]
 
 
-async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinned_to_it(site):
-    pool = await (await versioned_pool(site)).routes("v1")
+async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinned_to_it(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
     await pool.edit(rollout={"strategy": "Manual"}, **pool.at("v2"))
     await pool.condition("Progressing", reason="WaitingForPromotion")
     order = await pool.pin_order(versioning_override=pinned_to(pool, "v2"))
@@ -243,12 +243,12 @@ async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinn
     await pool.deploy("v1")
 
     await pool.has_versions(v1="Current")
-    assert list(await pool.on_record()) == ["v1"]
+    assert list(await pool.version_statuses()) == ["v1"]
     await pool.count(DEPLOYMENT, 1)
 
 
-async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(site):
-    pool = await (await versioned_pool(site, sunset={"scaleDownAfter": "0s"})).routes("v1")
+async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(harness):
+    pool = await (await versioned_pool(harness, sunset={"scaleDownAfter": "0s"})).routes("v1")
     await pool.deploy("v2")
     await pool.has_size("v1", 0)
 
@@ -256,36 +256,36 @@ async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(si
 
     await eventually(lambda: pool.count_pinned("v1"))
     # At rest the next read would be minutes away.
-    await site.operator.stop()
-    await site.operator.start()
+    await harness.operator.stop()
+    await harness.operator.start()
     assert await asyncio.wait_for(finish(order), 60) == ["v1", "v1"]
 
 
-async def test_deleting_the_namespace_cleans_up_in_temporal_too(site):
-    pool = await (await versioned_pool(site)).routes("v1")
-    await eventually(lambda: registry_with_finalizer(site, pool))
+async def test_deleting_the_namespace_cleans_up_in_temporal_too(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
+    await eventually(lambda: registry_with_finalizer(harness, pool))
     order = await pool.pin_order()
 
-    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+    await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
-    await pool.gone(timeout=90)
+    await pool.deleted(timeout=90)
     assert await pool.describe() is None
     await order.terminate()
 
 
-async def test_a_pool_whose_finalizer_was_stripped_keeps_its_pods_and_frees_its_registry(site):
-    pool = await (await versioned_pool(site)).routes("v1")
-    await eventually(lambda: registry_with_finalizer(site, pool))
+async def test_a_pool_whose_finalizer_was_stripped_keeps_its_pods_and_frees_its_registry(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
+    await eventually(lambda: registry_with_finalizer(harness, pool))
     pods = await pool.pods()
-    await site.operator.stop()
+    await harness.operator.stop()
     await pool.strip_finalizers()
     await pool.delete()
-    await site.operator.start()
+    await harness.operator.start()
 
     async def has_no_finalizer():
-        return await registry_with_finalizer(site, pool) is None
+        return await registry_with_finalizer(harness, pool) is None
 
     await eventually(has_no_finalizer)
-    await pool.gone()
+    await pool.deleted()
     await pool.has_exactly(pods)
     assert await pool.routing() == ("v1",)

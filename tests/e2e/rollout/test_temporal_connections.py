@@ -7,9 +7,9 @@ import pytest
 
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
 from support.certificates import Authority
+from support.e2e.versioned import AT_ONCE, VersionedPool, finish, registry, versioned_pool
 from support.pools import names
 from support.proxy.grpc import GrpcProxy
-from support.versioned import AT_ONCE, VersionedPool, finish, registry, versioned_pool
 from support.waiting import eventually
 
 
@@ -20,24 +20,24 @@ def environment(pod):
     }
 
 
-async def point(site, **temporal):
+async def point(harness, **temporal):
     patch = [{"op": "replace", "path": "/spec/temporal", "value": temporal}]
-    await site.kube.patch(WORKER_REGISTRY, site.namespace, "temporal", patch)
+    await harness.kube.patch(WORKER_REGISTRY, harness.namespace, "temporal", patch)
 
 
-async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
-    ca, upstream = Authority(), site.stack.temporal_address
+async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(harness):
+    ca, upstream = Authority(), harness.stack.temporal_address
     async with (
         GrpcProxy(upstream, ca, host="temporal.test", mutual=True) as mutual,
         GrpcProxy(upstream, ca, api_keys={"canary-1"}) as keyed,
     ):
-        await site.create(SECRET, "mtls", stringData={"ca.crt": ca.pem, **ca.issue()})
+        await harness.create(SECRET, "mtls", stringData={"ca.crt": ca.pem, **ca.issue()})
         tls = {"serverName": "temporal.test"}
-        await registry(site, address=mutual.address, secretRef={"name": "mtls"}, tls=tls)
-        pool = await (await versioned_pool(site)).ready()
+        await registry(harness, address=mutual.address, secretRef={"name": "mtls"}, tls=tls)
+        pool = await (await versioned_pool(harness)).ready()
         common = {
             "TEMPORAL_NAMESPACE": "default",
-            "TEMPORAL_DEPLOYMENT_NAME": f"{site.namespace}/crew",
+            "TEMPORAL_DEPLOYMENT_NAME": f"{harness.namespace}/crew",
             "TEMPORAL_WORKER_BUILD_ID": "v1",
             "TEMPORAL_TLS": "true",
             "TEMPORAL_TLS_SERVER_CA_CERT_PATH": "/etc/temporal/tls/ca.crt",
@@ -54,19 +54,21 @@ async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
         }
         order = await pool.pin_order()
 
-        key = await site.create(SECRET, "key", stringData={"ca.crt": ca.pem, "api-key": "canary-1"})
-        await point(site, address=keyed.address, secretRef={"name": "key"})
+        key = await harness.create(
+            SECRET, "key", stringData={"ca.crt": ca.pem, "api-key": "canary-1"}
+        )
+        await point(harness, address=keyed.address, secretRef={"name": "key"})
 
         async def has_moved():
             return [environment(pod) for pod in await pool.pods()] == [after]
 
         await eventually(has_moved)
         assert await finish(order) == ["v1", "v1"]
-        seen = [environment(pod) for pod in site.pod_history.timeline()]
+        seen = [environment(pod) for pod in harness.pod_history.timeline()]
         assert before in seen and all(env in (before, after) for env in seen)
 
         async def only_the_new_secret_has_the_finalizer():
-            found = [(await site.get(SECRET, name))["metadata"] for name in ("mtls", "key")]
+            found = [(await harness.get(SECRET, name))["metadata"] for name in ("mtls", "key")]
             return [meta.get("finalizers") for meta in found] == [None, [pool.ref.finalizer]]
 
         await eventually(only_the_new_secret_has_the_finalizer)
@@ -74,19 +76,21 @@ async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(site):
         keyed.api_keys = {"canary-2"}
         await pool.deploy("v2", polls=False)
         await pool.condition("Degraded", reason="CredentialsRefused")
-        await site.patch(SECRET, key, {"stringData": {"api-key": "canary-2"}})
+        await harness.patch(SECRET, key, {"stringData": {"api-key": "canary-2"}})
         await pool.deploy("v3")
         await pool.routes("v3")
 
         history = await pool.workflow.fetch_history()
         written = b"".join(event.SerializeToString() for event in history.events).decode("latin1")
-        written += json.dumps([await pool.get(), await site.kube.items(EVENT, site.namespace)])
-        assert "canary" not in written + site.operator.log
+        written += json.dumps(
+            [await pool.get(), await harness.kube.items(EVENT, harness.namespace)]
+        )
+        assert "canary" not in written + harness.operator.log
 
 
-async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
-    ca, upstream = Authority(), site.stack.temporal_address
-    pool = await (await versioned_pool(site, sunset=AT_ONCE)).routes("v1")
+async def test_each_wrong_setting_is_named_and_removes_nothing(harness, dead_port):
+    ca, upstream = Authority(), harness.stack.temporal_address
+    pool = await (await versioned_pool(harness, sunset=AT_ONCE)).routes("v1")
     await pool.pin_order()
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
@@ -100,9 +104,9 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
         "key": {"ca.crt": ca.pem, "api-key": "wrong"},
     }
     for name, data in secrets.items():
-        await site.create(SECRET, name, stringData=data)
-    await site.command(
-        site.stack.bin / "temporal", "operator", "namespace", "create", "-n", site.namespace
+        await harness.create(SECRET, name, stringData=data)
+    await harness.command(
+        harness.stack.bin / "temporal", "operator", "namespace", "create", "-n", harness.namespace
     )
 
     async with (
@@ -119,7 +123,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
         for address, secret, namespace, reason, cause in [
             (f"127.0.0.1:{dead_port}", None, None, "RegistryUnreachable", "connection refused"),
             (upstream, None, "absent", "NamespaceNotFound", "no namespace absent"),
-            (upstream, None, site.namespace, "RegistryMoved", "restore the registry"),
+            (upstream, None, harness.namespace, "RegistryMoved", "restore the registry"),
             (upstream, "absent", None, "SecretNotFound", "no Secret absent"),
             (upstream, "half", None, "SecretInvalid", "both tls.crt and tls.key"),
             (upstream, "ca", None, "RegistryUnreachable", "TLS"),
@@ -132,7 +136,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
             (limited.address, None, None, "LimitReached", "rate limit exceeded"),
         ]:
             reference = {"secretRef": {"name": secret}} if secret else {}
-            await point(site, address=address, namespace=namespace or "default", **reference)
+            await point(harness, address=address, namespace=namespace or "default", **reference)
 
             async def is_named(reason=reason, cause=cause):
                 assert cause in await pool.condition("Degraded", reason=reason)
@@ -140,27 +144,27 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(site, dead_port):
 
             await eventually(is_named, timeout=20)
 
-    await point(site, address=upstream)
+    await point(harness, address=upstream)
     await pool.ready()
     await pool.has_exactly(pods)
-    assert set(site.pod_history.states) == names(pods)
+    assert set(harness.pod_history.states) == names(pods)
 
 
-async def test_tenants_with_secrets_of_one_name_share_no_client(site):
+async def test_tenants_with_secrets_of_one_name_share_no_client(harness):
     ca = Authority()
-    async with GrpcProxy(site.stack.temporal_address, ca, api_keys={"right"}) as keyed:
-        other = await site.new_namespace()
-        await site.operator.start(f"--namespace={other}")
+    async with GrpcProxy(harness.stack.temporal_address, ca, api_keys={"right"}) as keyed:
+        other = await harness.new_namespace()
+        await harness.operator.start(f"--namespace={other}")
         pools = []
-        for namespace, key in ((site.namespace, "right"), (other, "wrong")):
-            pool = VersionedPool(site, "crew", namespace)
+        for namespace, key in ((harness.namespace, "right"), (other, "wrong")):
+            pool = VersionedPool(harness, "crew", namespace)
             data = {"stringData": {"ca.crt": ca.pem, "api-key": key}}
             temporal = {"address": keyed.address, "secretRef": {"name": "key"}}
             for kind, name, body in (
                 (SECRET, "key", data),
                 (WORKER_REGISTRY, "temporal", {"spec": {"temporal": temporal}}),
             ):
-                await site.kube.create(kind, namespace, {"metadata": {"name": name}, **body})
+                await harness.kube.create(kind, namespace, {"metadata": {"name": name}, **body})
             pools.append(await pool.create(registryRef={"name": "temporal"}, **pool.at("v1")))
 
         await pools[0].ready()
@@ -168,33 +172,33 @@ async def test_tenants_with_secrets_of_one_name_share_no_client(site):
         assert await pools[1].owned(DEPLOYMENT) == []
 
 
-async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(site):
-    await registry(site, secretRef={"name": "absent"})
+async def test_a_pool_that_never_reached_temporal_is_deleted_at_once(harness):
+    await registry(harness, secretRef={"name": "absent"})
     for name, reason in (("absent", "RegistryNotFound"), ("temporal", "SecretNotFound")):
-        pool = await versioned_pool(site, name, registryRef={"name": name})
+        pool = await versioned_pool(harness, name, registryRef={"name": name})
         await pool.condition("Degraded", reason=reason)
         await pool.delete()
-        await pool.gone()
+        await pool.deleted()
 
 
 async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_orphaning(
-    site, dead_port
+    harness, dead_port
 ):
-    pool = await (await versioned_pool(site)).settled()
+    pool = await (await versioned_pool(harness)).settled()
     pods = await pool.pods()
-    await point(site, address=f"127.0.0.1:{dead_port}")
+    await point(harness, address=f"127.0.0.1:{dead_port}")
     await pool.delete()
     await pool.condition("Degraded", reason="RegistryUnreachable")
 
-    await site.kubectl("delete", "workerpool/crew", "--cascade=orphan", "--timeout=45s")
+    await harness.kubectl("delete", "workerpool/crew", "--cascade=orphan", "--timeout=45s")
 
     await pool.has_exactly(pods)
-    assert "finalizers" not in (await site.get(WORKER_REGISTRY, "temporal"))["metadata"]
+    assert "finalizers" not in (await harness.get(WORKER_REGISTRY, "temporal"))["metadata"]
 
 
 @pytest.mark.slow
-async def test_the_servers_limit_on_versions_is_named(site):
-    pool = await (await versioned_pool(site)).routes("v1")
+async def test_the_servers_limit_on_versions_is_named(harness):
+    pool = await (await versioned_pool(harness)).routes("v1")
     # The sandbox's limit is 3. These versions are draining or polled, so none can be deleted.
     await pool.pin_order()
     for version in ("v2", "v3"):
@@ -208,31 +212,31 @@ async def test_the_servers_limit_on_versions_is_named(site):
     await pool.count(DEPLOYMENT, 4)
 
 
-async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_not_an_error(site):
-    async with GrpcProxy(site.stack.temporal_address) as gateway:
-        await registry(site, address=gateway.address)
+async def test_a_deployment_that_is_briefly_too_busy_to_be_read_is_not_an_error(harness):
+    async with GrpcProxy(harness.stack.temporal_address) as proxy:
+        await registry(harness, address=proxy.address)
         busy = grpc.StatusCode.RESOURCE_EXHAUSTED, "too many requests issued to Worker Deployment"
-        fault = gateway.fail("DescribeWorkerDeployment", *busy)
-        pool = await versioned_pool(site)
+        fault = proxy.fail("DescribeWorkerDeployment", *busy)
+        pool = await versioned_pool(harness)
         await eventually(lambda: fault.fired >= 4)
         fault.lift()
         await pool.ready()
-        assert "Degraded" not in site.operator.log
+        assert "Degraded" not in harness.operator.log
 
 
-async def test_a_settled_pool_does_not_read_temporal_at_every_resync(site):
-    async with GrpcProxy(site.stack.temporal_address) as gateway:
-        await registry(site, address=gateway.address)
-        await site.operator.start("--resync=100ms", "--log-level=debug")
-        pool = await (await versioned_pool(site)).settled()
+async def test_a_settled_pool_does_not_read_temporal_at_every_resync(harness):
+    async with GrpcProxy(harness.stack.temporal_address) as proxy:
+        await registry(harness, address=proxy.address)
+        await harness.operator.start("--resync=100ms", "--log-level=debug")
+        pool = await (await versioned_pool(harness)).settled()
 
         async def cost():
-            reads = sum("Deployment" in call.method for call in gateway.calls)
-            return reads, len(site.proxy.writes()), await pool.history_length()
+            reads = sum("Deployment" in call.method for call in proxy.calls)
+            return reads, len(harness.proxy.writes()), await pool.history_length()
 
         async def stays_quiet():
             before = await cost()
-            await site.operator.resyncs(30)
+            await harness.operator.resyncs(30)
             return before == await cost()
 
         await eventually(stays_quiet, timeout=10)

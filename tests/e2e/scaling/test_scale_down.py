@@ -12,8 +12,8 @@ from poolkeeper.api import keys, manifests
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Kind
 from poolkeeper.sandbox.node.names import READY
 from poolkeeper.sandbox.observer import is_ending
+from support.external.registries import ClaimRefused
 from support.pools import entry, names, template, uid
-from support.stores import ClaimRefused
 from support.waiting import eventually
 
 BINDING = Kind(
@@ -24,20 +24,26 @@ BINDING = Kind(
 
 
 @pytest.fixture
-async def without_guard(site):
+async def without_guard(harness):
     """Exempt the test's namespace, so that the scale-down must work without the guard."""
     name = manifests.guard()[-1]["metadata"]["name"]
-    others = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [site.namespace]}
+    others = {
+        "key": "kubernetes.io/metadata.name",
+        "operator": "NotIn",
+        "values": [harness.namespace],
+    }
     scope = {"namespaceSelector": {"matchExpressions": [others]}}
-    await site.kube.patch(BINDING, None, name, {"spec": {"matchResources": scope}})
-    probe = await site.create(POD, "probe", metadata={"labels": {keys.KEEP: "true"}}, **template())
+    await harness.kube.patch(BINDING, None, name, {"spec": {"matchResources": scope}})
+    probe = await harness.create(
+        POD, "probe", metadata={"labels": {keys.KEEP: "true"}}, **template()
+    )
 
     async def is_exempt():
         controller = "--as=system:serviceaccount:kube-system:replicaset-controller"
-        return await site.kubectl("delete", "pod/probe", "--dry-run=server", controller)
+        return await harness.kubectl("delete", "pod/probe", "--dry-run=server", controller)
 
     await eventually(is_exempt)
-    await site.delete(POD, probe)
+    await harness.delete(POD, probe)
 
 
 @contextmanager
@@ -58,15 +64,15 @@ async def released(pool, n):
 
 @pytest.mark.usefixtures("without_guard")
 @pytest.mark.parametrize("adverse", [False, True], ids=["all ready", "one unready, lagging"])
-async def test_idle_workers_are_removed_first_and_busy_ones_as_they_finish(site, adverse):
-    pool = await site.settled_pool(replicas=12)
+async def test_idle_workers_are_removed_first_and_busy_ones_as_they_finish(harness, adverse):
+    pool = await harness.settled_pool(replicas=12)
     pods = await pool.pods()
     busy = [pod for index, pod in enumerate(pods) if index % 4]
     await pool.claim(*busy)
 
     if adverse:
         await pool.make_unready(busy[0])
-        with lagging(site.cluster):
+        with lagging(harness.cluster):
             for round_ in range(10):  # A backlog of pod events, ahead of ours.
                 await asyncio.gather(*(pool.annotate(pod, "noise", str(round_)) for pod in pods))
             await pool.edit(replicas=9)
@@ -89,11 +95,11 @@ async def test_idle_workers_are_removed_first_and_busy_ones_as_they_finish(site,
     await pool.settled()
 
 
-async def test_the_guard_saves_a_busy_pod_that_turns_unready_at_the_last_moment(site):
-    pool = await site.settled_pool(replicas=3)
+async def test_the_guard_saves_a_busy_pod_that_turns_unready_at_the_last_moment(harness):
+    pool = await harness.settled_pool(replicas=3)
     *busy, _ = await pool.pods()
     await pool.claim(*busy)
-    lowering = site.proxy.hold("patch", "deployments")
+    lowering = harness.proxy.hold("patch", "deployments")
     await pool.edit(replicas=2)
     await eventually(lambda: lowering.fired)
 
@@ -102,18 +108,18 @@ async def test_the_guard_saves_a_busy_pod_that_turns_unready_at_the_last_moment(
 
     await pool.has_exactly(busy)
     assert await eventually(
-        lambda: site.kube.items(EVENT, site.namespace, fields="reason=FailedDelete")
+        lambda: harness.kube.items(EVENT, harness.namespace, fields="reason=FailedDelete")
     )
 
 
-async def test_scaling_the_deployment_by_hand_is_undone_and_kills_nothing(site):
-    pool = await site.settled_pool(replicas=3)
+async def test_scaling_the_deployment_by_hand_is_undone_and_kills_nothing(harness):
+    pool = await harness.settled_pool(replicas=3)
     pods = await pool.pods()
     await pool.claim(*pods)
     deployment = await pool.deployment()
 
     for size in (0, 6):
-        await site.patch(DEPLOYMENT, deployment, {"spec": {"replicas": size}})
+        await harness.patch(DEPLOYMENT, deployment, {"spec": {"replicas": size}})
 
         async def is_restored():
             return (await pool.deployment())["spec"]["replicas"] == 3
@@ -122,12 +128,12 @@ async def test_scaling_the_deployment_by_hand_is_undone_and_kills_nothing(site):
         await pool.has_exactly(pods)
 
 
-async def test_editing_the_deployments_template_restarts_no_pod(site):
-    pool = await site.settled_pool(replicas=2)
+async def test_editing_the_deployments_template_restarts_no_pod(harness):
+    pool = await harness.settled_pool(replicas=2)
     pods = await pool.pods()
     name = (await pool.deployment())["metadata"]["name"]
 
-    await site.kubectl("set", "image", f"deployment/{name}", "worker=worker:by-hand")
+    await harness.kubectl("set", "image", f"deployment/{name}", "worker=worker:by-hand")
 
     async def is_reverted():
         (container,) = (await pool.deployment())["spec"]["template"]["spec"]["containers"]
@@ -135,22 +141,22 @@ async def test_editing_the_deployments_template_restarts_no_pod(site):
 
     await eventually(is_reverted)
     await pool.settled()
-    assert set(site.pod_history.states) == names(pods)
-    assert "paused" in await site.kubectl("rollout", "restart", f"deployment/{name}", code=1)
+    assert set(harness.pod_history.states) == names(pods)
+    assert "paused" in await harness.kubectl("rollout", "restart", f"deployment/{name}", code=1)
 
 
-async def test_a_deleted_replica_set_comes_back(site):
-    pool = await site.settled_pool(replicas=2)
+async def test_a_deleted_replica_set_comes_back(harness):
+    pool = await harness.settled_pool(replicas=2)
     before = await pool.pods()
-    await site.delete(REPLICA_SET, (await pool.owned(REPLICA_SET))[0])
+    await harness.delete(REPLICA_SET, (await pool.owned(REPLICA_SET))[0])
     await pool.in_state(before[0], None)
     await pool.count(WORKER, 2)
     await pool.settled()
     assert names(await pool.pods()).isdisjoint(names(before))
 
 
-async def test_an_autoscaler_aimed_at_the_pool_drains_before_it_shrinks(site):
-    pool = await site.settled_pool(replicas=4)
+async def test_an_autoscaler_aimed_at_the_pool_drains_before_it_shrinks(harness):
+    pool = await harness.settled_pool(replicas=4)
     busy = (await pool.pods())[:3]
     await pool.claim(*busy)
     scaler = {
@@ -168,8 +174,8 @@ async def test_an_autoscaler_aimed_at_the_pool_drains_before_it_shrinks(site):
     assert (await pool.get())["spec"]["replicas"] == 2
 
 
-async def test_growing_during_a_drain_adds_workers_and_still_removes_the_drained(site):
-    pool = await site.settled_pool(replicas=2)
+async def test_growing_during_a_drain_adds_workers_and_still_removes_the_drained(harness):
+    pool = await harness.settled_pool(replicas=2)
     await pool.claim(*await pool.pods())
     await pool.edit(replicas=1)
     (draining,) = await pool.draining(1)
@@ -188,12 +194,12 @@ async def test_growing_during_a_drain_adds_workers_and_still_removes_the_drained
     await pool.count(POD, 2)
 
 
-async def test_a_worker_set_to_draining_by_hand_is_replaced_when_it_is_done(site):
-    pool = await site.settled_pool()
+async def test_a_worker_set_to_draining_by_hand_is_replaced_when_it_is_done(harness):
+    pool = await harness.settled_pool()
     (pod,) = await pool.pods()
     await pool.claim(pod)
 
-    await site.patch(WORKER, await pool.worker(pod), {"spec": {"state": "Draining"}})
+    await harness.patch(WORKER, await pool.worker(pod), {"spec": {"state": "Draining"}})
 
     await pool.count(WORKER, 2)
     await pool.finish(pod)
@@ -202,11 +208,11 @@ async def test_a_worker_set_to_draining_by_hand_is_replaced_when_it_is_done(site
     await pool.count(POD, 1)
 
 
-async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline(site):
-    pool = await site.settled_pool(drain={"timeout": "6s"})
+async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline(harness):
+    pool = await harness.settled_pool(drain={"timeout": "6s"})
     (pod,) = await pool.pods()
     await pool.claim(pod)
-    site.may_die_busy |= names([pod])
+    harness.may_delete_busy |= names([pod])
     await pool.edit(replicas=0)
     (draining,) = await pool.draining(1)
     started = draining["metadata"]["annotations"][keys.DRAIN_STARTED]
@@ -217,23 +223,23 @@ async def test_a_terminated_workflow_is_replaced_and_keeps_the_original_deadline
 
     await pool.reported_lost(pod)
     assert (await pool.workflow.describe()).run_id != terminated
-    states = site.pod_history.states[pod["metadata"]["name"]]
+    states = harness.pod_history.states[pod["metadata"]["name"]]
     assert (await eventually(lambda: list(filter(is_ending, states))))[0]["metadata"][
         "annotations"
     ][keys.DRAIN_STARTED] == started
-    (event,) = await site.kube.items(EVENT, site.namespace, fields="reason=DrainTimedOut")
+    (event,) = await harness.kube.items(EVENT, harness.namespace, fields="reason=DrainTimedOut")
     waited = datetime.fromisoformat(event["lastTimestamp"]) - datetime.fromisoformat(started)
     assert waited > timedelta(seconds=5)  # An Event's time is cut to the second.
 
 
-async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
-    pool = await site.settled_pool(replicas=8)
+async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(harness):
+    pool = await harness.settled_pool(replicas=8)
     rng, jobs = random.Random(1), []
 
     async def schedule():
         while True:
             await asyncio.sleep(0.05)
-            pod = rng.choice(list(site.pod_history.current.values()))
+            pod = rng.choice(list(harness.pod_history.current.values()))
             with suppress(KubeError, ClaimRefused):
                 await pool.claim(pod)
                 jobs.append(pod)
@@ -251,5 +257,5 @@ async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(site):
             scheduler.cancel()
 
     assert len(jobs) > 10
-    states = {worker["spec"]["state"] for worker in site.worker_history.timeline()}
+    states = {worker["spec"]["state"] for worker in harness.worker_history.timeline()}
     assert "Lost" not in states

@@ -23,10 +23,10 @@ from support.waiting import eventually
 QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 
 
-async def evict(site, pod):
+async def evict(harness, pod):
     name = pod["metadata"]["name"]
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-    return await site.kube.request("POST", POD.path(site.namespace, name, "eviction"), body)
+    return await harness.kube.request("POST", POD.path(harness.namespace, name, "eviction"), body)
 
 
 async def protected(pool, pods):
@@ -40,29 +40,29 @@ async def protected(pool, pods):
 
 
 @asynccontextmanager
-async def uncordoning(site, node):
+async def uncordoning(harness, node):
     try:
         yield
     finally:
-        await site.kubectl("uncordon", node)
+        await harness.kubectl("uncordon", node)
 
 
-async def test_a_one_shot_worker_takes_one_job_and_is_replaced_by_a_new_identity(site):
-    pool = await site.settled_pool(lifecycle="OneShot", replicas=2)
+async def test_a_one_shot_worker_takes_one_job_and_is_replaced_by_a_new_identity(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot", replicas=2)
     seen, unseen = await pool.pods()
     assert await pool.owned(DEPLOYMENT) == []
     assert seen["spec"]["restartPolicy"] == "Never"
 
     await pool.claim(seen)
     await protected(pool, [seen])
-    await eventually(lambda: site.worker_history.states[uid(seen)][-1]["spec"]["capacity"] == 0)
-    await site.operator.stop()
+    await eventually(lambda: harness.worker_history.states[uid(seen)][-1]["spec"]["capacity"] == 0)
+    await harness.operator.stop()
     await pool.finish(seen)
     with pytest.raises(KubeError, match="no capacity"):
         await pool.claim(seen, job="second")
     await pool.claim(unseen)
     await pool.finish(unseen)
-    await site.operator.start()
+    await harness.operator.start()
 
     await pool.in_state(seen, None)
     await pool.in_state(unseen, None)
@@ -70,33 +70,33 @@ async def test_a_one_shot_worker_takes_one_job_and_is_replaced_by_a_new_identity
     assert names(await pool.count(POD, 2)).isdisjoint(names([seen, unseen]))
 
     await pool.delete()
-    await pool.gone()
+    await pool.deleted()
     assert [await pool.owned(kind) for kind in (POD, WORKER, DISRUPTION_BUDGET)] == [[], [], []]
 
 
-async def test_a_pod_deleted_from_outside_stays_visible_until_it_is_deregistered(site):
-    pool = await site.settled_pool(lifecycle="OneShot")
+async def test_a_pod_deleted_from_outside_stays_visible_until_it_is_deregistered(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot")
     (pod,) = await pool.pods()
-    fault = site.proxy.fail("delete", "workers")
+    fault = harness.proxy.fail("delete", "workers")
 
-    await site.delete(POD, pod, grace_seconds=0)
+    await harness.delete(POD, pod, grace_seconds=0)
 
     await pool.condition("Degraded", reason="ActivityFailing")
-    assert await site.get(POD, pod["metadata"]["name"])
+    assert await harness.get(POD, pod["metadata"]["name"])
     (successor,) = await eventually(pool.pods)
     fault.lift()
     await pool.has_exactly([successor])
     assert await pool.worker(pod) is None
 
 
-async def test_a_used_pod_that_loses_its_record_or_its_label_gets_no_second_life(site):
-    pool = await site.settled_pool(lifecycle="OneShot", replicas=2)
+async def test_a_used_pod_that_loses_its_record_or_its_label_gets_no_second_life(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot", replicas=2)
     used, quarantined = await pool.pods()
     await pool.claim(used)
     await protected(pool, [used])
 
-    await site.delete(WORKER, await pool.worker(used))
-    await site.patch(POD, quarantined, {"metadata": {"labels": {keys.POOL: None}}})
+    await harness.delete(WORKER, await pool.worker(used))
+    await harness.patch(POD, quarantined, {"metadata": {"labels": {keys.POOL: None}}})
 
     await pool.condition("Progressing", reason="WaitingForBusyWorkers")
     await pool.in_state(quarantined, None)
@@ -104,28 +104,30 @@ async def test_a_used_pod_that_loses_its_record_or_its_label_gets_no_second_life
     await pool.ready()
     assert await pool.worker(used) is None and uid(used) in map(uid, await pool.pods())
 
-    await site.delete(POD, used)
+    await harness.delete(POD, used)
     await pool.delete()
-    await pool.gone()
-    await eventually(lambda: not site.pod_history.current)
+    await pool.deleted()
+    await eventually(lambda: not harness.pod_history.current)
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
-async def test_no_pod_can_be_evicted_while_its_registry_cannot_be_read(site):
-    pool = await site.settled_pool(lifecycle="OneShot")
+async def test_no_pod_can_be_evicted_while_its_registry_cannot_be_read(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot")
     pods = await pool.pods()
-    registry = await site.get(WORKER_REGISTRY, (await pool.get())["spec"]["registryRef"]["name"])
+    registry = await harness.get(WORKER_REGISTRY, (await pool.get())["spec"]["registryRef"]["name"])
     with pytest.raises(KubeError, match="url cannot change"):
-        await site.patch(WORKER_REGISTRY, registry, {"spec": {"redis": {"url": "redis://other"}}})
+        await harness.patch(
+            WORKER_REGISTRY, registry, {"spec": {"redis": {"url": "redis://other"}}}
+        )
 
-    await site.patch(SECRET, registry, {"stringData": {"password": "wrong"}})
+    await harness.patch(SECRET, registry, {"stringData": {"password": "wrong"}})
     await protected(pool, pods)
-    await site.patch(SECRET, registry, {"stringData": site.outside.secret})
+    await harness.patch(SECRET, registry, {"stringData": harness.external.secret})
     await protected(pool, [])
 
 
-async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(site):
-    pool = await site.settled_pool(lifecycle="OneShot", replicas=3, version="v1")
+async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot", replicas=3, version="v1")
     busy, *_ = await pool.pods()
     await pool.claim(busy)
 
@@ -144,11 +146,11 @@ async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(si
     assert "restartPolicy" in await pool.condition("Degraded", reason="InvalidSpec")
 
 
-async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(site):
-    pool = await site.pool(lifecycle="OneShot", replicas=2, template=template(command=["false"]))
+async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(harness):
+    pool = await harness.pool(lifecycle="OneShot", replicas=2, template=template(command=["false"]))
 
     assert "exited with code 1, 3 times" in await pool.condition("Degraded", reason="PodsCrashing")
-    assert len(site.pod_history.states) <= 12
+    assert len(harness.pod_history.states) <= 12
 
     await pool.edit(template=template(command=["true"]))
 
@@ -162,46 +164,46 @@ async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(site):
     await pool.count(POD, 2)
 
 
-async def test_evictions_are_not_crashes_and_a_full_quota_costs_no_capacity(site):
-    pool = await site.settled_pool(lifecycle="OneShot")
+async def test_evictions_are_not_crashes_and_a_full_quota_costs_no_capacity(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot")
     for _ in range(2):
         (pod,) = await eventually(pool.pods)
         await pool.in_state(pod, "Active")
-        await evict(site, pod)
+        await evict(harness, pod)
         await pool.in_state(pod, None)
     assert (await pool.status())["backOff"]["reason"] == "PodsEvicted"
     await pool.settled()
 
-    quota = await site.create(QUOTA, "small", spec={"hard": {"pods": "1"}})
-    await eventually(lambda: has_counted(site))
-    before = len(site.proxy.writes("pods"))
+    quota = await harness.create(QUOTA, "small", spec={"hard": {"pods": "1"}})
+    await eventually(lambda: has_counted(harness))
+    before = len(harness.proxy.writes("pods"))
     await pool.edit(replicas=50)
     assert "exceeded quota" in await pool.condition("Degraded", reason="PodsRefused")
-    assert len(site.proxy.writes("pods")) - before < 25
+    assert len(harness.proxy.writes("pods")) - before < 25
 
     await pool.edit(replicas=3)
-    await site.delete(QUOTA, quota)
+    await harness.delete(QUOTA, quota)
     await pool.settled()
     await pool.count(WORKER, 3)
 
 
-async def has_counted(site):
-    return (await site.get(QUOTA, "small")).get("status", {}).get("used")
+async def has_counted(harness):
+    return (await harness.get(QUOTA, "small")).get("status", {}).get("used")
 
 
-async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(site):
-    pool = await site.settled_pool(replicas=3, drain={"protectBusy": True})
+async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(harness):
+    pool = await harness.settled_pool(replicas=3, drain={"protectBusy": True})
     busy, *idle = await pool.pods()
     await pool.claim(busy)
     (marked,) = await protected(pool, [busy])
     assert keys.DO_NOT_DISTURB.items() <= marked["metadata"]["annotations"].items()
     with pytest.raises(KubeError, match="disruption budget"):
-        await evict(site, busy)
+        await evict(harness, busy)
 
     node = busy["spec"]["nodeName"]
-    async with uncordoning(site, node):
+    async with uncordoning(harness, node):
         ours = f"--pod-selector={keys.selector(pool.ref.labels())}"
-        draining = asyncio.create_task(site.kubectl("drain", node, ours))
+        draining = asyncio.create_task(harness.kubectl("drain", node, ours))
         for pod in idle:
             await pool.in_state(pod, None)
         await pool.in_state(busy, "Draining")
@@ -213,20 +215,20 @@ async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(
     await pool.settled()
 
 
-async def test_the_drain_command_replaces_a_worker_or_a_nodes_and_shows_progress(site):
-    pool = await site.settled_pool(replicas=2)
+async def test_the_drain_command_replaces_a_worker_or_a_nodes_and_shows_progress(harness):
+    pool = await harness.settled_pool(replicas=2)
     busy, idle = await pool.pods()
     await pool.claim(busy)
     await pool.annotate(busy, IGNORE, "true")
-    here, name = f"--namespace={site.namespace}", busy["metadata"]["name"]
+    here, name = f"--namespace={harness.namespace}", busy["metadata"]["name"]
 
-    assert "no pod absent" in await site.poolkeeper("drain", "absent", here, code=1)
-    assert "Asked for 1" in await site.poolkeeper("drain", name, here, "--no-wait")
+    assert "no pod absent" in await harness.poolkeeper("drain", "absent", here, code=1)
+    assert "Asked for 1" in await harness.poolkeeper("drain", name, here, "--no-wait")
     await pool.in_state(busy, "Draining")
     await pool.ready()
 
     command = asyncio.create_task(
-        site.poolkeeper("drain", "--node", idle["spec"]["nodeName"], here)
+        harness.poolkeeper("drain", "--node", idle["spec"]["nodeName"], here)
     )
     await pool.in_state(idle, None)
     await pool.annotate(busy, IGNORE, None)
@@ -237,9 +239,9 @@ async def test_the_drain_command_replaces_a_worker_or_a_nodes_and_shows_progress
     await pool.settled()
 
 
-async def test_autoscale_keeps_spare_workers_beyond_the_busy_and_shrinks_after_a_delay(site):
+async def test_autoscale_keeps_spare_workers_beyond_the_busy_and_shrinks_after_a_delay(harness):
     policy = {"min": 1, "max": 4, "spare": 2, "scaleDownAfter": "1h"}
-    pool = await site.settled_pool(autoscale=policy)
+    pool = await harness.settled_pool(autoscale=policy)
     first = await pool.count(POD, 2)
 
     await pool.claim(*first)

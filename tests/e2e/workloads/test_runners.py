@@ -21,8 +21,8 @@ WEBHOOK = {"secretRef": {"name": "github"}}
 
 
 @pytest.fixture
-async def fleet(site):
-    async with Fleet(site) as fleet:
+async def fleet(harness):
+    async with Fleet(harness) as fleet:
         yield fleet
 
 
@@ -31,18 +31,18 @@ def github(fleet):
     return fleet.github
 
 
-def was_ever_deleted(site, pod):
-    return any(map(is_ending, site.pod_history.states[pod["metadata"]["name"]]))
+def was_ever_deleted(harness, pod):
+    return any(map(is_ending, harness.pod_history.states[pod["metadata"]["name"]]))
 
 
-async def namespace_deleted(site):
+async def namespace_deleted(harness):
     async def check():
-        return await site.kube.get(NAMESPACE, None, site.namespace) is None
+        return await harness.kube.get(NAMESPACE, None, harness.namespace) is None
 
     await eventually(check)
 
 
-async def test_a_runner_takes_one_job_and_no_identity_runs_twice(site, fleet, github):
+async def test_a_runner_takes_one_job_and_no_identity_runs_twice(harness, fleet, github):
     github.groups["gpu"] = 7
     await fleet.register(github.app.secret)
     pool = await fleet.pool(runner={"labels": ["linux"], "group": "gpu"})
@@ -58,13 +58,13 @@ async def test_a_runner_takes_one_job_and_no_identity_runs_twice(site, fleet, gi
     assert "backOff" not in await pool.status()
 
     # Delete a pod as a node autoscaler does, and then a pod whose creation was never confirmed.
-    lost = site.proxy.lose_reply("create", "pods")
-    known = set(site.pod_history.current)
-    await site.delete(POD, second, grace_seconds=0)
-    (third,) = await site.pod_history.until(
-        lambda: [pod for key, pod in site.pod_history.current.items() if key not in known]
+    lost = harness.proxy.lose_reply("create", "pods")
+    known = set(harness.pod_history.current)
+    await harness.delete(POD, second, grace_seconds=0)
+    (third,) = await harness.pod_history.until(
+        lambda: [pod for key, pod in harness.pod_history.current.items() if key not in known]
     )
-    await site.delete(POD, third, grace_seconds=0)
+    await harness.delete(POD, third, grace_seconds=0)
 
     (fourth,) = await fleet.online(pool, 1, besides=[first, second, third])
     await pool.has_exactly([fourth])
@@ -74,9 +74,9 @@ async def test_a_runner_takes_one_job_and_no_identity_runs_twice(site, fleet, gi
     assert len({runner.name for runner in github.registered}) == len(github.registered)
 
 
-async def test_lost_replies_leave_no_leftover_runner(site, fleet, github):
+async def test_lost_replies_leave_no_leftover_runner(harness, fleet, github):
     await fleet.register()
-    faults = [github.lose_reply(), site.proxy.lose_reply("create", "secrets")]
+    faults = [github.lose_reply(), harness.proxy.lose_reply("create", "secrets")]
     pool = await fleet.pool(replicas=2)
 
     pods = await fleet.online(pool, 2)
@@ -88,7 +88,7 @@ async def test_lost_replies_leave_no_leftover_runner(site, fleet, github):
     assert {r.config for r in github.runners.values()} == {fleet.configs[uid(p)] for p in pods}
 
 
-async def test_a_job_that_arrives_just_before_the_removal_keeps_its_pod(site, fleet, github):
+async def test_a_job_that_arrives_just_before_the_removal_keeps_its_pod(harness, fleet, github):
     await fleet.register()
     pool = await fleet.pool(replicas=2)
     pods, jobs = await fleet.online(pool, 2), []
@@ -103,22 +103,22 @@ async def test_a_job_that_arrives_just_before_the_removal_keeps_its_pod(site, fl
     await eventually(lambda: jobs and len(github.runners) == 1)
     (busy,) = [pod for pod in pods if fleet.runner(pod)]
     await pool.has_exactly([busy])
-    await site.pod_history.until(
-        lambda: keys.BUSY in site.pod_history.current[uid(busy)]["metadata"]["labels"]
+    await harness.pod_history.until(
+        lambda: keys.BUSY in harness.pod_history.current[uid(busy)]["metadata"]["labels"]
     )
     assert 422 in [call.status for call in github.called("delete_runner")]
     await pool.delete()
     listings = len(github.called("list_runners"))
     await eventually(lambda: len(github.called("list_runners")) >= listings + 2)
-    assert not was_ever_deleted(site, busy)
+    assert not was_ever_deleted(harness, busy)
 
     github.finish(jobs[0])
-    await pool.gone()
+    await pool.deleted()
     assert await pool.owned(POD) == []
 
 
 async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_deleted_later(
-    site, fleet, github
+    harness, fleet, github
 ):
     await fleet.register()
     pool = await fleet.pool()
@@ -126,12 +126,12 @@ async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_deleted_
     runner = fleet.runner(dead)
     github.assign(runner), github.disconnect(runner)
 
-    await site.delete(POD, dead, grace_seconds=0)
+    await harness.delete(POD, dead, grace_seconds=0)
 
     await pool.has_exactly(await fleet.online(pool, 1, besides=[dead]))
     (pending,) = (await pool.status())["pendingDeletions"]
     assert runner.name in pending["target"] and "running a job" in pending["lastError"]
-    deletion = site.temporal.get_workflow_handle(pool.ref.deletion_id(REGISTRY_LANE))
+    deletion = harness.temporal.get_workflow_handle(pool.ref.deletion_id(REGISTRY_LANE))
 
     async def is_retrying():
         failing = await failing_activities(deletion)
@@ -149,7 +149,7 @@ async def test_a_dead_runner_that_github_calls_busy_is_replaced_now_and_deleted_
     assert github.runner(runner) is None
 
 
-async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(site, fleet, github):
+async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(harness, fleet, github):
     await fleet.register()
     fleet.connecting = False
     pool = await fleet.pool(runner={"offlineTimeout": "3s"})
@@ -159,7 +159,9 @@ async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(site, fle
     (pod,) = await fleet.online(pool, 1)
 
     assert uid(pod) != offline and github.runner_of(offline) is None
-    assert "RunnerOffline" in {e["reason"] for e in await site.kube.items(EVENT, site.namespace)}
+    assert "RunnerOffline" in {
+        e["reason"] for e in await harness.kube.items(EVENT, harness.namespace)
+    }
 
     fleet.exit(pod)
     await pool.has_exactly(await fleet.online(pool, 1, besides=[pod]))
@@ -167,31 +169,31 @@ async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(site, fle
     assert "ended without taking a job" in (await pool.status())["backOff"]["message"]
 
 
-async def test_deleting_the_namespace_deregisters_its_runners(site, fleet, github):
+async def test_deleting_the_namespace_deregisters_its_runners(harness, fleet, github):
     await fleet.register()
     await fleet.online(await fleet.pool(replicas=3), 3)
     outage = github.fail(500, on="delete_runner")
 
-    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+    await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
     await eventually(lambda: outage.fired > 3)
     outage.lift()
-    await namespace_deleted(site)
+    await namespace_deleted(harness)
     assert not github.runners
 
 
-async def test_a_secret_that_never_existed_does_not_block_the_namespace(site, fleet, github):
+async def test_a_secret_that_never_existed_does_not_block_the_namespace(harness, fleet, github):
     await fleet.register(secret=False)
     pool = await fleet.pool()
     assert "no Secret github" in await pool.condition("Degraded", reason="SecretNotFound")
 
-    await site.kubectl("delete", "namespace", site.namespace, "--wait=false")
+    await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
-    await namespace_deleted(site)
-    assert not github.calls and not site.pod_history.states
+    await namespace_deleted(harness)
+    assert not github.calls and not harness.pod_history.states
 
 
-async def test_a_used_up_rate_limit_is_shared_shown_and_waited_out(site, fleet, github):
+async def test_a_used_up_rate_limit_is_shared_shown_and_waited_out(harness, fleet, github):
     await fleet.register()
     pools = [await fleet.pool(name) for name in ("one", "two")]
     kept = [await fleet.online(pool, 1) for pool in pools]
@@ -202,28 +204,30 @@ async def test_a_used_up_rate_limit_is_shared_shown_and_waited_out(site, fleet, 
     for pool in pools:
         message = await pool.condition("Degraded", reason="RateLimited")
         assert (await fleet.status())["rateLimitedUntil"][:19] in message
-    await site.operator.kill()
+    await harness.operator.kill()
     refused = [call for call in github.calls if call.status == 403]
     # Most of the hour passes.
     github.limits.exhaust(8)
     until = {"rateLimitedUntil": timestamp(datetime.fromtimestamp(github.limits.reset, UTC))}
-    await site.kube.patch(WORKER_REGISTRY, site.namespace, "github", {"status": until}, "status")
-    await site.operator.start()
+    await harness.kube.patch(
+        WORKER_REGISTRY, harness.namespace, "github", {"status": until}, "status"
+    )
+    await harness.operator.start()
 
     await fleet.online(pools[0], 3, besides=kept[0])
     await pools[1].ready()
     assert [call for call in github.calls if call.status == 403] == refused
-    assert len(github.registered) == len(site.pod_history.states) == 5
+    assert len(github.registered) == len(harness.pod_history.states) == 5
     assert "rateLimitedUntil" not in await fleet.status()
 
 
-async def test_webhooks_scale_from_zero_though_lost_repeated_or_reordered(site, fleet, github):
+async def test_webhooks_scale_from_zero_though_lost_repeated_or_reordered(harness, fleet, github):
     await fleet.register(webhook=WEBHOOK)
-    await site.operator.start("--webhook-address=127.0.0.1:0")
+    await harness.operator.start("--webhook-address=127.0.0.1:0")
     policy = {"max": 5, "scaleDownAfter": "1s"}
     pool = await fleet.pool(replicas=0, autoscale=policy, runner={"labels": ["linux"]})
     await pool.settled()
-    url = fleet.webhook_url(site.operator)
+    url = fleet.webhook_url(harness.operator)
 
     async def queued(*jobs):
         return set((await fleet.status()).get("queuedJobs", ())) == {str(job.id) for job in jobs}
@@ -234,7 +238,7 @@ async def test_webhooks_scale_from_zero_though_lost_repeated_or_reordered(site, 
         assert await github.deliver(url, github.event(each)) == 200
     assert await queued(job, foreign)
     (pod,) = await fleet.online(pool, 1)
-    assert len(site.pod_history.states) == 1
+    assert len(harness.pod_history.states) == 1
 
     # No webhook tells of this one's start or end, nor of the next job at all.
     github.assign(fleet.runner(pod), job)
@@ -251,7 +255,7 @@ async def test_webhooks_scale_from_zero_though_lost_repeated_or_reordered(site, 
     assert not github.runners
 
 
-async def test_polling_scales_from_zero_and_says_when_it_fails(site, fleet, github):
+async def test_polling_scales_from_zero_and_says_when_it_fails(harness, fleet, github):
     await fleet.register(poll={"repositories": ["app"]})
     jobs = [github.queue("crew") for _ in range(3)]
     pool = await fleet.pool(replicas=0, autoscale={"max": 2, "scaleDownAfter": "1s"})
@@ -263,12 +267,16 @@ async def test_polling_scales_from_zero_and_says_when_it_fails(site, fleet, gith
     assert len((await fleet.status())["queuedJobs"]) == len(jobs)
 
 
-async def test_the_cleanup_removes_our_own_leftover_runners_and_nobody_elses(site, fleet, github):
-    def add_runner(installation=site.installation, namespace=site.namespace, pool="crew", **state):
+async def test_the_cleanup_removes_our_own_leftover_runners_and_nobody_elses(
+    harness, fleet, github
+):
+    def add_runner(
+        installation=harness.installation, namespace=harness.namespace, pool="crew", **state
+    ):
         ref = PoolRef(installation, namespace, pool)
         return github.add_runner(runner_name(ref, "no-pod"), [ownership_label(ref)], **state)
 
-    ours = PoolRef(site.installation, site.namespace, "crew")
+    ours = PoolRef(harness.installation, harness.namespace, "crew")
     add_runner(), add_runner(pool="deleted")
     spared = [
         add_runner(installation="other"),

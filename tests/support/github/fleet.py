@@ -21,12 +21,12 @@ class Fleet:
     """A runner connects with the config that its process was given, and exits when GitHub no
     longer has the runner. Exiting the context checks that no config was reused or leaked."""
 
-    def __init__(self, site):
-        self.site, self.github = site, FakeGitHub()
+    def __init__(self, harness):
+        self.harness, self.github = harness, FakeGitHub()
         self.connecting = True
         self.configs = {}
         """By pod UID."""
-        self._folder = site.folder / "runners"
+        self._folder = harness.folder / "runners"
 
     async def __aenter__(self):
         self._folder.mkdir()
@@ -47,14 +47,14 @@ class Fleet:
     async def register(self, secret=None, **spec):
         """Create the WorkerRegistry and, unless `secret` is False, its Secret."""
         if secret is not False:
-            await self.site.create(SECRET, "github", stringData=secret or self.github.secret)
-        await self.site.create(WORKER_REGISTRY, "github", spec=self.github.spec(**spec))
+            await self.harness.create(SECRET, "github", stringData=secret or self.github.secret)
+        await self.harness.create(WORKER_REGISTRY, "github", spec=self.github.spec(**spec))
 
     async def pool(self, name="crew", **spec):
         runner = {"name": "runner", "image": "runner:v1"}
         runner["command"] = ["sh", "-c", _RUNNER, str(self._folder)]
         template = {"spec": {"containers": [{"name": "helper", "image": "helper:v1"}, runner]}}
-        return await self.site.pool(
+        return await self.harness.pool(
             name, lifecycle="OneShot", registryRef={"name": "github"}, template=template, **spec
         )
 
@@ -75,11 +75,11 @@ class Fleet:
         (self._folder / f"{uid(pod)}.config").unlink()
 
     async def status(self):
-        return (await self.site.get(WORKER_REGISTRY, "github")).get("status", {})
+        return (await self.harness.get(WORKER_REGISTRY, "github")).get("status", {})
 
     def webhook_url(self, operator):
         address = re.findall(r"Receiving webhooks on (\S+)", operator.log)[-1]
-        return f"http://{address}/webhooks/github/{self.site.namespace}/github"
+        return f"http://{address}/webhooks/github/{self.harness.namespace}/github"
 
     async def _simulate(self):
         while True:
@@ -93,15 +93,15 @@ class Fleet:
             await asyncio.sleep(0.05)
 
     def _pod_states(self):
-        return list(self.site.pod_history.states.values())
+        return list(self.harness.pod_history.states.values())
 
     async def _all_output(self):
-        site = self.site
+        harness = self.harness
         kinds = (EVENT, WORKER_POOL, WORKER_REGISTRY)
-        objects = [await site.kube.items(kind, site.namespace) for kind in kinds]
-        shown = [json.dumps([objects, self._pod_states()]), site.operator.log]
-        query = f'TaskQueue = "poolkeeper/{site.installation}"'
-        async for history in site.temporal.list_workflows(query).map_histories():
+        objects = [await harness.kube.items(kind, harness.namespace) for kind in kinds]
+        shown = [json.dumps([objects, self._pod_states()]), harness.operator.log]
+        query = f'TaskQueue = "poolkeeper/{harness.installation}"'
+        async for history in harness.temporal.list_workflows(query).map_histories():
             shown += [event.SerializeToString().decode("latin1") for event in history.events]
         assert len(shown) > 2, "no history was found"
         return "".join(shown)

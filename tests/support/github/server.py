@@ -120,7 +120,7 @@ class FakeGitHub(Actions):
         body = {"message": "a reply that must not be quoted"}
         return self.intercept(lambda _: web.json_response(body, status=status), **which)
 
-    def babble(self, text="<html>a reply that must not be quoted</html>", **which):
+    def reply_garbage(self, text="<html>a reply that must not be quoted</html>", **which):
         return self.intercept(lambda _: web.Response(text=text), **which)
 
     def stall(self, seconds=3600, **which):

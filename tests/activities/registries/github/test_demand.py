@@ -122,7 +122,7 @@ async def test_at_rest_two_replicas_write_nothing_and_spend_nothing(rig):
 async def test_a_queued_job_that_the_listings_miss_is_kept(rig):
     github = await rig.start()
     await rig.send_webhook(job := github.queue())
-    github.babble('{"workflow_runs": []}', on="list_runs")
+    github.reply_garbage('{"workflow_runs": []}', on="list_runs")
     rig.follow(webhook=WEBHOOK)
     await rig.rounds(3)
     assert rig.queued == {job.id}

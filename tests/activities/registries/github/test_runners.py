@@ -233,7 +233,7 @@ async def test_a_lagging_listing_does_not_bring_back_a_deleted_runner(start):
     github, runners = await start()
     stale = {"total_count": 1, "runners": [add_our_runner(github, "w").to_json()]}
     assert (await runners.stop_intake(POOL, "w", None)).state is BusyState.IDLE
-    github.babble(json.dumps(stale), on="list_runners")
+    github.reply_garbage(json.dumps(stale), on="list_runners")
     assert await runners.list_records() == {}
 
 

@@ -8,13 +8,13 @@ import pytest
 from poolkeeper.activities.registries.http import connection as http_connection
 from poolkeeper.activities.registries.http import driver as http_driver
 from support.backends import CREW, connected, drain, fails, listing
+from support.external.registries import ExternalHttp
 from support.proxy.tcp import CANARY, http_reply
-from support.stores import HttpSide
 
 
 @pytest.fixture
-def side(http_side):
-    return http_side
+def external(external_http):
+    return external_http
 
 
 @pytest.fixture
@@ -23,9 +23,9 @@ async def record(store):
 
 
 @pytest.fixture
-def worker(side, record):
+def worker(external, record):
     """The worker's JSON, as the server returns it."""
-    (only,) = side.scheduler.workers.values()
+    (only,) = external.scheduler.workers.values()
     return only.to_json()
 
 
@@ -33,29 +33,29 @@ def page(*workers, cursor=None):
     return http_reply(200, json.dumps({"workers": workers, "nextCursor": cursor}))
 
 
-async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(side, store, monkeypatch):
+async def test_a_listing_is_paged_and_fails_whole_if_a_page_does(external, store, monkeypatch):
     monkeypatch.setattr(http_driver, "PAGE_SIZE", 2)
     for worker in "abcde":
         await store.register(CREW, worker, listing(), None)
-    before = len(side.wire.sent)
+    before = len(external.proxy.sent)
     assert set((await store.list_records())["crew"]) == set("abcde")
-    assert len(side.wire.sent) - before == 3
+    assert len(external.proxy.sent) - before == 3
 
-    side.wire.fail(http_reply(500), containing=b"cursor=d", times=1)
+    external.proxy.fail(http_reply(500), containing=b"cursor=d", times=1)
     await fails(store.list_records(), "RegistryFailing", "500")
     monkeypatch.setattr(http_driver, "MAX_PAGES", 2)
     await fails(store.list_records(), "RegistryFailing", "more than 2 pages")
 
 
-async def test_a_cursor_that_loops_is_refused(side, store, worker):
-    looping = side.wire.fail(page(worker, cursor=CANARY))
+async def test_a_cursor_that_loops_is_refused(external, store, worker):
+    looping = external.proxy.fail(page(worker, cursor=CANARY))
     await fails(store.list_records(), "RegistryFailing", "same cursor")
     assert looping.fired == 2
 
 
-async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
+async def test_a_wrong_url_never_looks_empty_or_gone(external, record):
     async with connected(
-        {"http": {"url": side.spec["http"]["url"] + "z"}}, side.secret
+        {"http": {"url": external.spec["http"]["url"] + "z"}}, external.secret
     ) as wrong_url:
         for call in (
             wrong_url.list_records(),
@@ -83,58 +83,64 @@ async def test_a_wrong_url_never_looks_empty_or_gone(side, record):
     ],
     ids=lambda value: value if isinstance(value, str) else value[9:12].decode(),
 )
-async def test_only_a_reply_that_says_so_means_empty_or_gone(side, store, record, answer, reason):
-    side.wire.fail(answer)
+async def test_only_a_reply_that_says_so_means_empty_or_gone(
+    external, store, record, answer, reason
+):
+    external.proxy.fail(answer)
     for call in (store.list_records(), drain(store, CREW, record), store.deregister(CREW, record)):
         await fails(call, reason)
 
 
-async def test_a_redirect_is_not_followed(side, store, record):
-    async with HttpSide() as elsewhere:
-        side.wire.fail(http_reply(307, Location=elsewhere.spec["http"]["url"] + f"?{CANARY}"))
+async def test_a_redirect_is_not_followed(external, store, record):
+    async with ExternalHttp() as elsewhere:
+        external.proxy.fail(http_reply(307, Location=elsewhere.spec["http"]["url"] + f"?{CANARY}"))
         for call in (store.list_records(), store.deregister(CREW, record)):
             await fails(call, "RegistryFailing", "redirects are not followed")
-        assert elsewhere.wire.sent == []
+        assert elsewhere.proxy.sent == []
 
 
-async def test_an_oversized_reply_is_refused(side, store):
-    side.wire.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_connection.MAX_REPLY)
+async def test_an_oversized_reply_is_refused(external, store):
+    external.proxy.fail(b'HTTP/1.1 200 OK\r\n\r\n{"workers": [' + b" " * http_connection.MAX_REPLY)
     await fails(store.list_records(), "RegistryFailing", "more than 4 MiB")
 
 
-async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(side, store, worker):
+async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(external, store, worker):
     idle_by_default = {key: value for key, value in worker.items() if key != "busy"}
     for wrong, saying in [
         (idle_by_default, "busy is missing"),
         (worker | {"busy": "no"}, "busy is invalid"),
         (worker | {"state": CANARY}, "state is invalid"),
     ]:
-        side.wire.fail(page(worker, wrong | {"id": "bad"}), times=1)
+        external.proxy.fail(page(worker, wrong | {"id": "bad"}), times=1)
         records = (await store.list_records())["crew"]
         assert records["bad"].busy and records["bad"].unreadable.endswith(saying)
         assert not (records["w"].busy or records["w"].unreadable)
 
 
-async def test_a_worker_without_a_name_or_of_another_owner_fails_the_listing(side, store, worker):
+async def test_a_worker_without_a_name_or_of_another_owner_fails_the_listing(
+    external, store, worker
+):
     for wrong, saying in [
         (worker | {"id": "../canary"}, "workers.id is invalid"),
         (worker | {"installation": CANARY}, "another installation"),
         (worker | {"namespace": CANARY}, "another installation"),
         (worker | {"pool": CANARY}, "another installation"),
     ]:
-        side.wire.fail(page(worker, wrong), times=1)
+        external.proxy.fail(page(worker, wrong), times=1)
         await fails(store.list_records("crew"), "RegistryFailing", saying)
 
 
-async def test_a_drain_that_the_server_did_not_carry_out_is_a_failure(side, store, record, worker):
-    side.wire.fail(http_reply(200, json.dumps(worker)))
+async def test_a_drain_that_the_server_did_not_carry_out_is_a_failure(
+    external, store, record, worker
+):
+    external.proxy.fail(http_reply(200, json.dumps(worker)))
     await fails(drain(store, CREW, record), "RegistryFailing", "in service")
     await fails(store.report_lost(CREW, record, datetime.now(UTC)), "RegistryFailing", "Lost")
     await fails(store.register(CREW, "other", listing(), None), "RegistryFailing", "another worker")
 
 
-async def test_a_server_need_not_date_its_claims(side, store, worker):
+async def test_a_server_need_not_date_its_claims(external, store, worker):
     del worker["oldestClaimAt"]
-    side.wire.fail(page(worker | {"busy": True, "ownField": 1}))
+    external.proxy.fail(page(worker | {"busy": True, "ownField": 1}))
     record = (await store.list_records())["crew"]["w"]
     assert (record.busy, record.claimed_by, record.claims_are_dated) == (True, None, False)

@@ -11,78 +11,80 @@ from poolkeeper.activities.registries.entries import info_json
 from poolkeeper.activities.registries.redis import driver as redis_driver
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
-from support.stores import ClaimRefused
+from support.external.registries import ClaimRefused
 
 ROOT = "poolkeeper:{main/jobs}"
 KEY = f"{ROOT}:pool:crew"
 
 
 @pytest.fixture
-def side(redis_side):
-    return redis_side
+def external(external_redis):
+    return external_redis
 
 
-async def commands(side, call):
+async def commands(external, call):
     """The names of the commands that a call sends."""
-    before = len(side.wire.sent)
+    before = len(external.proxy.sent)
     await call
-    return [piece.split()[2].decode() for piece in side.wire.sent[before:] if piece[:1] == b"*"]
+    return [
+        piece.split()[2].decode() for piece in external.proxy.sent[before:] if piece[:1] == b"*"
+    ]
 
 
-async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed(side, store):
+async def test_a_poll_costs_one_command_at_rest_and_then_reads_only_what_changed(external, store):
     await store.list_records()
-    assert await commands(side, store.list_records()) == ["XRANGE"]
-    async with side.redis.pipeline(transaction=False) as many:
+    assert await commands(external, store.list_records()) == ["XRANGE"]
+    async with external.redis.pipeline(transaction=False) as many:
         fields = json.dumps(info_json(listing()))
         for number in range(5000):
-            await side.script([KEY], ["create", f"w{number}", fields], many)
+            await external.script([KEY], ["create", f"w{number}", fields], many)
         await many.execute()
 
-    assert (await commands(side, store.list_records())).count("HMGET") == 10
-    assert await commands(side, store.list_records()) == ["XRANGE"]
-    await side.claim(CREW, "w7", "job")
-    assert await commands(side, store.list_records()) == ["XRANGE", "HMGET"]
-    assert side.wire.sent[-1].endswith(f"{KEY}\r\n$2\r\nw7\r\n".encode())
+    assert (await commands(external, store.list_records())).count("HMGET") == 10
+    assert await commands(external, store.list_records()) == ["XRANGE"]
+    await external.claim(CREW, "w7", "job")
+    assert await commands(external, store.list_records()) == ["XRANGE", "HMGET"]
+    assert external.proxy.sent[-1].endswith(f"{KEY}\r\n$2\r\nw7\r\n".encode())
     records = (await store.list_records())["crew"]
     assert len(records) == 5000 and [name for name, r in records.items() if r.busy] == ["w7"]
-    assert await side.redis.xlen(f"{ROOT}:changes") < 2200
+    assert await external.redis.xlen(f"{ROOT}:changes") < 2200
 
 
-async def test_a_poll_is_right_after_the_log_has_been_trimmed(side, store):
+async def test_a_poll_is_right_after_the_log_has_been_trimmed(external, store):
     for worker in "ab":
         await store.register(CREW, worker, listing(), None)
     await store.list_records()
-    await side.claim(CREW, "a", "job")
-    await side.claim(CREW, "b", "job")
-    await side.redis.xtrim(f"{ROOT}:changes", 1, approximate=False)
+    await external.claim(CREW, "a", "job")
+    await external.claim(CREW, "b", "job")
+    await external.redis.xtrim(f"{ROOT}:changes", 1, approximate=False)
 
     assert all(record.busy for record in (await store.list_records())["crew"].values())
 
 
-async def test_a_poll_is_right_after_a_wipe_even_if_writes_have_followed(side, store):
+async def test_a_poll_is_right_after_a_wipe_even_if_writes_have_followed(external, store):
     old = await store.register(CREW, "old", listing(), None)
     await store.list_records()
-    await side.redis.flushall()
-    await side.redis.script_flush()
+    await external.redis.flushall()
+    await external.redis.script_flush()
     await store.register(CREW, "new", listing(), None)
     assert set((await store.list_records())["crew"]) == {"new"}
 
     await store.register(CREW, "old", listing(), None)
     await fails(store.deregister(CREW, old), CONFLICT)
-    await side.redis.flushall()
+    await external.redis.flushall()
     assert await store.list_records() == {}
 
 
-async def test_a_poll_is_right_after_a_backup_is_restored(side, store):
+async def test_a_poll_is_right_after_a_backup_is_restored(external, store):
     await store.register(CREW, "a", listing(), None)
-    keys = await side.redis.keys("*")
+    keys = await external.redis.keys("*")
     for key in keys:
-        await side.redis.copy(key, f"backup:{key}")
-    await side.claim(CREW, "a", "job")
+        await external.redis.copy(key, f"backup:{key}")
+    await external.claim(CREW, "a", "job")
     assert (await store.list_records())["crew"]["a"].busy
 
     for key in keys:
-        await side.redis.rename(f"backup:{key}", key)
+        await external.redis.rename(f"backup:{key}", key)
     await store.register(CREW, "b", listing(), None)
 
     assert [record.busy for record in (await store.list_records())["crew"].values()] == [
@@ -91,14 +93,16 @@ async def test_a_poll_is_right_after_a_backup_is_restored(side, store):
     ]
 
 
-async def test_a_killed_server_is_unreachable_and_then_has_its_claims_again(side, store, valkey):
+async def test_a_killed_server_is_unreachable_and_then_has_its_claims_again(
+    external, store, valkey
+):
     await store.register(CREW, "w", listing(), None)
-    await side.claim(CREW, "w", "job")
+    await external.claim(CREW, "w", "job")
     before = await store.list_records()
     await asyncio.to_thread(valkey.kill)
     try:
         await fails(store.list_records(), "RegistryUnreachable")
-        async with connected({"redis": {"url": valkey.url}}, side.secret) as direct:
+        async with connected({"redis": {"url": valkey.url}}, external.secret) as direct:
             await fails(direct.list_records(), "RegistryUnreachable", "Connection refused")
     finally:
         await asyncio.to_thread(valkey.start)
@@ -106,15 +110,17 @@ async def test_a_killed_server_is_unreachable_and_then_has_its_claims_again(side
     assert (await drain(store, CREW, before["crew"]["w"])).busy
 
 
-async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(side, store, monkeypatch):
+async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(
+    external, store, monkeypatch
+):
     monkeypatch.setattr(redis_driver, "_FULL_READ_EVERY", 0)
     await store.register(CREW, "w", listing(), None)
     await store.list_records()
-    await side.redis.hdel(KEY, "w")
+    await external.redis.hdel(KEY, "w")
     assert await store.list_records() == {}
     with pytest.raises(ClaimRefused, match="MISSING"):
-        await side.claim(CREW, "w", "job")
-    assert await side.redis.zcard(f"{KEY}:free") == 0
+        await external.claim(CREW, "w", "job")
+    assert await external.redis.zcard(f"{KEY}:free") == 0
 
 
 @pytest.mark.parametrize(
@@ -127,13 +133,13 @@ async def test_a_worker_deleted_by_hand_is_missed_by_the_next_full_read(side, st
         None,
     ],
 )
-async def test_a_record_that_cannot_be_read_is_busy_and_can_be_removed(side, store, damage):
+async def test_a_record_that_cannot_be_read_is_busy_and_can_be_removed(external, store, damage):
     for worker in ("good", "bad"):
         await store.register(CREW, worker, listing(), None)
-    await side.claim(CREW, "bad", "job")
-    await side.redis.hset(KEY, "not a pod's UID", "?")
-    sound = await side.redis.hget(KEY, "bad")
-    await side.redis.hset(
+    await external.claim(CREW, "bad", "job")
+    await external.redis.hset(KEY, "not a pod's UID", "?")
+    sound = await external.redis.hget(KEY, "bad")
+    await external.redis.hset(
         KEY, "bad", json.dumps(json.loads(sound) | damage) if damage else "canary"
     )
 
@@ -142,47 +148,47 @@ async def test_a_record_that_cannot_be_read_is_busy_and_can_be_removed(side, sto
         assert f"bad in {KEY}" in bad.unreadable and "canary" not in bad.unreadable
         assert (bad.busy, good.busy, good.unreadable) == (True, False, "")
 
-    damaged = await side.redis.hget(KEY, "bad")
-    await side.redis.hset(KEY, "bad", sound)
+    damaged = await external.redis.hget(KEY, "bad")
+    await external.redis.hset(KEY, "bad", sound)
     await fails(store.deregister(CREW, bad), CONFLICT)
-    await side.redis.hset(KEY, "bad", damaged)
+    await external.redis.hset(KEY, "bad", damaged)
     await store.deregister(CREW, bad)
     assert await store.list_records() == {"crew": {"good": good}}
-    assert await side.redis.zrange(f"{KEY}:free", 0, -1) == ["good"]
+    assert await external.redis.zrange(f"{KEY}:free", 0, -1) == ["good"]
     has_claims = damage is not None and "claims" not in damage
-    assert (("bad", "job") in await side.lost(CREW)) == has_claims
+    assert (("bad", "job") in await external.lost(CREW)) == has_claims
 
 
 @pytest.mark.parametrize("answer", [b"+OK\r\n", b":1\r\n", b"$-1\r\n", b"*1\r\n:1\r\n", b"$x\r\n"])
-async def test_a_reply_of_the_wrong_shape_is_never_an_empty_listing(side, store, answer):
+async def test_a_reply_of_the_wrong_shape_is_never_an_empty_listing(external, store, answer):
     record = await store.register(CREW, "w", listing(), None)
     for command in (b"HKEYS", b"HMGET", b"SMEMBERS", b"EVALSHA"):
-        fault = side.wire.fail(answer, containing=command)
+        fault = external.proxy.fail(answer, containing=command)
         call = store.deregister(CREW, record) if command == b"EVALSHA" else store.list_records()
         await fails(call, "RegistryFailing")
         fault.lift()
 
 
-async def test_the_free_set_has_the_claimable_workers_least_loaded_first(side, store):
+async def test_the_free_set_has_the_claimable_workers_least_loaded_first(external, store):
     async def free():
-        return await side.redis.zrange(f"{KEY}:free", 0, -1)
+        return await external.redis.zrange(f"{KEY}:free", 0, -1)
 
     a = await store.register(CREW, "a", listing(capacity=2), None)
     b = await store.register(CREW, "b", listing(), None)
     await store.register(CREW, "c", listing(state=WorkerState.UNREADY), None)
     for _ in range(2):  # A repeated claim is the same claim.
-        await side.claim(CREW, "a", "one")
+        await external.claim(CREW, "a", "one")
         assert await free() == ["b", "a"]
-    await side.claim(CREW, "a", "two")
+    await external.claim(CREW, "a", "two")
     assert await free() == ["b"]
-    await side.release(CREW, "a", "one")
+    await external.release(CREW, "a", "one")
     await store.deregister(CREW, b)
     assert await free() == ["a"]
     await drain(store, CREW, a)
     assert await free() == []
 
 
-async def test_the_script_refuses_bad_calls_and_takes_any_bytes_as_a_claim(side, store):
+async def test_the_script_refuses_bad_calls_and_takes_any_bytes_as_a_claim(external, store):
     record = await store.register(CREW, "w", listing(), None)
     for key, *arguments in [
         ("crew", "claim", "w", "job"),
@@ -192,35 +198,35 @@ async def test_the_script_refuses_bad_calls_and_takes_any_bytes_as_a_claim(side,
         (KEY, "clam", "w", "job"),
     ]:
         with pytest.raises(ResponseError, match=r"give the|a claim has|unknown action"):
-            await side.script([key], arguments)
+            await external.script([key], arguments)
     assert await store.list_records() == {"crew": {"w": record}}
 
     with pytest.raises(UnicodeDecodeError):  # In this test's own client, once it has the claim.
-        await side.claim(CREW, "w", b"\xff\x00")
+        await external.claim(CREW, "w", b"\xff\x00")
     assert (await store.list_records())["crew"]["w"].busy
 
 
-async def test_a_key_prefix_and_a_database_keep_registries_apart(side, store):
+async def test_a_key_prefix_and_a_database_keep_registries_apart(external, store):
     await store.register(CREW, "w", listing(), None)
-    url = side.spec["redis"]["url"]
+    url = external.spec["redis"]["url"]
     for spec in ({"url": url, "keyPrefix": "other"}, {"url": url.removesuffix("0") + "3"}):
-        async with connected({"redis": spec}, side.secret) as other:
+        async with connected({"redis": spec}, external.secret) as other:
             assert await other.list_records() == {}
 
 
-async def test_the_documented_rights_are_enough_and_less_is_refused(side):
+async def test_the_documented_rights_are_enough_and_less_is_refused(external):
     rights = (
         "~poolkeeper:* +eval +evalsha +select +time +exists +del +hget +hmget +hkeys +hset +hdel"
         " +sadd +srem +smembers +zadd +zrem +xadd +xrange +xrevrange"
     )
     set_user = ("ACL", "SETUSER", "keeper")
-    await side.redis.execute_command(*set_user, "reset", "on", ">canary", *rights.split())
-    await side.redis.script_flush()  # As a restart would.
-    async with connected(side.spec, {"username": "keeper", "password": "canary"}) as store:
+    await external.redis.execute_command(*set_user, "reset", "on", ">canary", *rights.split())
+    await external.redis.script_flush()  # As a restart would.
+    async with connected(external.spec, {"username": "keeper", "password": "canary"}) as store:
         record = await store.register(CREW, "w", listing(), None)
         assert await store.list_records() == await store.list_records() == {"crew": {"w": record}}
         await store.deregister(CREW, await drain(store, CREW, record))
 
-        await side.redis.execute_command(*set_user, "-xadd", "-hkeys")
+        await external.redis.execute_command(*set_user, "-xadd", "-hkeys")
         await fails(store.register(CREW, "w", listing(), None), "CredentialsRefused")
         await fails(store.list_records("crew"), "CredentialsRefused")

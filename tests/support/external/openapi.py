@@ -7,7 +7,7 @@ import yaml
 from aiohttp import web
 from openapi_schema_validator import OAS31Validator, oas31_format_checker
 
-DESCRIPTION = yaml.safe_load((Path(__file__).parents[2] / "docs/registry-api.yaml").read_text())
+DESCRIPTION = yaml.safe_load((Path(__file__).parents[3] / "docs/registry-api.yaml").read_text())
 
 
 def conformance(violations):

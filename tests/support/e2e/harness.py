@@ -22,9 +22,9 @@ from poolkeeper.api.kinds import (
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT
 from poolkeeper.sandbox.observer import is_ending, observe
 from support.chart import installed
+from support.e2e.operator import Operator
+from support.external.pools import REGISTRY, ExternalPool, external_registry
 from support.forking import poolkeeper_command
-from support.operator import Operator
-from support.outside import REGISTRY, OutsidePool, side_of
 from support.pools import Pool, uid
 from support.promises import PromiseChecker
 from support.proxy.kubernetes import KubernetesProxy
@@ -33,13 +33,13 @@ from support.waiting import eventually
 AUTOSCALER = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
-class Site:
+class Harness:
     def __init__(self, stack, folder):
         self.stack, self.cluster, self.folder = stack, stack.clusters[0], folder
         self.checker = PromiseChecker()
-        self.may_die_busy = self.checker.excused
+        self.may_delete_busy = self.checker.excused
         self.may_be_refused = False
-        self.outside = None
+        self.external = None
         """The pools' external registry as their scheduler sees it. None with Worker objects."""
         self._operators = []
 
@@ -102,11 +102,13 @@ class Site:
 
     async def use_registry(self, registry_type):
         """Put the pools that follow on a redis, http or github registry."""
-        side = await self._exit_stack.enter_async_context(side_of(registry_type, self.stack))
-        spec = side.spec[registry_type] | {"secretRef": {"name": REGISTRY}}
-        await self.create(SECRET, REGISTRY, stringData=side.secret)
+        external = await self._exit_stack.enter_async_context(
+            external_registry(registry_type, self.stack)
+        )
+        spec = external.spec[registry_type] | {"secretRef": {"name": REGISTRY}}
+        await self.create(SECRET, REGISTRY, stringData=external.secret)
         await self.create(WORKER_REGISTRY, REGISTRY, spec={registry_type: spec})
-        self.outside = side
+        self.external = external
 
     async def new_namespace(self):
         created = await self.kube.create(NAMESPACE, None, {"metadata": {"generateName": "t-"}})
@@ -142,9 +144,9 @@ class Site:
         """Create a pool. This starts the operator, unless the test has started one."""
         if not any(operator.service for operator in self._operators):
             await self.operator.start()
-        if self.outside is None:
+        if self.external is None:
             return await Pool(self, name).create(**spec)
-        return await OutsidePool(self, name).create(**spec)
+        return await ExternalPool(self, name).create(**spec)
 
     async def settled_pool(self, name="crew", **spec):
         return await (await self.pool(name, **spec)).settled()
@@ -190,7 +192,7 @@ class Site:
 
     async def delete(self, kind, obj, **options):
         name = obj["metadata"]["name"]
-        self.may_die_busy.add(name)
+        self.may_delete_busy.add(name)
         await self.kube.delete(kind, self.namespace, name, uid=uid(obj), **options)
 
     async def replaced(self, kind, obj):

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from redis.asyncio import Redis
 
-from support.openapi import conformance
+from support.external.openapi import conformance
 from support.proxy.tcp import HTTP_FAULTS, REDIS_FAULTS, TcpProxy
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 Scheduler = runpy.run_path(str(EXAMPLES / "http/server.py"))["Scheduler"]
 
 
@@ -20,7 +20,7 @@ class ClaimRefused(Exception):
     pass
 
 
-class RedisSide:
+class ExternalRedis:
     """Uses only what docs/guides/redis.md gives a scheduler."""
 
     faults = REDIS_FAULTS
@@ -37,8 +37,8 @@ class RedisSide:
         )
         self.redis = await exit_stack.enter_async_context(client)
         self.script = client.register_script((EXAMPLES / "redis/workers.lua").read_text())
-        self.wire = await exit_stack.enter_async_context(TcpProxy(urlsplit(self.url).port))
-        self.spec = {"redis": {"url": f"redis://127.0.0.1:{self.wire.port}/0"}}
+        self.proxy = await exit_stack.enter_async_context(TcpProxy(urlsplit(self.url).port))
+        self.spec = {"redis": {"url": f"redis://127.0.0.1:{self.proxy.port}/0"}}
         return self
 
     async def __aexit__(self, *_):
@@ -69,7 +69,7 @@ class RedisSide:
         return [key for key in keys if not key.endswith(":lost")]
 
 
-class HttpSide:
+class ExternalHttp:
     """The example server, with all its traffic checked against the OpenAPI description."""
 
     faults = HTTP_FAULTS
@@ -87,9 +87,9 @@ class HttpSide:
         await runner.setup()
         exit_stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=self._tls).start()
-        self.wire = await exit_stack.enter_async_context(TcpProxy(runner.addresses[0][1]))
+        self.proxy = await exit_stack.enter_async_context(TcpProxy(runner.addresses[0][1]))
         scheme = "https" if self._tls else "http"
-        self.spec = {"http": {"url": f"{scheme}://127.0.0.1:{self.wire.port}/workers"}}
+        self.spec = {"http": {"url": f"{scheme}://127.0.0.1:{self.proxy.port}/workers"}}
         return self
 
     async def __aexit__(self, *_):

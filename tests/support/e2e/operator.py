@@ -58,6 +58,3 @@ class Operator:
             raise RuntimeError(f"the operator has exited:\n{self.log}")
         found = re.search(r"/readyz on ([\d.:]+)", self.log[self._earlier_logs :])
         return found and found[1]
-
-
-altered = poolkeeper_command

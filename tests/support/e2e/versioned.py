@@ -22,18 +22,18 @@ def worker_command():
     return python_command(f"import asyncio, {module}; asyncio.run({module}.main())")
 
 
-async def registry(site, name="temporal", **fields):
-    temporal = {"address": site.stack.temporal_address, **fields}
-    return await site.create(WORKER_REGISTRY, name, spec={"temporal": temporal})
+async def registry(harness, name="temporal", **fields):
+    temporal = {"address": harness.stack.temporal_address, **fields}
+    return await harness.create(WORKER_REGISTRY, name, spec={"temporal": temporal})
 
 
-async def versioned_pool(site, name="crew", **spec):
+async def versioned_pool(harness, name="crew", **spec):
     """Create a pool at version v1, and do not wait for it."""
-    if await site.get(WORKER_REGISTRY, "temporal") is None:
-        await registry(site)
-    if not site.operator.service:
-        await site.operator.start()
-    pool = VersionedPool(site, name)
+    if await harness.get(WORKER_REGISTRY, "temporal") is None:
+        await registry(harness)
+    if not harness.operator.service:
+        await harness.operator.start()
+    pool = VersionedPool(harness, name)
     return await pool.create(**{"registryRef": {"name": "temporal"}, **pool.at("v1"), **spec})
 
 
@@ -56,7 +56,7 @@ class VersionedPool(Pool):
 
     async def describe(self):
         request = rpc.DescribeWorkerDeploymentRequest(**self.in_temporal)
-        service = self.site.temporal.workflow_service
+        service = self.harness.temporal.workflow_service
         try:
             reply = await service.describe_worker_deployment(request, retry=True)
         except RPCError as error:
@@ -82,7 +82,7 @@ class VersionedPool(Pool):
         await eventually(check, every=0.2)
         return self
 
-    async def on_record(self):
+    async def version_statuses(self):
         summaries = (await self.describe()).version_summaries
         name = WorkerDeploymentVersionStatus.Name
         return {s.deployment_version.build_id: name(s.status).split("_")[-1] for s in summaries}
@@ -96,7 +96,7 @@ class VersionedPool(Pool):
         await eventually(check)
 
     async def size_of(self, version):
-        found = await self.site.get(DEPLOYMENT, f"{self.name}-{version}")
+        found = await self.harness.get(DEPLOYMENT, f"{self.name}-{version}")
         return found and found["spec"]["replicas"]
 
     async def has_size(self, version, size):
@@ -110,7 +110,7 @@ class VersionedPool(Pool):
         return [p for p in await self.pods() if p["metadata"]["labels"][keys.VERSION] == version]
 
     async def start_order(self, **options):
-        return await self.site.temporal.start_workflow(
+        return await self.harness.temporal.start_workflow(
             "Order", id=str(uuid.uuid4()), task_queue=self.queue, **options
         )
 
@@ -128,16 +128,16 @@ class VersionedPool(Pool):
     async def count_pinned(self, version):
         """Count in the visibility store, which lags."""
         query = f'TemporalWorkerDeploymentVersion = "{self.ref}:{version}"'
-        return (await self.site.temporal.count_workflows(query)).count
+        return (await self.harness.temporal.count_workflows(query)).count
 
     async def set_manager(self, identity):
         request = rpc.SetWorkerDeploymentManagerRequest(
             **self.in_temporal, manager_identity=identity, identity="someone"
         )
-        await self.site.temporal.workflow_service.set_worker_deployment_manager(request)
+        await self.harness.temporal.workflow_service.set_worker_deployment_manager(request)
 
     async def command(self, verb, *arguments, **options):
-        return await self.site.poolkeeper(
+        return await self.harness.poolkeeper(
             verb, self.name, "-n", self.namespace, *arguments, **options
         )
 

@@ -23,7 +23,7 @@ from support.pools import names, uid
 from support.proxy.kubernetes import KubernetesProxy, kubeconfig_for
 from support.waiting import eventually
 
-RBAC = Path(__file__).parents[2] / "deploy/remote-rbac.yaml"
+RBAC = Path(__file__).parents[3] / "deploy/remote-rbac.yaml"
 ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 HOME = "poolkeeper-remote"
 
@@ -34,10 +34,10 @@ def second_cluster(stack):
     return stack.clusters[1]
 
 
-class Remote:
-    def __init__(self, site, cluster):
-        self.site, self.cluster, self.namespace = site, cluster, site.namespace
-        self.name = f"far-{site.namespace}"
+class RemoteCluster:
+    def __init__(self, harness, cluster):
+        self.harness, self.cluster, self.namespace = harness, cluster, harness.namespace
+        self.name = f"remote-{harness.namespace}"
 
     async def __aenter__(self):
         exit_stack = self._exit_stack = AsyncExitStack()
@@ -51,10 +51,10 @@ class Remote:
         path = SERVICE_ACCOUNT.path(HOME, "poolkeeper", "token")
         self.token = (await client.request("POST", path, {"spec": {}}))["status"]["token"]
         self.kubeconfig = kubeconfig_for(self.proxy.url, self.cluster, {"token": self.token})
-        await self.site.create(SECRET, "far", stringData={"kubeconfig": self.kubeconfig})
-        spec = {"kubeconfigSecretRef": {"name": "far"}, "allowedNamespaces": [self.namespace]}
+        await self.harness.create(SECRET, "remote", stringData={"kubeconfig": self.kubeconfig})
+        spec = {"kubeconfigSecretRef": {"name": "remote"}, "allowedNamespaces": [self.namespace]}
         body = {"metadata": {"name": self.name}, "spec": spec}
-        created = await self.site.kube.create(WORKER_CLUSTER, None, body)
+        created = await self.harness.kube.create(WORKER_CLUSTER, None, body)
         exit_stack.push_async_callback(self._remove, created)
         return self
 
@@ -64,7 +64,7 @@ class Remote:
     async def _remove(self, created):
         await self.kube.request("DELETE", DEPLOYMENT.path(self.namespace))
         with suppress(KubeError):
-            await self.site.kube.delete(WORKER_CLUSTER, None, self.name, uid=uid(created))
+            await self.harness.kube.delete(WORKER_CLUSTER, None, self.name, uid=uid(created))
             await self.edit({"metadata": {"finalizers": []}})
 
     async def make_namespace(self, name=None):
@@ -79,22 +79,22 @@ class Remote:
         await self.kube.create(ROLE_BINDING, name, binding)
         await eventually(lambda: self.kube.get(SERVICE_ACCOUNT, name, "default"))
 
-    def placement(self, *, local=None, far=1, **settings):
-        weights = {"local": local, self.name: far}
+    def placement(self, *, local=None, remote=1, **settings):
+        weights = {"local": local, self.name: remote}
         clusters = [{"name": name, "weight": w} for name, w in weights.items() if w is not None]
         return {"clusters": clusters, **settings}
 
     async def get(self):
-        return await self.site.kube.get(WORKER_CLUSTER, None, self.name)
+        return await self.harness.kube.get(WORKER_CLUSTER, None, self.name)
 
     async def edit(self, patch):
-        await self.site.kube.patch(WORKER_CLUSTER, None, self.name, patch)
+        await self.harness.kube.patch(WORKER_CLUSTER, None, self.name, patch)
 
     async def use(self, kubeconfig):
         patch = {"stringData": {"kubeconfig": kubeconfig}}
-        await self.site.kube.patch(SECRET, self.namespace, "far", patch)
+        await self.harness.kube.patch(SECRET, self.namespace, "remote", patch)
 
-    async def says(self, reason):
+    async def has_reason(self, reason):
         async def check():
             conditions = (await self.get()).get("status", {}).get("conditions", [{}])
             assert conditions[0].get("reason") == reason, conditions
@@ -113,7 +113,7 @@ class Remote:
 
         return (await eventually(check))[0]
 
-    async def holds_nothing_of(self, pool):
+    async def has_nothing_of(self, pool):
         left = [await self.owned(pool, kind) for kind in (POD, DEPLOYMENT, CONFIG_MAP)]
         found = await self.get()
         return left == [[], [], []] and not (found and found["metadata"].get("finalizers"))

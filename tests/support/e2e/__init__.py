@@ -1,0 +1,1 @@
+"""Helpers for tests against the real stack: the sandbox, the operator and each test's harness."""
