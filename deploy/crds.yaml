@@ -70,7 +70,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: The workers that are wanted.
+            description: The desired state of the pool.
             properties:
               template:
                 description: A pod template, as in a Deployment. Changing it rolls out a new version.
@@ -78,22 +78,23 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 1
-                description: The number of workers that are not Draining. Under Temporal, for each running
-                  version. Where autoscale or a version's own scaler decides, only the starting size.
+                description: The number of workers that are not Draining. In a Temporal pool, each running
+                  version has this many. With autoscale or a version's own autoscaler, this is only the
+                  starting size.
                 maximum: 100000
                 minimum: 0
                 type: integer
               lifecycle:
                 default: Service
-                description: Service is a Deployment for each version. OneShot is a pod for each job.
-                  It cannot change.
+                description: Service runs a Deployment for each version. OneShot runs a pod for each job.
+                  The lifecycle cannot change.
                 enum:
                 - Service
                 - OneShot
                 type: string
               registryRef:
                 description: The WorkerRegistry from which the workers get their work. By default they
-                  are registered as Worker objects. It cannot change.
+                  are registered as Worker objects. The reference cannot change.
                 properties:
                   name:
                     description: The object's name.
@@ -107,8 +108,8 @@ spec:
                 maxLength: 63
                 pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                 type: string
-                description: Names the template's version, and must then change whenever the template
-                  does. By default, the image's tag and a hash of the template.
+                description: The name of the template's version. If set, it must change whenever the template
+                  does. The default is the image's tag and a hash of the template.
               capacity:
                 maximum: 256
                 minimum: 1
@@ -120,11 +121,11 @@ spec:
                 description: Objects to render beside the workers, and to repair when they are deleted
                   or edited.
                 items:
-                  description: An object rendered beside the workers.
+                  description: A Kubernetes object that Poolkeeper creates beside the workers.
                   properties:
                     name:
-                      description: Names this entry. Unless the template has a metadata.name, the object
-                        is called <pool>-<name>, or with scope Version <pool>-<name>-<version>.
+                      description: The name of this entry. Unless the template has a metadata.name, the
+                        object is called <pool>-<name>, or with scope Version <pool>-<name>-<version>.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -161,12 +162,12 @@ spec:
                     - message: must be a duration such as 90s, 15m or 1h30m
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                     description: How long a removal, or the pool's deletion, waits for a busy worker or
-                      for pinned workflows, such as 90s or 1h30m. Without it, the wait has no end.
+                      for pinned workflows, such as 90s or 1h30m. By default there is no limit.
                   protectBusy:
                     type: boolean
                     description: Whether busy pods resist eviction and node autoscalers, and a cordoned
-                      node's workers are replaced. It costs a write for each job. By default, true for
-                      OneShot. Not under Temporal.
+                      node's workers are replaced. Protection costs a write for each job. The default
+                      is true for OneShot pools. Temporal pools cannot set it.
                 type: object
                 default: {}
               rollout:
@@ -185,8 +186,8 @@ spec:
                       description: One step of a Progressive rollout.
                       properties:
                         percent:
-                          description: Under Temporal, the share of new workflows. Otherwise, the share
-                            of replicas, rounded up.
+                          description: 'The new version''s share: of new workflows in a Temporal pool,
+                            and otherwise of the replicas, rounded up.'
                           maximum: 100
                           minimum: 1
                           type: integer
@@ -199,16 +200,17 @@ spec:
                           - message: must be a duration such as 90s, 15m or 1h30m
                             rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                         gate:
-                          description: Run once this step is reached. It must pass before the next.
+                          description: A workflow that runs once this step is reached, and must complete
+                            before the next step.
                           properties:
                             workflowType:
-                              description: The workflow's type. It is run once on each of the version's
+                              description: The workflow's type. The gate runs once on each of the version's
                                 workflow task queues.
                               maxLength: 255
                               minLength: 1
                               type: string
                             input:
-                              description: Its one argument, as any JSON.
+                              description: The workflow's one argument, as any JSON value.
                               x-kubernetes-preserve-unknown-fields: true
                           required:
                           - workflowType
@@ -225,23 +227,25 @@ spec:
                     description: The steps of a Progressive rollout. After the last, the new version gets
                       everything.
                   gate:
-                    description: Must pass before the new version gets any work. Temporal only.
+                    description: A workflow that must complete before the new version gets any work. Temporal
+                      only.
                     properties:
                       workflowType:
-                        description: The workflow's type. It is run once on each of the version's workflow
-                          task queues.
+                        description: The workflow's type. The gate runs once on each of the version's
+                          workflow task queues.
                         maxLength: 255
                         minLength: 1
                         type: string
                       input:
-                        description: Its one argument, as any JSON.
+                        description: The workflow's one argument, as any JSON value.
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - workflowType
                     type: object
                   deadline:
                     default: 10m
-                    description: The time allowed without progress, and for each gate. Pauses do not count.
+                    description: How long a rollout may go without progress, and each gate may run. Pauses
+                      do not count.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -249,8 +253,8 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                   onFailure:
                     default: Hold
-                    description: 'What a failed gate or a missed deadline does: stay at the step, or give
-                      everything back to the current version.'
+                    description: What a failed gate or a missed deadline does. Hold stays at the step.
+                      Rollback returns all work to the current version.
                     enum:
                     - Hold
                     - Rollback
@@ -261,8 +265,8 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
-                    description: Pods allowed above replicas during a rollout, draining ones included.
-                      A percentage is rounded up. By default 25%. Not under Temporal.
+                    description: How many pods a rollout may add above replicas, draining pods included.
+                      A percentage is rounded up. The default is 25%. Temporal pools cannot set it.
                   maxUnavailable:
                     maxLength: 6
                     x-kubernetes-int-or-string: true
@@ -270,7 +274,7 @@ spec:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
                     description: How far the Active workers may fall below replicas during a rollout.
-                      A percentage is rounded down. By default 0. Not under Temporal.
+                      A percentage is rounded down. The default is 0. Temporal pools cannot set it.
                 type: object
                 x-kubernetes-validations:
                 - message: maxSurge and maxUnavailable cannot both be zero
@@ -284,8 +288,9 @@ spec:
                 properties:
                   scaleDownAfter:
                     default: 1h
-                    description: From the time drained to stopping its pods. Until then, they answer queries
-                      on its closed workflows, and going back to it is instant.
+                    description: How long after a version has drained its pods are stopped. Until then,
+                      the pods answer queries on the version's closed workflows, and a rollback to it
+                      is instant.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -293,7 +298,8 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                   deleteAfter:
                     default: 24h
-                    description: From the time drained to deleting it, here and in Temporal.
+                    description: How long after a version has drained it is deleted, in Kubernetes and
+                      in Temporal.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -307,7 +313,7 @@ spec:
                     maxLength: 127
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_/]*$
                     type: string
-                    description: Its name. By default, <namespace>/<pool>.
+                    description: The Worker Deployment's name. The default is <namespace>/<pool>.
                   takeOverFrom:
                     maxLength: 1000
                     type: string
@@ -318,8 +324,8 @@ spec:
                 properties:
                   labels:
                     default: []
-                    description: What a job's runs-on may ask for, besides self-hosted. By default, the
-                      pool's name.
+                    description: The labels that a job's runs-on may name, besides self-hosted. The default
+                      is the pool's name.
                     items:
                       maxLength: 256
                       pattern: ^[^,\s]([^,]*[^,\s])?$
@@ -330,7 +336,7 @@ spec:
                     maxLength: 255
                     minLength: 1
                     type: string
-                    description: The name of their runner group. By default, GitHub's default group.
+                    description: The name of the runner group. The default is GitHub's default group.
                   offlineTimeout:
                     default: 5m
                     description: How long a running pod's runner may be offline before the pod is replaced.
@@ -341,18 +347,18 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                 type: object
               autoscale:
-                description: Keep as many workers as there is demand for, and some to spare. Not under
-                  Temporal.
+                description: Sizes the pool by its demand, plus spare workers. Temporal pools cannot set
+                  it.
                 properties:
                   min:
                     default: 0
-                    description: The fewest workers.
+                    description: The minimum number of workers.
                     maximum: 100000
                     minimum: 0
                     type: integer
                   max:
                     default: 100000
-                    description: The most workers that are not Draining.
+                    description: The maximum number of workers that are not Draining.
                     maximum: 100000
                     minimum: 0
                     type: integer
@@ -360,8 +366,8 @@ spec:
                     maximum: 100000
                     minimum: 0
                     type: integer
-                    description: Idle workers beyond the demand. By default 1, or 0 if the registry reports
-                      queued jobs.
+                    description: The number of idle workers to keep beyond the demand. The default is
+                      1, or 0 if the registry reports queued jobs.
                   scaleDownAfter:
                     default: 5m
                     description: How long demand must stay lower before the pool shrinks.
@@ -375,7 +381,7 @@ spec:
                 - message: min cannot exceed max
                   rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
               placement:
-                description: The clusters that the workers run in. By default, the operator's own.
+                description: The clusters that the workers run in. The default is the operator's own cluster.
                 properties:
                   clusters:
                     description: The replicas are divided among these by weight.
@@ -389,8 +395,8 @@ spec:
                           type: string
                         weight:
                           default: 1
-                          description: Its share, against the others'. With 0 it gets workers only by
-                            failover.
+                          description: The cluster's share, relative to the other weights. A cluster with
+                            0 is a standby, which gets workers only by failover.
                           maximum: 1000
                           minimum: 0
                           type: integer
@@ -413,7 +419,7 @@ spec:
                     - message: must be a duration such as 90s, 15m or 1h30m
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                     description: How long a cluster may be unreachable before its share moves to the others.
-                      By default, for ever.
+                      By default there is no failover.
                 required:
                 - clusters
                 type: object
@@ -440,13 +446,13 @@ spec:
                 description: The generation of the spec that this describes.
                 type: integer
               replicas:
-                description: Workers that are not Draining.
+                description: The number of workers that are not Draining.
                 type: integer
               readyReplicas:
-                description: Active workers.
+                description: The number of Active workers.
                 type: integer
               drainingReplicas:
-                description: Workers that were chosen for removal and are still running.
+                description: The number of workers that are marked for removal and still run.
                 type: integer
               selector:
                 description: The label selector for the pool's pods.
@@ -467,33 +473,34 @@ spec:
                       type: string
                     state:
                       description: Current, Ramping (being rolled out), Inactive (given no work) or Draining
-                        (being replaced). Under Temporal also NotRegistered (never polled), Drained, Stopped
-                        and Deleting.
+                        (being replaced). A Temporal pool also has NotRegistered (never polled), Drained,
+                        Stopped and Deleting.
                       type: string
                     hasServed:
-                      description: Under Temporal, whether it has ever been given a share of the work.
+                      description: In a Temporal pool, whether the version has ever been given a share
+                        of the work.
                       type: boolean
                     wasCurrent:
-                      description: Whether it has ever been current. Going back to such a version skips
-                        steps and gates.
+                      description: Whether the version has ever been current. A rollback to it skips steps
+                        and gates.
                       type: boolean
                     drainingSince:
                       format: date-time
                       type: string
-                      description: Under Temporal, since when it has been kept for pinned workflows. drain.timeout
-                        counts from here.
+                      description: In a Temporal pool, since when the version has been kept for pinned
+                        workflows. drain.timeout counts from this time.
                     drainedAt:
                       format: date-time
                       type: string
-                      description: Under Temporal, since when no workflow has needed it.
+                      description: In a Temporal pool, since when no workflow has needed the version.
                     replicas:
-                      description: Its workers that are not Draining.
+                      description: The version's workers that are not Draining.
                       type: integer
                     readyReplicas:
-                      description: Its Active workers.
+                      description: The number of Active workers.
                       type: integer
                     drainingReplicas:
-                      description: Its workers that were chosen for removal and are still running.
+                      description: The version's workers that are marked for removal and still run.
                       type: integer
                   required:
                   - name
@@ -510,7 +517,7 @@ spec:
                     description: The version being rolled out.
                     type: string
                   startedAt:
-                    description: When it began, or was last retried.
+                    description: When the rollout began, or was last retried.
                     format: date-time
                     type: string
                   step:
@@ -523,19 +530,21 @@ spec:
                   reachedAt:
                     format: date-time
                     type: string
-                    description: When this step's share was reached. Its pause counts from here.
+                    description: When this step's share was reached. The step's pause counts from this
+                      time.
                   gatePassed:
                     description: Whether this step's gate has passed.
                     type: boolean
                   waitingSince:
                     format: date-time
                     type: string
-                    description: Since when it has waited without progress. The deadline counts from here.
+                    description: Since when the rollout has made no progress. rollout.deadline counts
+                      from this time.
                   mostReady:
                     description: The most workers that the version has had ready. One more is progress.
                     type: integer
                   failure:
-                    description: Why it has stopped.
+                    description: Why the rollout has stopped.
                     properties:
                       reason:
                         description: The cause, as one word for programs.
@@ -558,7 +567,7 @@ spec:
                 description: The WorkerRegistry that the pool names, as it was found.
                 properties:
                   type:
-                    description: Its type.
+                    description: The registry's type.
                     enum:
                     - workers
                     - redis
@@ -567,7 +576,7 @@ spec:
                     - temporal
                     type: string
                   reached:
-                    description: Whether it has ever answered. Until then nothing is registered there.
+                    description: Whether the registry has ever answered. Until it has, no worker is registered.
                     type: boolean
                 required:
                 - type
@@ -576,22 +585,21 @@ spec:
                 description: The size that autoscale has chosen.
                 properties:
                   size:
-                    description: The workers that are wanted.
+                    description: The desired number of workers.
                     type: integer
                   shrinkAt:
                     format: date-time
                     type: string
-                    description: When it will shrink, unless demand returns.
+                    description: When the pool will scale down, unless demand returns.
                   newestJob:
                     format: date-time
                     type: string
-                    description: When the latest queued job that has been allowed for was first heard
-                      of.
+                    description: When the newest queued job that the size accounts for was queued.
                   growAt:
                     format: date-time
                     type: string
-                    description: When it will grow, unless the jobs that seem to wait turn out to have
-                      started.
+                    description: When the pool will scale up, unless the jobs that seem to wait turn out
+                      to have started.
                 required:
                 - size
                 type: object
@@ -602,13 +610,13 @@ spec:
                     description: PodsCrashing or PodsEvicted.
                     type: string
                   message:
-                    description: What happened to the last.
+                    description: How the last failed pod ended.
                     type: string
                   version:
-                    description: Its version. Another is not held back.
+                    description: The failing version. Pods of other versions are not delayed.
                     type: string
                   rounds:
-                    description: How often in a row it has happened.
+                    description: How many rounds of pods have failed in a row.
                     type: integer
                   newest:
                     description: When the last pod that was counted had been created.
@@ -632,30 +640,31 @@ spec:
                   description: The pool's part in one cluster.
                   properties:
                     name:
-                      description: The cluster.
+                      description: The cluster's name.
                       type: string
                     share:
-                      description: The workers that it should have.
+                      description: The number of workers that the cluster should have.
                       type: integer
                     replicas:
-                      description: Its workers that are not Draining, when it was last seen.
+                      description: The cluster's workers that are not Draining, as last observed.
                       type: integer
                     readyReplicas:
-                      description: Its Active workers.
+                      description: The number of Active workers.
                       type: integer
                     drainingReplicas:
-                      description: Its workers that were chosen for removal and were still running, when
-                        it was last seen.
+                      description: The cluster's workers that are marked for removal and still run, as
+                        last observed.
                       type: integer
                     identity:
                       type: string
-                      description: The identity of the cluster in which objects may have been made.
+                      description: The identity of the cluster in which objects may have been created.
                     unreachableSince:
                       format: date-time
                       type: string
-                      description: Since when it cannot be used. failoverAfter counts from here.
+                      description: Since when the cluster has been unreachable. failoverAfter counts from
+                        this time.
                     failedOver:
-                      description: Whether its share has moved to the others.
+                      description: Whether the cluster's share has moved to the other clusters.
                       type: boolean
                   required:
                   - name
@@ -673,14 +682,14 @@ spec:
                       description: The cluster or registry.
                       type: string
                     request:
-                      description: The entry of the abandon annotation that named it.
+                      description: The entry of the abandon annotation that asked for this.
                       type: string
                     at:
-                      description: When.
+                      description: When the pool stopped waiting.
                       format: date-time
                       type: string
                     left:
-                      description: What is known to have been left there.
+                      description: What is known to have been left in the cluster or registry.
                       items:
                         type: string
                       type: array
@@ -703,7 +712,7 @@ spec:
                     description: The Worker Deployment's name.
                     type: string
                   tls:
-                    description: Whether it uses TLS.
+                    description: Whether the connection uses TLS.
                     type: boolean
                   serverName:
                     type: string
@@ -723,9 +732,9 @@ spec:
                 type: object
               managerIdentity:
                 type: string
-                description: Who alone may change the routing in Temporal.
+                description: The manager identity, which alone may change the routing in Temporal.
               pendingDeletions:
-                description: The oldest deletions elsewhere that are owed.
+                description: The oldest 20 deletions in registries and other clusters that are being retried.
                 items:
                   description: A deletion in a registry or another cluster that is being retried.
                   properties:
@@ -744,11 +753,11 @@ spec:
                       description: What is to be deleted, in words for people.
                       type: string
                     since:
-                      description: Since when.
+                      description: When the deletion became pending.
                       format: date-time
                       type: string
                     lastError:
-                      description: Why the last try failed.
+                      description: Why the last attempt failed.
                       type: string
                   required:
                   - target
@@ -756,7 +765,7 @@ spec:
                   type: object
                 type: array
               pendingDeletionsTotal:
-                description: How many are owed in all.
+                description: The number of pending deletions, including those that are not listed.
                 type: integer
               heldSecrets:
                 description: The Secrets that may have this pool's finalizer.
@@ -765,20 +774,20 @@ spec:
                 type: array
               workflowId:
                 type: string
-                description: The Temporal workflow that keeps this pool.
+                description: The Temporal workflow that manages this pool.
               workflowUrl:
                 type: string
-                description: Its latest run in the Temporal UI, if the operator was told where that is.
+                description: A link to the workflow in the Temporal UI, if the operator has --temporal-ui-url.
               conditions:
-                description: Ready, Progressing, Degraded and Stalled.
+                description: The conditions Ready, Progressing, Degraded and Stalled.
                 items:
-                  description: One aspect of its state.
+                  description: One aspect of an object's state.
                   properties:
                     type:
-                      description: Which aspect.
+                      description: The aspect, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -794,7 +803,7 @@ spec:
                       description: The generation of the spec that this describes.
                       type: integer
                     lastTransitionTime:
-                      description: When status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                   required:
@@ -821,15 +830,15 @@ spec:
                       description: A digest of Poolkeeper's fields as the server returned them.
                       type: string
                     at:
-                      description: When it was sent.
+                      description: When the object was applied.
                       format: date-time
                       type: string
                     repeats:
-                      description: How often in a row the same was sent again. Further tries back off
-                        by this.
+                      description: How often in a row the same content was applied again. Further attempts
+                        back off by this.
                       type: integer
                     refusal:
-                      description: Why the server did not take it.
+                      description: Why the API server refused the object.
                       properties:
                         reason:
                           description: The cause, as one word for programs.
@@ -935,32 +944,32 @@ spec:
             description: Schedulers and workers write claims. Poolkeeper writes the rest.
             properties:
               pool:
-                description: The WorkerPool that it belongs to.
+                description: The WorkerPool that the worker belongs to.
                 type: string
               version:
-                description: The version of the pool's template that it runs.
+                description: The version of the pool's template that the worker runs.
                 type: string
               cluster:
-                description: The cluster that its pod is in.
+                description: The cluster of the worker's pod.
                 type: string
               podName:
-                description: The name of its pod.
+                description: The name of the worker's pod.
                 type: string
               nodeName:
                 default: ''
-                description: The node that its pod is on.
+                description: The node of the worker's pod.
                 type: string
               address:
                 default: ''
-                description: Its pod's IP address.
+                description: The IP address of the worker's pod.
                 type: string
               capacity:
                 type: integer
-                description: The number of claims that it takes at once. 0 once a one-shot worker has
-                  had its job.
+                description: The number of claims that the worker takes at once, or 0 after a one-shot
+                  worker's job.
               oneShot:
                 type: boolean
-                description: Whether it is removed after one job.
+                description: Whether the worker is removed after one job.
               state:
                 enum:
                 - Active
@@ -968,13 +977,13 @@ spec:
                 - Draining
                 - Lost
                 type: string
-                description: 'Active: it can be claimed. Unready: not for now. Draining: never again,
-                  and its pod goes once it has no claims. Lost: its process has ended, and the work it
-                  had claimed with it.'
+                description: An Active worker can be claimed, and an Unready one cannot for now. A Draining
+                  worker takes no new claim, and its pod is deleted once it has none. A Lost worker's
+                  process has ended, and its claimed work with it.
               claims:
                 default: []
-                description: 'The work that it is doing. A worker is busy while it has claims. Add and
-                  remove them with a JSON patch: a merge patch would erase other writers'' claims.'
+                description: 'The work that the worker is doing. A worker is busy while it has claims.
+                  Add and remove them with a JSON patch: a merge patch would erase other writers'' claims.'
                 items:
                   maxLength: 253
                   type: string
@@ -1037,7 +1046,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Where the workers of the pools that name it get their work.
+        description: A system that gives work to the workers of each pool that names this registry.
         properties:
           apiVersion:
             type: string
@@ -1046,13 +1055,13 @@ spec:
           metadata:
             type: object
           spec:
-            description: 'Where workers get their work: exactly one of these, for good.'
+            description: Where workers get their work. Give exactly one of these. The choice cannot change.
             properties:
               redis:
                 description: A Redis or Valkey server, in which a scheduler claims workers.
                 properties:
                   url:
-                    description: redis://HOST:PORT/DB, or rediss:// for TLS. It cannot change.
+                    description: redis://HOST:PORT/DB, or rediss:// for TLS. The URL cannot change.
                     maxLength: 300
                     type: string
                     x-kubernetes-validations:
@@ -1063,7 +1072,7 @@ spec:
                       rule: self == oldSelf
                   keyPrefix:
                     default: poolkeeper
-                    description: What every key starts with. It cannot change.
+                    description: The start of every key. The prefix cannot change.
                     maxLength: 100
                     pattern: ^[-A-Za-z0-9_.:]+$
                     type: string
@@ -1088,7 +1097,7 @@ spec:
                 description: A scheduler of your own, behind Poolkeeper's registry API.
                 properties:
                   url:
-                    description: The URL of its collection of workers. It cannot change.
+                    description: The URL of the scheduler's collection of workers. The URL cannot change.
                     maxLength: 1000
                     type: string
                     x-kubernetes-validations:
@@ -1117,7 +1126,7 @@ spec:
                 properties:
                   url:
                     description: https://github.com/ORG, /OWNER/REPO or /enterprises/NAME, or the same
-                      on your own server. It cannot change.
+                      on your own server. The URL cannot change.
                     maxLength: 500
                     type: string
                     x-kubernetes-validations:
@@ -1166,7 +1175,8 @@ spec:
                     description: Learn of queued jobs by asking GitHub.
                     properties:
                       repositories:
-                        description: Each as OWNER/NAME, or as NAME if its owner is the one in the url.
+                        description: Each repository as OWNER/NAME, or as NAME if its owner is the one
+                          in the url.
                         items:
                           maxLength: 140
                           pattern: ^([-A-Za-z0-9._]+/)?[-A-Za-z0-9._]+$
@@ -1198,8 +1208,8 @@ spec:
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9._]*$
                     type: string
                   secretRef:
-                    description: A Secret with any of ca.crt, tls.crt with tls.key, and api-key. It is
-                      reread when it changes.
+                    description: A Secret with any of ca.crt, tls.crt with tls.key, and api-key. The operator
+                      rereads it when it changes.
                     properties:
                       name:
                         description: The object's name.
@@ -1231,22 +1241,22 @@ spec:
               rule: has(self.redis) == has(oldSelf.redis) && has(self.http) == has(oldSelf.http) && has(self.github)
                 == has(oldSelf.github) && has(self.temporal) == has(oldSelf.temporal)
           status:
-            description: What one replica of the operator has learnt, for all to see.
+            description: What the operator's replicas have learned from the registry, and share.
             properties:
               queuedJobs:
                 additionalProperties:
-                  description: A GitHub Actions job that waits for a runner.
+                  description: A CI job that waits for a runner.
                   properties:
                     repository:
-                      description: Its OWNER/NAME.
+                      description: The job's repository, as OWNER/NAME.
                       type: string
                     labels:
-                      description: What its runs-on asks for.
+                      description: The labels that the job's runs-on names.
                       items:
                         type: string
                       type: array
                     since:
-                      description: When it was first heard of.
+                      description: When the operator first learned of the job.
                       format: date-time
                       type: string
                   required:
@@ -1258,10 +1268,11 @@ spec:
               rateLimitedUntil:
                 format: date-time
                 type: string
-                description: Until when GitHub is not called.
+                description: When the registry's rate limit resets. No replica calls the registry before
+                  then.
               demandError:
                 type: string
-                description: Why queued jobs cannot be learnt of or checked.
+                description: Why queued jobs cannot be read.
               abandoned:
                 additionalProperties:
                   description: Something that a pool was told to stop waiting for.
@@ -1270,14 +1281,14 @@ spec:
                       description: The cluster or registry.
                       type: string
                     request:
-                      description: The entry of the abandon annotation that named it.
+                      description: The entry of the abandon annotation that asked for this.
                       type: string
                     at:
-                      description: When.
+                      description: When the pool stopped waiting.
                       format: date-time
                       type: string
                     left:
-                      description: What is known to have been left there.
+                      description: What is known to have been left in the cluster or registry.
                       items:
                         type: string
                       type: array
@@ -1286,7 +1297,7 @@ spec:
                   - request
                   - at
                   type: object
-                description: What each pool that gave up on it is known to have left there.
+                description: What each pool that abandoned the registry is known to have left in it.
                 type: object
             type: object
         required:
@@ -1344,7 +1355,7 @@ spec:
             properties:
               kubeconfigSecretRef:
                 description: A kubeconfig with inline credentials, in a Secret in the operator's namespace.
-                  It is reread when it changes.
+                  The operator rereads it when it changes.
                 properties:
                   name:
                     description: The object's name.
@@ -1353,7 +1364,7 @@ spec:
                     type: string
                   key:
                     default: kubeconfig
-                    description: The key.
+                    description: The key within the Secret.
                     maxLength: 253
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
@@ -1361,7 +1372,8 @@ spec:
                 - name
                 type: object
               allowedNamespaces:
-                description: The namespaces whose pools may place workers there, or ["*"] for all.
+                description: The namespaces whose pools may place workers in the cluster, or ["*"] for
+                  all.
                 items:
                   maxLength: 63
                   pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
@@ -1378,18 +1390,18 @@ spec:
             properties:
               identity:
                 type: string
-                description: The UID of its kube-system namespace, when first reached. No other cluster
-                  is taken for this one.
+                description: The UID of the cluster's kube-system namespace, recorded when it was first
+                  reached. Poolkeeper refuses a kubeconfig that leads to another cluster.
               conditions:
-                description: Ready.
+                description: The Ready condition, which says whether the operator can use the cluster.
                 items:
-                  description: One aspect of its state.
+                  description: One aspect of an object's state.
                   properties:
                     type:
-                      description: Which aspect.
+                      description: The aspect, such as Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -1405,7 +1417,7 @@ spec:
                       description: The generation of the spec that this describes.
                       type: integer
                     lastTransitionTime:
-                      description: When status last changed.
+                      description: When the condition's status last changed.
                       format: date-time
                       type: string
                   required:
@@ -1426,14 +1438,14 @@ spec:
                       description: The cluster or registry.
                       type: string
                     request:
-                      description: The entry of the abandon annotation that named it.
+                      description: The entry of the abandon annotation that asked for this.
                       type: string
                     at:
-                      description: When.
+                      description: When the pool stopped waiting.
                       format: date-time
                       type: string
                     left:
-                      description: What is known to have been left there.
+                      description: What is known to have been left in the cluster or registry.
                       items:
                         type: string
                       type: array
@@ -1442,7 +1454,7 @@ spec:
                   - request
                   - at
                   type: object
-                description: What each pool that gave up on it is known to have left there.
+                description: What each pool that abandoned the cluster is known to have left in it.
                 type: object
             type: object
         required:

@@ -24,13 +24,13 @@ from poolkeeper.plan.view import (
     Parent,
     Pod,
     Pool,
+    Readiness,
     RegistryObject,
     Rendered,
     ReplicaSet,
     Revision,
     RunnerDeletion,
     Secret,
-    Stage,
 )
 
 M = TypeVar("M", bound=Model)
@@ -132,7 +132,7 @@ def read_pod(obj: Json) -> Pod | None:
         **identity(obj),
         version=label(obj, keys.VERSION),
         created_at=datetime.fromisoformat(meta["creationTimestamp"]),
-        stage=_stage(obj),
+        readiness=_readiness(obj),
         address=status.get("podIP", ""),
         node=obj["spec"].get("nodeName", ""),
         owner=_controller(obj),
@@ -286,13 +286,17 @@ def _main_container(pod: Json) -> Json:
     return next((status for status in statuses if status["name"] == main), {})
 
 
-def _stage(pod: Json) -> Stage:
+def _readiness(pod: Json) -> Readiness:
     status = pod.get("status") or {}
     if not pod["spec"].get("nodeName"):
-        return Stage.UNSCHEDULED
+        return Readiness.UNSCHEDULED
     if status.get("phase") != "Running":
-        return Stage.PENDING
-    return Stage.READY if _condition(status, "Ready").get("status") == "True" else Stage.UNREADY
+        return Readiness.PENDING
+    return (
+        Readiness.READY
+        if _condition(status, "Ready").get("status") == "True"
+        else Readiness.UNREADY
+    )
 
 
 def _waiting_reason(status: Json) -> str:

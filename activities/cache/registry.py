@@ -107,7 +107,7 @@ class RegistryCache:
 
     async def drain(self, ref: PoolRef, record: Record) -> Expectation:
         after = (await self.stop_intake(ref, record.name, record.uid)).record
-        if after and not after.state.retired:
+        if after and not after.state.out_of_service:
             raise ExternalError(CONFLICT, "the worker has a job, and stays in service")
         return lambda: True
 

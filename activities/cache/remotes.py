@@ -95,7 +95,7 @@ class Remotes:
     def cached(self, ref: PoolRef, name: str, *, with_nodes: bool) -> ClusterView:
         connection = self._connection(ref, name)
         if isinstance(connection, Unknown):
-            return ClusterView.unseen(connection)
+            return ClusterView.unreachable(connection)
         return connection.cluster.cached(ref, with_nodes=with_nodes)
 
     async def live(
@@ -109,7 +109,7 @@ class Remotes:
             if await identity_of(remote.cluster.client) == remote.identity:
                 return await remote.cluster.live(ref, every_kind=every_kind, with_nodes=with_nodes)
         # The connection's own probe decides whether this failure is an outage.
-        return ClusterView.unseen(Unknown())
+        return ClusterView.unreachable(Unknown())
 
     def _connection(self, ref: PoolRef, name: str) -> RemoteConnection | Unknown:
         if not self.enabled:

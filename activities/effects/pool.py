@@ -44,11 +44,11 @@ async def hold_registry(batch: BatchContext) -> None:
             collection = batch.cache.remotes.objects
         if step.kind == SECRET:
             collection = batch.cache.secrets.collection(batch.ref.namespace, step.target.name)
-        added = [finalizer] if step.held else []
+        added = [finalizer] if step.present else []
         return await collection.set_finalizers(batch.ref, step.target, others + added)
 
     steps = await batch.planned(SetFinalizer)
-    if not all(step.held for step in steps):
+    if not all(step.present for step in steps):
         steps = await batch.confirmed(SetFinalizer, every_kind=True)
     await batch.each(steps, set_finalizer)
 

@@ -1,1 +1,1 @@
-"""The resources that users write, and the names and marks that Poolkeeper gives to things."""
+"""The resources that users write, as pydantic models, and the names and labels of things."""

@@ -1,4 +1,4 @@
-"""The record that `poolkeeper abandon` leaves, on the pool and on what it gave up on."""
+"""The record that `poolkeeper abandon` leaves, on the pool and on the cluster or registry."""
 
 from pydantic import AwareDatetime, Field
 
@@ -12,10 +12,10 @@ class Abandoned(Model):
     """The cluster or registry."""
 
     request: str
-    """The entry of the abandon annotation that named it."""
+    """The entry of the abandon annotation that asked for this."""
 
     at: AwareDatetime
-    """When."""
+    """When the pool stopped waiting."""
 
     left: list[str] = Field([])
-    """What is known to have been left there."""
+    """What is known to have been left in the cluster or registry."""

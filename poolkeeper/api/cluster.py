@@ -17,20 +17,20 @@ class SecretKey(Reference):
     """A key of a Secret in the operator's namespace."""
 
     key: str = Field("kubeconfig", max_length=253, pattern=r"^[-._a-zA-Z0-9]+$")
-    """The key."""
+    """The key within the Secret."""
 
 
 class ClusterSpec(Model):
     """How to reach the cluster, and who may use it."""
 
     kubeconfig_secret_ref: SecretKey
-    """A kubeconfig with inline credentials, in a Secret in the operator's namespace. It is reread
-    when it changes."""
+    """A kubeconfig with inline credentials, in a Secret in the operator's namespace. The operator
+    rereads it when it changes."""
 
     allowed_namespaces: list[
         Annotated[str, Field(max_length=63, pattern=r"^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")]
     ] = Field(max_length=256, json_schema_extra={"x-kubernetes-list-type": "set"})
-    """The namespaces whose pools may place workers there, or ["*"] for all."""
+    """The namespaces whose pools may place workers in the cluster, or ["*"] for all."""
 
     def allows(self, namespace: str) -> bool:
         return bool({namespace, EVERY_NAMESPACE} & set(self.allowed_namespaces))
@@ -40,14 +40,14 @@ class ClusterStatus(Model):
     """What Poolkeeper last observed."""
 
     identity: str | None = None
-    """The UID of its kube-system namespace, when first reached. No other cluster is taken for
-    this one."""
+    """The UID of the cluster's kube-system namespace, recorded when it was first reached.
+    Poolkeeper refuses a kubeconfig that leads to another cluster."""
 
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
-    """Ready."""
+    """The Ready condition, which says whether the operator can use the cluster."""
 
     abandoned: dict[str, Abandoned] = Field({})
-    """What each pool that gave up on it is known to have left there."""
+    """What each pool that abandoned the cluster is known to have left in it."""
 
 
 class WorkerCluster(Model):

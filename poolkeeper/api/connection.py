@@ -6,7 +6,7 @@ from poolkeeper.api.model import Model
 
 
 class Connection(Model):
-    """How the pool's pods reach Temporal. It changes only to one that the operator could use."""
+    """How the pool's pods reach Temporal. Pods get only a connection that the operator has used."""
 
     address: str
     """The frontend's HOST:PORT."""
@@ -18,7 +18,7 @@ class Connection(Model):
     """The Worker Deployment's name."""
 
     tls: bool = False
-    """Whether it uses TLS."""
+    """Whether the connection uses TLS."""
 
     server_name: str | None = None
     """The name expected in the server's certificate."""

@@ -1,4 +1,4 @@
-"""The labels, annotations and finalizer by which Poolkeeper knows its own."""
+"""The keys of the labels, annotations and finalizer that Poolkeeper sets and reads."""
 
 from poolkeeper.api.kinds import GROUP
 
@@ -10,8 +10,8 @@ POOL = f"{GROUP}/pool"
 INSTALLATION = f"{GROUP}/installation"
 VERSION = f"{GROUP}/version"
 
-# Labels on pods. ATTACHED is in the Deployment's selector, so "false" puts a pod out of its reach.
-# KEEP is not in the selector: a pod loses it when it may be removed.
+# Labels on pods. ATTACHED is in the Deployment's selector, so "false" detaches a pod from it.
+# KEEP is not in the selector: a pod loses it when it is released for deletion.
 ATTACHED = f"{GROUP}/attached"
 KEEP = f"{GROUP}/keep"
 BUSY = f"{GROUP}/busy"
@@ -55,11 +55,10 @@ UNCLAIMED_AT = f"{GROUP}/unclaimed-at"
 # labels (KEDA does, to the autoscaler it makes), but a copy does not match this.
 RENDERED_AS = f"{GROUP}/rendered-as"
 
-# Key in a pool's anchor: "true" once the pool has gone and its pods are meant to stay.
+# Keys in a pool's parent ConfigMap. ORPHANED: the pool's pods are meant to outlive it. ROUTED: its
+# workers have no records. HOME, in another cluster: the identity of the pool's own cluster.
 ORPHANED = "orphaned"
-# Key in a pool's anchor: its workers have no records, so their absence says nothing of their work.
 ROUTED = "routed"
-# Key in an anchor in another cluster: the identity of the cluster that its pool is in.
 HOME = "home"
 
 

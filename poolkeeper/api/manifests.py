@@ -1,4 +1,4 @@
-"""What an administrator installs: the CRDs, and the admission policy that guards busy pods."""
+"""What an administrator installs: the CRDs, and the admission guard for undrained pods."""
 
 import json
 import sys

@@ -33,11 +33,12 @@ class PoolRef:
         return f"{self.installation}/pool/{self.namespace}/{self.name}"
 
     def deletion_id(self, lane: str) -> str:
-        """The ID of the workflow that pays what the pool owes in a registry or cluster."""
+        """The ID of the workflow that completes the pool's pending deletions in one lane."""
         return f"{self.installation}/deletion/{self.namespace}/{self.name}/{lane}"
 
     @property
     def parent(self) -> str:
+        """The name of the ConfigMap that owns all of the pool's objects in a cluster."""
         return f"{self.name}.{self.installation}.poolkeeper"
 
     @property
@@ -69,7 +70,7 @@ class PoolRef:
         return labels | ({keys.VERSION: version} if version else {})
 
     def object_name(self, *parts: str) -> str:
-        """`<pool>-<parts>` as a DNS label. If that loses anything, a hash keeps it distinct."""
+        """`<pool>-<parts>` as a DNS label, with a hash if the name had to be changed to fit."""
         whole = "-".join((self.name, *parts))
         clean = re.sub(r"[^a-z0-9-]+", "-", whole.lower())
         if clean == whole and len(whole) <= _LONGEST_LABEL:

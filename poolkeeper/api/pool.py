@@ -17,10 +17,10 @@ MAX_CLUSTERS = 20
 
 
 class Resource(Model):
-    """An object rendered beside the workers."""
+    """A Kubernetes object that Poolkeeper creates beside the workers."""
 
     name: str = Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
-    """Names this entry. Unless the template has a metadata.name, the object is called
+    """The name of this entry. Unless the template has a metadata.name, the object is called
     <pool>-<name>, or with scope Version <pool>-<name>-<version>."""
 
     scope: Literal["Pool", "Version"] = "Pool"
@@ -38,22 +38,23 @@ class Drain(Model):
 
     timeout: Duration | None = None
     """How long a removal, or the pool's deletion, waits for a busy worker or for pinned workflows,
-    such as 90s or 1h30m. Without it, the wait has no end."""
+    such as 90s or 1h30m. By default there is no limit."""
 
     protect_busy: bool | None = None
     """Whether busy pods resist eviction and node autoscalers, and a cordoned node's workers are
-    replaced. It costs a write for each job. By default, true for OneShot. Not under Temporal."""
+    replaced. Protection costs a write for each job. The default is true for OneShot pools.
+    Temporal pools cannot set it."""
 
 
 class Sunset(Model):
     """When a version that no workflow needs any more is removed. Temporal only."""
 
     scale_down_after: Duration = "1h"
-    """From the time drained to stopping its pods. Until then, they answer queries on its closed
-    workflows, and going back to it is instant."""
+    """How long after a version has drained its pods are stopped. Until then, the pods answer
+    queries on the version's closed workflows, and a rollback to it is instant."""
 
     delete_after: Duration = "24h"
-    """From the time drained to deleting it, here and in Temporal."""
+    """How long after a version has drained it is deleted, in Kubernetes and in Temporal."""
 
 
 class Temporal(Model):
@@ -62,7 +63,7 @@ class Temporal(Model):
     deployment_name: str | None = Field(
         None, max_length=127, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_/]*$"
     )
-    """Its name. By default, <namespace>/<pool>."""
+    """The Worker Deployment's name. The default is <namespace>/<pool>."""
 
     take_over_from: str | None = Field(None, max_length=1000)
     """A manager identity that Poolkeeper may replace with its own."""
@@ -74,17 +75,18 @@ class Runner(Model):
     labels: list[Annotated[str, Field(max_length=256, pattern=r"^[^,\s]([^,]*[^,\s])?$")]] = Field(
         [], max_length=98
     )
-    """What a job's runs-on may ask for, besides self-hosted. By default, the pool's name."""
+    """The labels that a job's runs-on may name, besides self-hosted. The default is the pool's
+    name."""
 
     group: str | None = Field(None, min_length=1, max_length=255)
-    """The name of their runner group. By default, GitHub's default group."""
+    """The name of the runner group. The default is GitHub's default group."""
 
     offline_timeout: Duration = "5m"
     """How long a running pod's runner may be offline before the pod is replaced."""
 
 
 class Autoscale(Model):
-    """Keep as many workers as there is demand for, and some to spare."""
+    """Sizes the pool by its demand, plus spare workers."""
 
     model_config = Model.model_config | {
         "json_schema_extra": rules(
@@ -93,13 +95,14 @@ class Autoscale(Model):
     }
 
     min: int = Field(0, ge=0, le=MAX_REPLICAS)
-    """The fewest workers."""
+    """The minimum number of workers."""
 
     max: int = Field(MAX_REPLICAS, ge=0, le=MAX_REPLICAS)
-    """The most workers that are not Draining."""
+    """The maximum number of workers that are not Draining."""
 
     spare: int | None = Field(None, ge=0, le=MAX_REPLICAS)
-    """Idle workers beyond the demand. By default 1, or 0 if the registry reports queued jobs."""
+    """The number of idle workers to keep beyond the demand. The default is 1, or 0 if the registry
+    reports queued jobs."""
 
     scale_down_after: Duration = "5m"
     """How long demand must stay lower before the pool shrinks."""
@@ -112,7 +115,8 @@ class ClusterWeight(Model):
     """A WorkerCluster, or local for the operator's own cluster."""
 
     weight: int = Field(1, ge=0, le=1000)
-    """Its share, against the others'. With 0 it gets workers only by failover."""
+    """The cluster's share, relative to the other weights. A cluster with 0 is a standby, which
+    gets workers only by failover."""
 
 
 class Placement(Model):
@@ -127,12 +131,12 @@ class Placement(Model):
     """The replicas are divided among these by weight."""
 
     failover_after: Duration | None = None
-    """How long a cluster may be unreachable before its share moves to the others. By default,
-    for ever."""
+    """How long a cluster may be unreachable before its share moves to the others. By default
+    there is no failover."""
 
 
 class PoolSpec(Model):
-    """The workers that are wanted."""
+    """The desired state of the pool."""
 
     model_config = Model.model_config | {
         "json_schema_extra": rules(
@@ -163,21 +167,22 @@ class PoolSpec(Model):
     """A pod template, as in a Deployment. Changing it rolls out a new version."""
 
     replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
-    """The number of workers that are not Draining. Under Temporal, for each running version. Where
-    autoscale or a version's own scaler decides, only the starting size."""
+    """The number of workers that are not Draining. In a Temporal pool, each running version has
+    this many. With autoscale or a version's own autoscaler, this is only the starting size."""
 
     lifecycle: Literal["Service", "OneShot"] = "Service"
-    """Service is a Deployment for each version. OneShot is a pod for each job. It cannot change."""
+    """Service runs a Deployment for each version. OneShot runs a pod for each job. The lifecycle
+    cannot change."""
 
     registry_ref: Reference | None = None
     """The WorkerRegistry from which the workers get their work. By default they are registered
-    as Worker objects. It cannot change."""
+    as Worker objects. The reference cannot change."""
 
     version: str | None = Field(
         None, max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"
     )
-    """Names the template's version, and must then change whenever the template does. By default,
-    the image's tag and a hash of the template."""
+    """The name of the template's version. If set, it must change whenever the template does. The
+    default is the image's tag and a hash of the template."""
 
     capacity: int | None = Field(None, ge=1, le=MAX_CLAIMS)
     """The number of claims that one worker takes at once. By default there is no limit."""
@@ -203,10 +208,10 @@ class PoolSpec(Model):
     """The pool's GitHub Actions runners."""
 
     autoscale: Autoscale | None = None
-    """Keep as many workers as there is demand for, and some to spare. Not under Temporal."""
+    """Sizes the pool by its demand, plus spare workers. Temporal pools cannot set it."""
 
     placement: Placement | None = None
-    """The clusters that the workers run in. By default, the operator's own."""
+    """The clusters that the workers run in. The default is the operator's own cluster."""
 
     @property
     def is_one_shot(self) -> bool:
@@ -240,7 +245,7 @@ class WorkerPool(Model):
     }
 
     spec: PoolSpec
-    """The workers that are wanted."""
+    """The desired state of the pool."""
 
     status: PoolStatus | None = None
     """What Poolkeeper last observed."""

@@ -66,39 +66,39 @@ class RegistrySpec(_Systems):
 
 
 class QueuedJob(Model):
-    """A GitHub Actions job that waits for a runner."""
+    """A CI job that waits for a runner."""
 
     repository: str
-    """Its OWNER/NAME."""
+    """The job's repository, as OWNER/NAME."""
 
     labels: list[str] = Field([])
-    """What its runs-on asks for."""
+    """The labels that the job's runs-on names."""
 
     since: AwareDatetime
-    """When it was first heard of."""
+    """When the operator first learned of the job."""
 
 
 class RegistryStatus(Model):
-    """What one replica of the operator has learnt, for all to see."""
+    """What the operator's replicas have learned from the registry, and share."""
 
     queued_jobs: dict[str, QueuedJob] = Field({})
     """The jobs that wait for a runner, by ID."""
 
     rate_limited_until: AwareDatetime | None = None
-    """Until when GitHub is not called."""
+    """When the registry's rate limit resets. No replica calls the registry before then."""
 
     demand_error: str | None = None
-    """Why queued jobs cannot be learnt of or checked."""
+    """Why queued jobs cannot be read."""
 
     abandoned: dict[str, Abandoned] = Field({})
-    """What each pool that gave up on it is known to have left there."""
+    """What each pool that abandoned the registry is known to have left in it."""
 
 
 class WorkerRegistry(Model):
-    """Where the workers of the pools that name it get their work."""
+    """A system that gives work to the workers of each pool that names this registry."""
 
     spec: RegistrySpec
-    """Where workers get their work: exactly one of these, for good."""
+    """Where workers get their work. Give exactly one of these. The choice cannot change."""
 
     status: RegistryStatus | None = None
-    """What one replica of the operator has learnt, for all to see."""
+    """What the operator's replicas have learned from the registry, and share."""

@@ -30,23 +30,24 @@ class Gate(Model):
     """A workflow, pinned to the new version, that must complete. Temporal only."""
 
     workflow_type: str = Field(min_length=1, max_length=255)
-    """The workflow's type. It is run once on each of the version's workflow task queues."""
+    """The workflow's type. The gate runs once on each of the version's workflow task queues."""
 
     input: Any = None
-    """Its one argument, as any JSON."""
+    """The workflow's one argument, as any JSON value."""
 
 
 class RolloutStep(Model):
     """One step of a Progressive rollout."""
 
     percent: int = Field(ge=1, le=100)
-    """Under Temporal, the share of new workflows. Otherwise, the share of replicas, rounded up."""
+    """The new version's share: of new workflows in a Temporal pool, and otherwise of the replicas,
+    rounded up."""
 
     pause: Duration = "0s"
     """How long to stay at this step once it is reached."""
 
     gate: Gate | None = None
-    """Run once this step is reached. It must pass before the next."""
+    """A workflow that runs once this step is reached, and must complete before the next step."""
 
 
 class Rollout(Model):
@@ -85,19 +86,19 @@ class Rollout(Model):
     """The steps of a Progressive rollout. After the last, the new version gets everything."""
 
     gate: Gate | None = None
-    """Must pass before the new version gets any work. Temporal only."""
+    """A workflow that must complete before the new version gets any work. Temporal only."""
 
     deadline: Duration = "10m"
-    """The time allowed without progress, and for each gate. Pauses do not count."""
+    """How long a rollout may go without progress, and each gate may run. Pauses do not count."""
 
     on_failure: Literal["Hold", "Rollback"] = "Hold"
-    """What a failed gate or a missed deadline does: stay at the step, or give everything back to
-    the current version."""
+    """What a failed gate or a missed deadline does. Hold stays at the step. Rollback returns all
+    work to the current version."""
 
     max_surge: CountOrPercent | None = None
-    """Pods allowed above replicas during a rollout, draining ones included. A percentage is
-    rounded up. By default 25%. Not under Temporal."""
+    """How many pods a rollout may add above replicas, draining pods included. A percentage is
+    rounded up. The default is 25%. Temporal pools cannot set it."""
 
     max_unavailable: CountOrPercent | None = None
     """How far the Active workers may fall below replicas during a rollout. A percentage is
-    rounded down. By default 0. Not under Temporal."""
+    rounded down. The default is 0. Temporal pools cannot set it."""

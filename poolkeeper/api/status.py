@@ -13,13 +13,13 @@ from poolkeeper.api.systems import SYSTEMS
 
 
 class Condition(Model):
-    """One aspect of its state."""
+    """One aspect of an object's state."""
 
     type: str
-    """Which aspect."""
+    """The aspect, such as Ready."""
 
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
 
     reason: str
     """The cause, as one word for programs."""
@@ -31,7 +31,7 @@ class Condition(Model):
     """The generation of the spec that this describes."""
 
     last_transition_time: AwareDatetime
-    """When status last changed."""
+    """When the condition's status last changed."""
 
 
 class VersionStatus(Model):
@@ -42,29 +42,29 @@ class VersionStatus(Model):
 
     state: str
     """Current, Ramping (being rolled out), Inactive (given no work) or Draining (being replaced).
-    Under Temporal also NotRegistered (never polled), Drained, Stopped and Deleting."""
+    A Temporal pool also has NotRegistered (never polled), Drained, Stopped and Deleting."""
 
     has_served: bool = False
-    """Under Temporal, whether it has ever been given a share of the work."""
+    """In a Temporal pool, whether the version has ever been given a share of the work."""
 
     was_current: bool = False
-    """Whether it has ever been current. Going back to such a version skips steps and gates."""
+    """Whether the version has ever been current. A rollback to it skips steps and gates."""
 
     draining_since: AwareDatetime | None = None
-    """Under Temporal, since when it has been kept for pinned workflows. drain.timeout counts from
-    here."""
+    """In a Temporal pool, since when the version has been kept for pinned workflows. drain.timeout
+    counts from this time."""
 
     drained_at: AwareDatetime | None = None
-    """Under Temporal, since when no workflow has needed it."""
+    """In a Temporal pool, since when no workflow has needed the version."""
 
     replicas: int = 0
-    """Its workers that are not Draining."""
+    """The version's workers that are not Draining."""
 
     ready_replicas: int = 0
-    """Its Active workers."""
+    """The number of Active workers."""
 
     draining_replicas: int = 0
-    """Its workers that were chosen for removal and are still running."""
+    """The version's workers that are marked for removal and still run."""
 
 
 class Failure(Model):
@@ -90,13 +90,13 @@ class AppliedObject(Model):
     """A digest of Poolkeeper's fields as the server returned them."""
 
     at: AwareDatetime
-    """When it was sent."""
+    """When the object was applied."""
 
     repeats: int = 0
-    """How often in a row the same was sent again. Further tries back off by this."""
+    """How often in a row the same content was applied again. Further attempts back off by this."""
 
     refusal: Failure | None = None
-    """Why the server did not take it."""
+    """Why the API server refused the object."""
 
 
 class RolloutStatus(Model):
@@ -106,7 +106,7 @@ class RolloutStatus(Model):
     """The version being rolled out."""
 
     started_at: AwareDatetime
-    """When it began, or was last retried."""
+    """When the rollout began, or was last retried."""
 
     step: int = 0
     """0 before the first step, then the step's number, and one more for the last move to 100%."""
@@ -115,19 +115,19 @@ class RolloutStatus(Model):
     """The share that the version is meant to have now."""
 
     reached_at: AwareDatetime | None = None
-    """When this step's share was reached. Its pause counts from here."""
+    """When this step's share was reached. The step's pause counts from this time."""
 
     gate_passed: bool = False
     """Whether this step's gate has passed."""
 
     waiting_since: AwareDatetime | None = None
-    """Since when it has waited without progress. The deadline counts from here."""
+    """Since when the rollout has made no progress. rollout.deadline counts from this time."""
 
     most_ready: int = 0
     """The most workers that the version has had ready. One more is progress."""
 
     failure: Failure | None = None
-    """Why it has stopped."""
+    """Why the rollout has stopped."""
 
     retry: str | None = None
     """The last value of the retry annotation that was acted on."""
@@ -162,10 +162,10 @@ class PendingDeletion(Model):
     """What is to be deleted, in words for people."""
 
     since: AwareDatetime
-    """Since when."""
+    """When the deletion became pending."""
 
     last_error: str = ""
-    """Why the last try failed."""
+    """Why the last attempt failed."""
 
     @property
     def key(self) -> tuple[DeletionKind | None, str | None]:
@@ -183,42 +183,42 @@ class Binding(Model):
     """The WorkerRegistry that the pool names, as it was found."""
 
     type: str = Field(json_schema_extra={"enum": [*SYSTEMS]})
-    """Its type."""
+    """The registry's type."""
 
     reached: bool = False
-    """Whether it has ever answered. Until then nothing is registered there."""
+    """Whether the registry has ever answered. Until it has, no worker is registered."""
 
 
 class AutoscaleStatus(Model):
     """The size that autoscale has chosen."""
 
     size: int
-    """The workers that are wanted."""
+    """The desired number of workers."""
 
     shrink_at: AwareDatetime | None = None
-    """When it will shrink, unless demand returns."""
+    """When the pool will scale down, unless demand returns."""
 
     newest_job: AwareDatetime | None = None
-    """When the latest queued job that has been allowed for was first heard of."""
+    """When the newest queued job that the size accounts for was queued."""
 
     grow_at: AwareDatetime | None = None
-    """When it will grow, unless the jobs that seem to wait turn out to have started."""
+    """When the pool will scale up, unless the jobs that seem to wait turn out to have started."""
 
 
 class BackOff(Model):
-    """One-shot pods are failing, so the next are held back."""
+    """One-shot pods are failing, so new pods are delayed."""
 
     reason: str
     """PodsCrashing or PodsEvicted."""
 
     message: str
-    """What happened to the last."""
+    """How the last failed pod ended."""
 
     version: str
-    """Its version. Another is not held back."""
+    """The failing version. Pods of other versions are not delayed."""
 
     rounds: int
-    """How often in a row it has happened."""
+    """How many rounds of pods have failed in a row."""
 
     newest: AwareDatetime
     """When the last pod that was counted had been created."""
@@ -231,28 +231,28 @@ class PlacementStatus(Model):
     """The pool's part in one cluster."""
 
     name: str
-    """The cluster."""
+    """The cluster's name."""
 
     share: int = 0
-    """The workers that it should have."""
+    """The number of workers that the cluster should have."""
 
     replicas: int = 0
-    """Its workers that are not Draining, when it was last seen."""
+    """The cluster's workers that are not Draining, as last observed."""
 
     ready_replicas: int = 0
-    """Its Active workers."""
+    """The number of Active workers."""
 
     draining_replicas: int = 0
-    """Its workers that were chosen for removal and were still running, when it was last seen."""
+    """The cluster's workers that are marked for removal and still run, as last observed."""
 
     identity: str | None = None
-    """The identity of the cluster in which objects may have been made."""
+    """The identity of the cluster in which objects may have been created."""
 
     unreachable_since: AwareDatetime | None = None
-    """Since when it cannot be used. failoverAfter counts from here."""
+    """Since when the cluster has been unreachable. failoverAfter counts from this time."""
 
     failed_over: bool = False
-    """Whether its share has moved to the others."""
+    """Whether the cluster's share has moved to the other clusters."""
 
 
 class PoolStatus(Model):
@@ -262,13 +262,13 @@ class PoolStatus(Model):
     """The generation of the spec that this describes."""
 
     replicas: int = 0
-    """Workers that are not Draining."""
+    """The number of workers that are not Draining."""
 
     ready_replicas: int = 0
-    """Active workers."""
+    """The number of Active workers."""
 
     draining_replicas: int = 0
-    """Workers that were chosen for removal and are still running."""
+    """The number of workers that are marked for removal and still run."""
 
     selector: str = ""
     """The label selector for the pool's pods."""
@@ -304,25 +304,25 @@ class PoolStatus(Model):
     """How the pool's pods reach Temporal."""
 
     manager_identity: str | None = None
-    """Who alone may change the routing in Temporal."""
+    """The manager identity, which alone may change the routing in Temporal."""
 
     pending_deletions: list[PendingDeletion] = Field([])
-    """The oldest deletions elsewhere that are owed."""
+    """The oldest 20 deletions in registries and other clusters that are being retried."""
 
     pending_deletions_total: int = 0
-    """How many are owed in all."""
+    """The number of pending deletions, including those that are not listed."""
 
     held_secrets: list[str] = Field([])
     """The Secrets that may have this pool's finalizer."""
 
     workflow_id: str | None = None
-    """The Temporal workflow that keeps this pool."""
+    """The Temporal workflow that manages this pool."""
 
     workflow_url: str | None = None
-    """Its latest run in the Temporal UI, if the operator was told where that is."""
+    """A link to the workflow in the Temporal UI, if the operator has --temporal-ui-url."""
 
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
-    """Ready, Progressing, Degraded and Stalled."""
+    """The conditions Ready, Progressing, Degraded and Stalled."""
 
     applied: dict[str, AppliedObject] = Field({})
     """Poolkeeper's record of each rendered object, by cluster, kind and name."""

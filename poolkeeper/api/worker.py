@@ -18,12 +18,12 @@ class WorkerState(StrEnum):
     LOST = "Lost"
 
     @property
-    def retired(self) -> bool:
-        """Out of service for good: no claim can ever be added again."""
-        return self in _RETIRED
+    def out_of_service(self) -> bool:
+        """Whether no claim can ever be added to the worker again."""
+        return self in _OUT_OF_SERVICE
 
 
-_RETIRED = frozenset({WorkerState.DRAINING, WorkerState.LOST})
+_OUT_OF_SERVICE = frozenset({WorkerState.DRAINING, WorkerState.LOST})
 
 
 class WorkerSpec(Model):
@@ -54,38 +54,39 @@ class WorkerSpec(Model):
     }
 
     pool: str
-    """The WorkerPool that it belongs to."""
+    """The WorkerPool that the worker belongs to."""
 
     version: str
-    """The version of the pool's template that it runs."""
+    """The version of the pool's template that the worker runs."""
 
     cluster: str
-    """The cluster that its pod is in."""
+    """The cluster of the worker's pod."""
 
     pod_name: str
-    """The name of its pod."""
+    """The name of the worker's pod."""
 
     node_name: str = ""
-    """The node that its pod is on."""
+    """The node of the worker's pod."""
 
     address: str = ""
-    """Its pod's IP address."""
+    """The IP address of the worker's pod."""
 
     capacity: int | None = None
-    """The number of claims that it takes at once. 0 once a one-shot worker has had its job."""
+    """The number of claims that the worker takes at once, or 0 after a one-shot worker's job."""
 
     one_shot: bool | None = None
-    """Whether it is removed after one job."""
+    """Whether the worker is removed after one job."""
 
     state: WorkerState
-    """Active: it can be claimed. Unready: not for now. Draining: never again, and its pod goes
-    once it has no claims. Lost: its process has ended, and the work it had claimed with it."""
+    """An Active worker can be claimed, and an Unready one cannot for now. A Draining worker takes
+    no new claim, and its pod is deleted once it has none. A Lost worker's process has ended, and
+    its claimed work with it."""
 
     claims: list[Annotated[str, Field(max_length=253)]] = Field(
         [], max_length=MAX_CLAIMS, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
-    """The work that it is doing. A worker is busy while it has claims. Add and remove them with a
-    JSON patch: a merge patch would erase other writers' claims."""
+    """The work that the worker is doing. A worker is busy while it has claims. Add and remove them
+    with a JSON patch: a merge patch would erase other writers' claims."""
 
 
 class Worker(Model):

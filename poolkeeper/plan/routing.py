@@ -1,4 +1,4 @@
-"""What is asked of a router, which sends work to whole versions, and what it answers."""
+"""What is read from a router, which sends work to whole versions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,18 +17,18 @@ class VersionState(StrEnum):
     CURRENT = "Current"
     DRAINING = "Draining"
     DRAINED = "Drained"
-    # These two are ours, and no router's.
+    # Only Poolkeeper has these two states.
     STOPPED = "Stopped"
     DELETING = "Deleting"
 
 
 @dataclass(frozen=True)
 class RoutingQuery:
-    """An answer holds only for the question that it was given to."""
+    """What to read. A `RoutingState` is valid only for the query that produced it."""
 
     connection: Connection
     versions: tuple[str, ...]
-    """Ours. Of these, one that a listing leaves out is looked up by itself."""
+    """The pool's versions. One that the router's listing leaves out is read by itself."""
     target: str | None
     gate_id: str | None
     """The start of the IDs of the gate workflows that are wanted now."""
@@ -36,8 +36,8 @@ class RoutingQuery:
     """The start of the IDs of all this pool's gate workflows."""
     wants_pollers: bool
     wants_last_poll: bool
-    stamp: str
-    """Changes when another replica has recorded news, which makes this one read again."""
+    status_digest: str
+    """A digest of the status, so that a replica reads again after another has written news."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class RoutedVersion:
     displaced_at: datetime | None = None
     drained_at: datetime | None = None
     pinned: bool = False
-    """It is Inactive or Drained, and yet open workflows are pinned to it."""
+    """The version is Inactive or Drained, and yet open workflows are pinned to it."""
 
 
 @dataclass(frozen=True)
 class RoutingState:
     connection: Connection
-    """As it worked: without a CA that turned out not to be the server's."""
+    """The connection that worked, without a CA that turned out not to be the server's."""
     exists: bool = False
     current: str | None = None
     ramping: str | None = None
@@ -70,6 +70,6 @@ class RoutingState:
     last_poll: datetime | None = None
     """When a worker of the target last polled, if the server still remembers."""
     reads: int = field(default=1, compare=False)
-    """The calls that this answer took."""
+    """The number of calls that reading this state took."""
     token: bytes = field(default=b"", compare=False)
-    """Makes a write fail if the routing has changed since this was read."""
+    """Makes a write fail if the routing has changed since this state was read."""

@@ -27,7 +27,7 @@ NAMESPACE_TERMINATING = "NamespaceTerminating"
 @dataclass(frozen=True)
 class Unknown:
     cause: str = ""
-    """Why reading fails. Empty while it is merely not done yet."""
+    """Why the read fails. Empty while the first read is still under way."""
     reason: str = "ReadFailed"
 
 
@@ -35,7 +35,7 @@ class Unknown:
 class Object:
     name: str
     uid: str
-    # Left out of comparisons, so that a write which changes nothing we read wakes nobody.
+    # Left out of comparisons, so that a write which changes nothing relevant triggers no plan.
     resource_version: str = field(default="", compare=False)
 
 
@@ -61,7 +61,7 @@ class Pool(Object):
 
     @property
     def namespace_is_terminating(self) -> bool:
-        """The pool's own, so that nothing can be created beside it any more."""
+        """Whether the pool's namespace is being deleted, so that nothing can be created in it."""
         local = (r for key, r in self.status.applied.items() if key.startswith(f"{LOCAL}/"))
         refused = any(r.refusal and r.refusal.reason == NAMESPACE_TERMINATING for r in local)
         return refused and self.deleted_at is not None
@@ -80,7 +80,7 @@ class Pool(Object):
 
 @dataclass(frozen=True, kw_only=True)
 class SharedObject(Object):
-    """Somebody else's object, on which we may put a finalizer."""
+    """A user's object that several pools may use, each with a finalizer on it."""
 
     finalizers: tuple[str, ...] = ()
     terminating: bool = False
@@ -107,8 +107,8 @@ class Secret(SharedObject):
         return frozenset(key for key, value in self.data.items() if value.strip())
 
 
-class Stage(IntEnum):
-    """How far a pod has come. A shrinking ReplicaSet deletes the least advanced first."""
+class Readiness(IntEnum):
+    """How near a pod is to being ready. A ReplicaSet that scales down deletes the lowest first."""
 
     UNSCHEDULED = 0
     PENDING = 1
@@ -117,7 +117,7 @@ class Stage(IntEnum):
 
 
 class RunnerDeletion(StrEnum):
-    """What GitHub said when a pod's runner was deleted."""
+    """What a CI system answered when asked to delete a pod's runner."""
 
     IDLE = "Idle"
     ABSENT = "Absent"
@@ -130,16 +130,17 @@ class OneShotState:
 
     finalizers: tuple[str, ...] = ()
     failure: str = ""
-    """How it ended, if badly."""
+    """How the pod ended, if it failed."""
     evicted: bool = False
     used: bool = False
+    """The worker has been claimed."""
     exited_at_once: bool = False
-    """It ended as soon as it had started."""
+    """The pod ended within a second of its start."""
     unlabelled: bool = False
-    """Someone has taken its pool's label off it."""
+    """Someone has removed the pool's label from the pod."""
     ended_at: datetime | None = None
     credential_secret: str = ""
-    """The Secret that must hold its credential before it may be scheduled."""
+    """The Secret that must hold the runner's credential before the pod may be scheduled."""
     runner_id: str | None = None
     runner_deletion: RunnerDeletion | None = None
     offline_since: datetime | None = None
@@ -157,22 +158,25 @@ class OneShotState:
 class Pod(Object):
     version: str
     created_at: datetime
-    stage: Stage = Stage.READY
+    readiness: Readiness = Readiness.READY
     address: str = ""
     node: str = ""
     owner: str = ""
     attached: bool = True
+    """The pod matches its Deployment's selector."""
     guarded: bool = True
+    """The pod has the label for which the admission guard refuses a ReplicaSet's deletion."""
     released: bool = False
+    """The pod has drained, and has been labelled so that its ReplicaSet deletes it first."""
     drain_started: datetime | None = None
     deletion_timestamp: datetime | None = None
-    """Set once it is terminating: the end of its grace period."""
+    """The end of the grace period, once the pod is terminating."""
     finished: bool = False
     exits: int = 0
-    """How often its main container has ended."""
+    """How often the pod's main container has ended."""
     running_since: datetime | None = None
     waiting_reason: str = ""
-    """Why it is not running, in Kubernetes' word: Unschedulable, ImagePullBackOff."""
+    """Kubernetes' reason why the pod is not running, such as ImagePullBackOff."""
     drain_requested: bool = False
     protected: bool = False
     tolerates_cordon: bool = False
@@ -184,7 +188,7 @@ class Pod(Object):
 
     @property
     def ready(self) -> bool:
-        return self.stage is Stage.READY and bool(self.address)
+        return self.readiness is Readiness.READY and bool(self.address)
 
 
 @dataclass(frozen=True)
@@ -209,19 +213,19 @@ class Record(Object):
     info: WorkerInfo
     busy: bool = False
     claimed_by: datetime | None = None
-    """A time by which its oldest claim had been made."""
+    """A time by which the oldest claim had been made."""
     claims_are_dated: bool = False
-    """Whether that is the very time."""
+    """Whether `claimed_by` is the exact time of the claim."""
     lost_at: datetime | None = None
     terminating: bool = False
-    """It has been deleted, and somebody's finalizer holds it."""
+    """The record has been deleted, and someone else's finalizer holds it."""
     used: bool = False
-    """It is one-shot, and has been claimed."""
+    """The worker is one-shot, and has been claimed."""
     registry: str = ""
-    """The WorkerRegistry that has it, if it is not a Worker object."""
+    """The WorkerRegistry that has the record, unless it is a Worker object."""
     generation: int = field(default=0, compare=False)
     unreadable: str = ""
-    """Why the record cannot be parsed. Its listing is then blank, and it counts as busy."""
+    """Why the record cannot be parsed. `info` is then blank, and the worker counts as busy."""
 
     @property
     def state(self) -> WorkerState:
@@ -229,7 +233,7 @@ class Record(Object):
 
     @property
     def drainable(self) -> bool:
-        return not (self.state.retired or self.unreadable)
+        return not (self.state.out_of_service or self.unreadable)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -245,7 +249,7 @@ class ReplicaSet(Object):
 
 @dataclass(frozen=True, kw_only=True)
 class Rendered(Object):
-    """An object that carries our marks."""
+    """An object that Poolkeeper has applied."""
 
     version: str = ""
     fields: str = ""
@@ -254,6 +258,8 @@ class Rendered(Object):
 
 @dataclass(frozen=True, kw_only=True)
 class Parent(Rendered):
+    """The ConfigMap that owns all of a pool's objects in one cluster."""
+
     orphaned: bool = False
     routed: bool = False
     home: str = ""
@@ -291,22 +297,22 @@ class ClusterView:
     replica_sets: Mapping[str, ReplicaSet] | Unknown
     objects: Mapping[Kind, Mapping[str, Rendered] | Unknown]
     cordoned: Mapping[str, Object] | Unknown = field(default_factory=dict)
-    """The nodes that are, for a pool that cares."""
+    """The cordoned nodes, if the pool protects its busy pods."""
     unlabelled: tuple[Pod, ...] = ()
     abandoned: bool = False
-    """It cannot be seen, and is taken to be empty on a person's word."""
+    """The cluster is unreachable, and counts as empty because a user abandoned it."""
 
     @classmethod
-    def unseen(cls, cause: Unknown) -> "ClusterView":
+    def unreachable(cls, cause: Unknown) -> "ClusterView":
         return cls(Catalog(frozenset(), cause), cause, cause, dict.fromkeys(_BASICS, cause))
 
     @classmethod
-    def given_up(cls) -> "ClusterView":
+    def as_abandoned(cls) -> "ClusterView":
         return cls(Catalog(frozenset(), {}), {}, {}, {kind: {} for kind in _BASICS}, abandoned=True)
 
     @property
     def unsynced(self) -> Unknown | None:
-        """Why nothing can be concluded about its workers, if so."""
+        """Why nothing can be concluded about the cluster's workers, or None if all is readable."""
         inputs = self.pods, self.replica_sets, *(self.all_of(kind) for kind in _BASICS)
         unknown = [found for found in inputs if isinstance(found, Unknown)]
         return max(unknown, key=lambda found: bool(found.cause), default=None)
@@ -317,7 +323,7 @@ class ClusterView:
         return any(found for found in inputs if not isinstance(found, Unknown))
 
     def all_of(self, kind: Kind) -> Mapping[str, Rendered] | Unknown:
-        """Those of a kind, whichever of its API versions is watched."""
+        """The objects of a kind, whichever of its API versions is watched."""
         for watched, found in self.objects.items():
             if watched.qualified == kind.qualified:
                 return found
@@ -335,7 +341,7 @@ class View:
     clusters: Mapping[str, ClusterView]
     records: Mapping[str, Record] | Unknown
     registries: Mapping[str, RegistryObject] | Unknown = field(default_factory=dict)
-    """All those in the pool's namespace."""
+    """Every WorkerRegistry in the pool's namespace."""
     secrets: Mapping[str, Secret | Unknown | None] = field(default_factory=dict)
     routing: RoutingState | Unknown = field(default_factory=Unknown)
     leftover_records: tuple[Record, ...] = ()
@@ -352,7 +358,7 @@ class View:
 
     @property
     def registry(self) -> RegistryObject | Unknown:
-        """The one that the pool names."""
+        """The WorkerRegistry that the pool names."""
         if isinstance(self.registries, Unknown):
             return self.registries
         name = self.pool.registry_name if isinstance(self.pool, Pool) else ""
@@ -360,7 +366,7 @@ class View:
         return self.registries.get(name) or Unknown(missing, "RegistryNotFound")
 
     def pods(self) -> list[tuple[str, Pod]]:
-        """Those that can be seen, each with its cluster."""
+        """The pods in every readable cluster, each with its cluster's name."""
         return [
             (name, pod)
             for name, cluster in sorted(self.clusters.items())

@@ -16,11 +16,20 @@ from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unkn
 class WorkerPod:
     """A live pod, with its record if it has one.
 
-    `busy`: the worker has a job, or may have. `retired`: the worker can get no new job.
+    `busy`: the worker has a job, or may have. `out_of_service`: the worker can get no new job.
     `leaving`: the pod is to be removed. `active`: the worker is ready for jobs.
     """
 
-    __slots__ = "active", "busy", "leaving", "pod", "record", "record_lost", "retired", "state"
+    __slots__ = (
+        "active",
+        "busy",
+        "leaving",
+        "out_of_service",
+        "pod",
+        "record",
+        "record_lost",
+        "state",
+    )
 
     def __init__(self, pod: Pod, record: Record | None, needs_record: bool = True) -> None:
         self.pod, self.record = pod, record
@@ -28,11 +37,11 @@ class WorkerPod:
         # Without its record, nothing will say when a claimed one-shot worker has finished.
         self.record_lost = record is None and pod.one_shot.used
         self.busy = record.busy if record else self.record_lost
-        self.retired = self.state.retired if self.state else self.record_lost
+        self.out_of_service = self.state.out_of_service if self.state else self.record_lost
         # Nothing can drain an unreadable record, so drain.timeout must run without that.
-        self.retired |= bool(record and record.unreadable and pod.drain_started)
+        self.out_of_service |= bool(record and record.unreadable and pod.drain_started)
         has_done_its_job = record is not None and record.used and not self.busy
-        self.leaving = pod.drain_started is not None or self.retired or has_done_its_job
+        self.leaving = pod.drain_started is not None or self.out_of_service or has_done_its_job
         registered = self.state is WorkerState.ACTIVE or not needs_record
         self.active = registered and not self.leaving and pod.ready
 

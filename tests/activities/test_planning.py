@@ -8,7 +8,7 @@ import pytest
 
 from poolkeeper.activities import planning
 from poolkeeper.plan.result import Plan
-from support.model.world import Model
+from support.model.pool import Model
 
 
 @pytest.fixture

@@ -109,7 +109,7 @@ def reused_one_shot_identity():
     @wrap(WorkerPod, "__init__")
     def init(original, worker, *arguments):
         original(worker, *arguments)
-        worker.leaving = worker.pod.drain_started is not None or worker.retired
+        worker.leaving = worker.pod.drain_started is not None or worker.out_of_service
 
     @wrap(records, "reconcile_record")
     def reconcile_record(original, pod, record, *rest):

@@ -1,4 +1,4 @@
-"""What is urgent. That triage finds nothing but what is planned, the model checks throughout."""
+"""Which plans are urgent. The model itself checks that the fast path agrees with every plan."""
 
 from dataclasses import replace
 from itertools import groupby
@@ -9,8 +9,8 @@ from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.priority import can_wait, yields_slot
 from poolkeeper.plan.status.report import with_condition
 from poolkeeper.plan.steps import Drain, Register
-from poolkeeper.plan.view import Stage, Unknown
-from support.model.world import Model
+from poolkeeper.plan.view import Readiness, Unknown
+from support.model.pool import Model
 
 
 def with_a_dying_pod(**options):
@@ -21,14 +21,14 @@ def with_a_dying_pod(**options):
 
 
 @pytest.mark.parametrize("registry", ["", "redis"])
-def test_a_terminating_pod_is_found_and_does_not_wait_its_turn(registry):
+def test_a_terminating_pod_is_found_and_is_not_queued(registry):
     model, pod = with_a_dying_pod(registry=registry)
     assert fast_path(model.view(), model.now).steps == [Drain(model.records[pod.uid], dying=True)]
     assert not can_wait(model.plan())
 
 
 @pytest.mark.parametrize("unknown", ["pool", "pods", "replica_sets", "records"])
-def test_it_finds_nothing_on_a_partial_view(unknown):
+def test_the_fast_path_finds_nothing_on_a_partial_view(unknown):
     model, _ = with_a_dying_pod()
     assert fast_path(model.view(**{unknown: Unknown()}), model.now).steps == []
 
@@ -40,7 +40,7 @@ def test_a_new_pool_can_wait():
 def test_a_worker_that_turns_unready_cannot_wait():
     model = Model().settle()
     name, pod = min(model.pods.items())
-    model.pods[name] = replace(pod, stage=Stage.UNREADY)
+    model.pods[name] = replace(pod, readiness=Readiness.UNREADY)
     assert model.plan().of(Register) and not can_wait(model.plan())
 
 
@@ -52,11 +52,11 @@ def test_a_rollout_cannot_wait_while_its_deadline_runs():
     assert model.plan().of(Register) and not can_wait(model.plan())
 
 
-def test_a_new_pool_gives_way_between_its_first_apply_and_its_first_status():
+def test_a_new_pool_yields_its_slot_between_its_first_apply_and_its_first_status():
     model, verdicts = Model(), []
     while model.batches():
         verdicts.append(yields_slot(model.view(), model.plan()))
-        model.take_round()
+        model.run_next_batch()
         model.run_controllers()
     assert [verdict for verdict, _ in groupby(verdicts)] == [False, True]
 
@@ -64,10 +64,10 @@ def test_a_new_pool_gives_way_between_its_first_apply_and_its_first_status():
     assert can_wait(model.plan()) and not yields_slot(model.view(), model.plan())
 
 
-def test_a_new_pool_that_says_it_is_stalled_does_not_give_way():
+def test_a_new_pool_that_says_it_is_stalled_does_not_yield_its_slot():
     model = Model()
     while not yields_slot(model.view(), model.plan()):
-        model.take_round()
+        model.run_next_batch()
     stalled = with_condition(model.pool.status, "Stalled", True, "Down", "", 1, model.now)
     model.set_status(conditions=stalled.conditions)
     assert can_wait(model.plan()) and not yields_slot(model.view(), model.plan())

@@ -1,6 +1,6 @@
 """Any sequence of edits and failures keeps the promises, converges, and then stays quiet.
 
-For a longer search with new seeds: `STATE_MACHINE_RUNS=5000 make quick ARGS="-k state_machine"`.
+For a longer search with new seeds: `STATE_MACHINE_RUNS=5000 make quick ARGS="-k promises"`.
 """
 
 import os
@@ -15,12 +15,13 @@ from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan import steps
 from poolkeeper.plan.cleanup.abandon import request_for
 from poolkeeper.plan.clusters.placement import divide
-from poolkeeper.plan.view import Object, Stage, Unknown
+from poolkeeper.plan.view import Object, Readiness, Unknown
 from support.model.cluster import NODES
-from support.model.promises import WatchedModel
-from support.model.world import REF
+from support.model.pool import REF
+from support.model.promises import CheckedModel
 from support.pools import entry, template
 
 RUNS = os.environ.get("STATE_MACHINE_RUNS")
@@ -53,15 +54,21 @@ FIELDS = {
     "resources": one_of([entry()], [], [entry(), entry("each", scope="Version")]),
     "drain": one_of({}, {"protectBusy": True}, {"protectBusy": False}, {"timeout": "1m"}),
     "rollout": one_of(
-        {}, {"maxSurge": 0, "maxUnavailable": 1}, {"strategy": "Progressive", "steps": STEPS}
+        {},
+        {"maxSurge": 0, "maxUnavailable": 1},
+        {"strategy": "Progressive", "steps": STEPS},
+        {"maxSurge": 1},
+        {"maxSurge": "100%", "maxUnavailable": "100%"},
+        {"maxSurge": 0, "maxUnavailable": "10%"},
+        {"maxSurge": 0, "maxUnavailable": 1, "strategy": "Progressive", "steps": STEPS},
     ),
     "autoscale": one_of(None, None, {"max": 4, "spare": 2}, {"min": 1, "max": 3}),
     "placement": st.builds(placement, st.sampled_from(PLACEMENTS), one_of(None, "30s")),
 }
 edits = st.one_of(*(st.fixed_dictionaries({key: values}) for key, values in FIELDS.items()))
 picks = st.integers(0, 7)
-# Most moves are followed by some of the operator's turns, so that few sequences are wasted.
-turns = st.lists(picks, max_size=4)
+# Most moves are followed by some of the operator's batches, so that few sequences are wasted.
+batches = st.lists(picks, max_size=4)
 with_a_pool = precondition(lambda machine: machine.model.pool)
 
 
@@ -72,7 +79,7 @@ class Pools(RuleBasedStateMachine):
         settled=one_of(True, True, False),
     )
     def create(self, kind, spec, settled):
-        self.model = WatchedModel(registry=kind[0], lifecycle=kind[1], remotes=REMOTES, **spec)
+        self.model = CheckedModel(registry=kind[0], lifecycle=kind[1], remotes=REMOTES, **spec)
         self.spec, self.statuses = self.model.pool.spec, []
         if settled:
             self.model.settle()
@@ -80,10 +87,10 @@ class Pools(RuleBasedStateMachine):
 
     # The operator and Kubernetes.
 
-    @rule(turns=turns)
-    def operate(self, turns):
-        for choice in turns:
-            self.model.take_turn(choice, only=1 if choice > 5 else None)
+    @rule(batches=batches)
+    def operate(self, batches):
+        for choice in batches:
+            self.model.run_batch(choice, only=1 if choice > 5 else None)
             if choice % 2:
                 self.model.run_controllers()
                 self.model.run_node()
@@ -91,7 +98,7 @@ class Pools(RuleBasedStateMachine):
     @rule(start_pods=one_of(True, True, False))
     def settle(self, start_pods):
         self.model.settle(start_pods=start_pods)
-        self.check_that_debts_are_shown()
+        self.check_that_pending_deletions_are_shown()
         if pool := self.model.pool:
             self.statuses.append((pool.uid, pool.status))
 
@@ -100,102 +107,106 @@ class Pools(RuleBasedStateMachine):
         if batch := pick(self.model.batches(), n):
             self.model.fail(batch[0])
 
-    @rule(seconds=one_of(5, 40, 90, 700), turns=turns)
-    def time_passes(self, seconds, turns):
+    @rule(seconds=one_of(5, 40, 90, 700), batches=batches)
+    def time_passes(self, seconds, batches):
         self.model.wait(seconds=seconds).registry.catch_up()
-        self.operate(turns)
+        self.operate(batches)
 
     # Users.
 
     @with_a_pool
-    @rule(change=edits, turns=turns)
-    def edit(self, change, turns):
+    @rule(change=edits, batches=batches)
+    def edit(self, change, batches):
         self.model.edit(**change)
         self.spec = self.model.pool.spec
-        self.operate(turns)
+        self.operate(batches)
 
-    @rule(how=one_of("delete", "delete", "orphan", "strip", "force"), turns=turns)
-    def delete_or_recreate(self, how, turns):
+    @rule(how=one_of("delete", "delete", "orphan", "strip", "force"), batches=batches)
+    def delete_or_recreate(self, how, batches):
         model = self.model
         if model.pool is None:
             # The claims went with the old records, so adopted workers count as idle.
-            model.excused |= model.registry.jobs - model.registry.registered
+            model.checker.excused |= model.registry.jobs - model.registry.registered
             model.create_pool(self.spec, f"pool-{next(model.ids)}")
         else:
             if how != "strip":
                 model.delete_pool(orphan=how == "orphan")
             if model.pool and how in ("strip", "force"):
                 model.set_finalizers(*{"orphan"} & set(model.pool.finalizers))
-        self.operate(turns)
+        self.operate(batches)
 
     @with_a_pool
-    @rule(turns=turns)
-    def abandon(self, turns):
+    @rule(batches=batches)
+    def abandon(self, batches):
         model = self.model
         lost = [f"cluster/{name}" for name in REMOTES if not model.clusters[name].reachable]
         lost += [] if model.registry.reachable else [f"registry/{model.registry.name}"]
         model.request(abandon=",".join(request_for(model.pool, target) or "" for target in lost))
-        self.operate(turns)
+        self.operate(batches)
 
-    @rule(cluster=one_of(LOCAL, *REMOTES), n=picks, edited=st.booleans(), turns=turns)
-    def meddle_with_an_object(self, cluster, n, edited, turns):
+    @rule(cluster=one_of(LOCAL, *REMOTES), n=picks, edited=st.booleans(), batches=batches)
+    def edit_or_delete_an_object(self, cluster, n, edited, batches):
         model, cluster = self.model, self.model.clusters[cluster]
-        # Deleting the anchor is the way to remove orphans, and not a fault.
+        # Deleting the parent ConfigMap is the way to remove orphans, and not a fault.
         others = [(kind, found) for kind, found in cluster.everything() if found.name != REF.parent]
         if chosen := pick(others, n):
             kind, found = chosen
             cluster.objects[kind][found.name] = replace(found, fields="edited")
             if not edited:
                 del cluster.objects[kind][found.name]
-                model.excused |= set(cluster.pods) if kind == DEPLOYMENT else set()
+                model.checker.excused |= set(cluster.pods) if kind == DEPLOYMENT else set()
                 model.run_controllers()
-        self.operate(turns)
+        self.operate(batches)
 
-    @rule(cluster=one_of(LOCAL, "east"), node=one_of(*NODES[:2]), turns=turns)
-    def cordon_or_uncordon(self, cluster, node, turns):
+    @rule(cluster=one_of(LOCAL, "east"), node=one_of(*NODES[:2]), batches=batches)
+    def cordon_or_uncordon(self, cluster, node, batches):
         cordoned = self.model.clusters[cluster].cordoned
         if not cordoned.pop(node, None):
             cordoned[node] = Object(name=node, uid=node)
-        self.operate(turns)
+        self.operate(batches)
 
     # Schedulers and pods.
 
-    @rule(n=picks, turns=turns)
-    def jobs_start(self, n, turns):
+    @rule(n=picks, batches=batches)
+    def jobs_start(self, n, batches):
         self.model.wait(seconds=2).set_busy(*sorted(self.model.registry.registered)[n % 3 :: 2])
-        self.operate(turns)
+        self.operate(batches)
 
-    @rule(n=picks, turns=turns)
-    def a_job_ends(self, n, turns):
+    @rule(n=picks, batches=batches)
+    def a_job_ends(self, n, batches):
         if name := pick(sorted(self.model.registry.jobs), n):
             self.end_job(name)
-        self.operate(turns)
+        self.operate(batches)
 
-    @rule(what=one_of("crash", "evict", "flap", "drain"), n=picks, turns=turns)
-    def befall_a_pod(self, what, n, turns):
+    @rule(what=one_of("crash", "evict", "flap", "drain"), n=picks, batches=batches)
+    def disturb_a_pod(self, what, n, batches):
         model = self.model.wait(seconds=2)
         # Between a lowering and its effect, only the admission guard protects against these.
         model.run_controllers()
-        name = pick([name for name in model.alive() if model.pod(name).stage >= Stage.UNREADY], n)
+        name = pick(
+            [name for name in model.alive() if model.pod(name).readiness >= Readiness.UNREADY], n
+        )
         match name and what:
             case "crash":
                 model.exit(name, "exited with code 1")
             case "evict":
                 model.end_pod(name)
-                model.home(name).set_shot(name, evicted=self.spec.is_one_shot)
+                model.home(name).set_one_shot(name, evicted=self.spec.is_one_shot)
             case "flap":
-                model.set_pod(name, stage=Stage.UNREADY if model.pod(name).ready else Stage.READY)
+                model.set_pod(
+                    name, readiness=Readiness.UNREADY if model.pod(name).ready else Readiness.READY
+                )
             case "drain":
                 model.set_pod(name, drain_requested=True)
-        self.operate(turns)
+        self.operate(batches)
 
     # Faults.
 
-    @rule(name=one_of(*REMOTES, "registry"), turns=turns)
-    def go_away_or_come_back(self, name, turns):
+    @rule(name=one_of(*REMOTES, "registry"), batches=batches)
+    def go_away_or_come_back(self, name, batches):
         place = self.model.clusters.get(name, self.model.registry)
         place.reachable = not place.reachable
-        self.operate(turns)
+        self.operate(batches)
 
     @rule(
         what=one_of(
@@ -209,27 +220,25 @@ class Pools(RuleBasedStateMachine):
         for choice in range(4):
             objects = {"objects": model.objects | {what: unknown}}
             model.unknown = {what: unknown} if isinstance(what, str) else objects
-            model.take_turn(choice)
+            model.run_batch(choice)
             model.run_controllers()
         model.unknown = {}
 
     @with_a_pool
-    @rule(n=picks, turns=turns)
-    def lose_or_restore_the_status(self, n, turns):
+    @rule(n=picks, batches=batches)
+    def lose_or_restore_the_status(self, n, batches):
         pool = self.model.pool
         earlier = [status for uid, status in self.statuses if uid == pool.uid]
         self.model.pool = replace(pool, status=pick([PoolStatus(), *earlier], n))
-        self.operate(turns)
+        self.operate(batches)
 
-    # The promises. Those about single steps are in `WatchedModel`.
+    # The promises. Those about single steps are in `CheckedModel`.
 
     @invariant()
-    def no_work_is_killed_and_no_worker_has_a_second_life(self):
-        self.model.check()
-        if self.spec.is_one_shot:
-            assert max(self.model.registry.jobs_taken.values(), default=0) <= 1
+    def no_promise_is_broken(self):
+        assert self.model.checker.violations == []
 
-    def check_that_debts_are_shown(self):
+    def check_that_pending_deletions_are_shown(self):
         model, pool = self.model, self.model.pool
         if pool is None or not model.registry.reachable or model.leaves_pods_running:
             return
@@ -244,7 +253,7 @@ class Pools(RuleBasedStateMachine):
             return
         model = self.model
         self.let_the_faults_stop()
-        model.check()
+        self.no_promise_is_broken()
         result = model.wait(days=1).plan()
         assert (result.steps, result.deferred_steps, result.wake_at) == ([], [], None), (
             "quiet at rest"
@@ -257,8 +266,8 @@ class Pools(RuleBasedStateMachine):
             place.reachable = True
         model.settle()
         for name in model.alive():
-            if model.pod(name).stage is Stage.UNREADY:
-                model.set_pod(name, stage=Stage.READY)
+            if model.pod(name).readiness is Readiness.UNREADY:
+                model.set_pod(name, readiness=Readiness.READY)
         for name in sorted(model.registry.jobs | model.registry.registered):
             self.end_job(name)
         for name in set(model.alive()) - model.registry.registered:
@@ -283,7 +292,7 @@ class Pools(RuleBasedStateMachine):
         for name, cluster in model.clusters.items():
             assert all(pod.alive for pod in cluster.pods.values())
             each = 1 + len(spec.resources) + spec.protects_busy + (not spec.is_one_shot)
-            # Beside the pool there is always its anchor and its stored template.
+            # Beside the pool there is always its parent ConfigMap and its stored template.
             expected = max(each * (name in spec.weights), name == LOCAL) + (name == LOCAL)
             found = [found for _, found in cluster.everything()]
             assert len(found) == expected, "no missing pieces, and no leaks"
@@ -295,7 +304,7 @@ class Pools(RuleBasedStateMachine):
     def check_that_nothing_is_left(self):
         model = self.model
         assert model.plan().finished
-        assert not (model.holds() or model.registry.registered), "no ghosts"
+        assert not (model.finalizers() or model.registry.registered), "no ghosts"
         for cluster in model.clusters.values():
             assert not any(pod.one_shot.has_finalizer for pod in cluster.pods.values())
             assert model.leaves_pods_running or not (cluster.everything() or cluster.pods)
@@ -309,13 +318,56 @@ class Pools(RuleBasedStateMachine):
             self.model.exit(name)
 
 
+class LocalServicePools(Pools):
+    """The commonest kind of pool, with two properties that are checked in every state."""
+
+    @initialize(spec=st.fixed_dictionaries(FIELDS))
+    def create(self, spec):
+        super().create(("", "Service"), spec | {"placement": None}, settled=True)
+
+    @with_a_pool
+    @rule(change=edits, batches=batches)
+    def edit(self, change, batches):
+        super().edit(change | {"placement": None}, batches)
+
+    @with_a_pool
+    @rule(cause=one_of("", "it fails"), ending=picks)
+    def nothing_is_destroyed_on_an_unknown_input(self, cause, ending):
+        model, unknown = self.model, Unknown(cause)
+        pool = pick([model.pool, replace(model.pool, deleted_at=model.now), None], ending)
+        inputs = [{"pool": unknown}, {"records": unknown}]
+        inputs.append({"objects": model.objects | {CONTROLLER_REVISION: unknown}})
+        if pool and not model.leaves_pods_running and "orphan" not in pool.finalizers:
+            inputs += [{"pods": unknown}, {"replica_sets": unknown}]
+            inputs.append({"objects": model.objects | {DEPLOYMENT: unknown}})
+        destructive = (steps.PodStep, steps.Scale, steps.Prune, steps.RemoveFinalizer)
+        for override in inputs:
+            result = model.plan(**{"pool": pool} | override)
+            assert not result.finished
+            assert all(isinstance(step, steps.Protect) for step in result.of(destructive))
+            assert not (
+                override.keys() & {"pool", "pods", "records"} and result.of(steps.Deregister)
+            )
+
+    @rule()
+    def the_order_of_the_inputs_does_not_matter(self):
+        def backwards(found):
+            return dict(reversed(found.items()))
+
+        model = self.model
+        objects = {kind: backwards(found) for kind, found in reversed(model.objects.items())}
+        records = {"records": backwards(model.records)} if model.registry.reachable else {}
+        shuffled = model.plan(pods=backwards(model.pods), objects=objects, **records)
+        assert shuffled.steps == model.plan().steps
+
+
 def pick(items, n):
     return items[n % len(items)] if items else None
 
 
-TestPools = Pools.TestCase
-TestPools.settings = settings(
-    max_examples=int(RUNS or 50),
+TestPools, TestLocalServicePools = Pools.TestCase, LocalServicePools.TestCase
+TestPools.settings = TestLocalServicePools.settings = settings(
+    max_examples=int(RUNS or 40),
     derandomize=not RUNS,
     stateful_step_count=30,
     suppress_health_check=list(HealthCheck),

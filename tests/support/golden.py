@@ -12,7 +12,6 @@ from poolkeeper.plan.resources import render
 from poolkeeper.plan.workers import VersionGroup
 from poolkeeper.plan.workloads.routed_deployments import RoutedDeployments
 from support.model import REF, Model
-from support.routed_model import RoutedModel
 
 GOLDEN = Path(__file__).parents[1] / "upgrades" / "golden.json"
 TEMPLATE = {
@@ -74,22 +73,22 @@ def rendered(model):
                 found[step.manifest.key] = {"hash": step.render, "body": step.manifest.body}
             elif step.action == "create_pods":
                 found["pod"] = render.one_shot_pod(REF, step, "token")
-        model.take_turn()
+        model.run_batch()
     return found
 
 
-def pool(make=Model, scope="Pool", **spec):
+def pool(scope="Pool", **spec):
     resources = [
         {"name": "budget", "scope": "Version", "template": BUDGET},
         {"name": "scaler", "scope": scope, "template": SCALER},
     ]
-    return rendered(make(template=TEMPLATE, resources=resources, **spec))
+    return rendered(Model(template=TEMPLATE, resources=resources, **spec))
 
 
 def with_credentials(*keys):
     place = {"address": "temporal:7233", "namespace": "n", "deployment_name": "team/crew"}
     connection = Connection(**place, tls=True, server_name="s", secret_name="k", secret_keys=keys)
-    model = RoutedModel()
+    model = Model(registry="temporal")
     model.set_status(connection=connection)
     workload = RoutedDeployments(model.view(), model.pool, {}, model.now)
     return workload.render(DesiredVersion(LOCAL, "v1", 1, VersionGroup()), TEMPLATE).body
@@ -98,7 +97,7 @@ def with_credentials(*keys):
 SAMPLES = {
     "names": names,
     "service": pool,
-    "temporal": lambda: pool(RoutedModel, "Version"),
+    "temporal": lambda: pool("Version", registry="temporal"),
     "temporal with an API key": lambda: with_credentials("api-key"),
     "temporal with certificates": lambda: with_credentials("ca.crt", "tls.crt", "tls.key"),
     "outside names": outside_names,

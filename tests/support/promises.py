@@ -43,6 +43,9 @@ class PromiseChecker:
     def job_ended(self, pod):
         self.busy.discard(pod)
 
+    def use_cannot_be_recorded(self, pod):
+        self._used.discard(pod)
+
     def pod_created(self, pod, name):
         first = self._pods_by_name.setdefault(name, pod)
         is_reused = first != pod and first in self._used

@@ -33,7 +33,7 @@ class ToyRecords:
             insert = "INSERT OR IGNORE INTO workers VALUES (?, ?, ?, ?, FALSE, 1)"
             self._run(insert, worker, self._owner, ref.name, json.dumps(entry))
             return self._patch(worker, {})
-        if existing.state.retired:
+        if existing.state.out_of_service:
             del entry["state"]
         return self._patch(worker, entry, existing.resource_version)
 

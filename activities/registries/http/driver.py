@@ -92,7 +92,7 @@ class HttpRecords:
     async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
         body = {"state": WorkerState.DRAINING}
         drained = await self._write("POST", ref, worker, "/drain", body)
-        if not drained.state.retired:
+        if not drained.state.out_of_service:
             raise self._server.failing("left a worker in service after draining it")
         return DrainResult.of(drained)
 

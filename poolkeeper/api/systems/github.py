@@ -34,7 +34,7 @@ class Poll(Model):
     repositories: list[Annotated[str, Field(max_length=140, pattern=f"^({_NAME}/)?{_NAME}$")]] = (
         Field(min_length=1, max_length=100)
     )
-    """Each as OWNER/NAME, or as NAME if its owner is the one in the url."""
+    """Each repository as OWNER/NAME, or as NAME if its owner is the one in the url."""
 
 
 class GitHubRegistry(Settings):
@@ -50,7 +50,7 @@ class GitHubRegistry(Settings):
         ),
     )
     """https://github.com/ORG, /OWNER/REPO or /enterprises/NAME, or the same on your own server.
-    It cannot change."""
+    The URL cannot change."""
 
     api_url: str | None = Field(
         None,

@@ -18,7 +18,7 @@ class HttpRegistry(Settings):
             HTTP_URL, "an http or https URL without credentials, query or fragment"
         ),
     )
-    """The URL of its collection of workers. It cannot change."""
+    """The URL of the scheduler's collection of workers. The URL cannot change."""
 
     secret_ref: Reference | None = None
     """A Secret with token, which is sent as a bearer token, and optionally ca.crt."""

@@ -20,7 +20,7 @@ class RedisRegistry(Settings):
             "redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in the Secret",
         ),
     )
-    """redis://HOST:PORT/DB, or rediss:// for TLS. It cannot change."""
+    """redis://HOST:PORT/DB, or rediss:// for TLS. The URL cannot change."""
 
     key_prefix: str = Field(
         "poolkeeper",
@@ -28,7 +28,7 @@ class RedisRegistry(Settings):
         pattern=r"^[-A-Za-z0-9_.:]+$",
         json_schema_extra=rules(("self == oldSelf", "keyPrefix cannot change")),
     )
-    """What every key starts with. It cannot change."""
+    """The start of every key. The prefix cannot change."""
 
     secret_ref: Reference | None = None
     """A Secret with any of password, username, ca.crt, and tls.crt with tls.key."""

@@ -51,8 +51,8 @@ class TemporalRegistry(RouterSettings):
     """The Temporal namespace."""
 
     secret_ref: Reference | None = None
-    """A Secret with any of ca.crt, tls.crt with tls.key, and api-key. It is reread when it
-    changes."""
+    """A Secret with any of ca.crt, tls.crt with tls.key, and api-key. The operator rereads it
+    when it changes."""
 
     tls: Tls | None = None
     """TLS settings. With these, or with a Secret, the connection uses TLS."""

@@ -6,7 +6,7 @@ from poolkeeper.api.names import LOCAL
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.leftovers import Leftovers
 from poolkeeper.plan.steps import count
-from poolkeeper.plan.view import RegistryObject, Stage
+from poolkeeper.plan.view import Readiness, RegistryObject
 
 # Kubernetes removes the last two by itself.
 _EXPECTED_FINALIZERS = {keys.FINALIZER, "orphan", "foregroundDeletion"}
@@ -17,7 +17,7 @@ def work_at_risk(leftovers: Leftovers) -> dict[str, str]:
     workers = {worker["metadata"]["name"]: worker["spec"] for worker in leftovers.workers}
     risks = {}
     for pod in filter(None, map(read_pod, leftovers.pods)):
-        if not pod.alive or pod.stage in (Stage.UNSCHEDULED, Stage.PENDING):
+        if not pod.alive or pod.readiness in (Readiness.UNSCHEDULED, Readiness.PENDING):
             continue
         if pod.uid not in workers:
             risks[pod.name] = "may be busy; Kubernetes has no record of its work"

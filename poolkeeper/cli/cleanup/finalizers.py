@@ -82,7 +82,7 @@ async def _run_steps(steps: Iterator[Step], options: Options) -> None:
 
 def _drain_steps(client: KubeClient, leftovers: Leftovers) -> Iterator[Step]:
     for worker in leftovers.workers:
-        if not WorkerState(worker["spec"]["state"]).retired:
+        if not WorkerState(worker["spec"]["state"]).out_of_service:
             patch = {"spec": {"state": "Draining"}}
             drain = partial(merge_patch, client, kinds.WORKER, worker, patch)
             yield f"take the worker of {worker['spec']['podName']} out of service", drain

@@ -90,7 +90,7 @@ def _pod_state(pod: Pod | None) -> str:
         return "Gone"
     if not pod.alive:
         return "Finished" if pod.finished else "Terminating"
-    return pod.waiting_reason or pod.stage.name.capitalize()
+    return pod.waiting_reason or pod.readiness.name.capitalize()
 
 
 def _message(pool: Pool, type_: str) -> str | None:

@@ -83,7 +83,7 @@ def _trusted(view: View, name: str, cluster: ClusterView) -> ClusterView:
     found, recorded = view.worker_cluster(name), recorded_identity(view, name)
     if found and recorded and found.status.identity not in (None, recorded):
         message = "its WorkerCluster has been created again, and leads to another cluster"
-        cluster = ClusterView.unseen(Unknown(message, "ClusterChanged"))
+        cluster = ClusterView.unreachable(Unknown(message, "ClusterChanged"))
     if not (cluster.unsynced and isinstance(view.pool, Pool)) or is_wanted(view, name):
         return cluster
-    return ClusterView.given_up() if view.pool.has_abandoned(f"cluster/{name}") else cluster
+    return ClusterView.as_abandoned() if view.pool.has_abandoned(f"cluster/{name}") else cluster

@@ -8,7 +8,7 @@ from poolkeeper.api.kinds import CONFIG_MAP, SECRET, Json, Kind
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.result import Decisions, Timer
 from poolkeeper.plan.steps import CheckReferences
-from poolkeeper.plan.view import Stage
+from poolkeeper.plan.view import Readiness
 
 # A kubelet that cannot mount a volume says so only in Events, and the pod looks merely slow.
 _SLOW_START = timedelta(seconds=5)
@@ -19,7 +19,7 @@ _FIELDS = {
 
 
 def check_references(desired: DesiredVersion, pod_spec: Json, now: datetime) -> Decisions:
-    pending = [w.pod for w in desired.group.serving if w.pod.stage is Stage.PENDING]
+    pending = [w.pod for w in desired.group.serving if w.pod.readiness is Readiness.PENDING]
     if not pending:
         return
     has_failed = any(pod.waiting_reason == "CreateContainerConfigError" for pod in pending)

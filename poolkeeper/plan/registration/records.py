@@ -56,7 +56,7 @@ def reconcile_record(
         return ReportLost(record) if must_stay else _removal(record, by_pod=True)
     if _restarted_under_claim(pod, record):
         return ReportLost(record)
-    if record.state.retired:
+    if record.state.out_of_service:
         return None
     is_leaving = pod.deletion_timestamp or pod.drain_started or (record.used and not record.busy)
     if is_leaving or (pool and pool.deleted_at):
@@ -93,7 +93,7 @@ def _removal(record: Record, *, by_pod: bool = False) -> Step | None:
     """A record that someone else's finalizer holds cannot be removed, but must not be claimable."""
     if not record.terminating:
         return Deregister(record, confirmed_by_pod=by_pod)
-    return None if record.state.retired else Drain(record, dying=True)
+    return None if record.state.out_of_service else Drain(record, dying=True)
 
 
 def _unreadable(view: View, records: list[Record]) -> Decisions:
@@ -108,7 +108,7 @@ def _unreadable(view: View, records: list[Record]) -> Decisions:
 
 def _while_unreachable(record: Record, for_good: bool) -> Step | None:
     """A worker in an unreachable cluster may be busy, so it keeps its record but gets no job."""
-    if for_good and not record.state.retired:
+    if for_good and not record.state.out_of_service:
         return Drain(record)
     if record.state is WorkerState.ACTIVE:
         return Register(record.name, replace(record.info, state=WorkerState.UNREADY), record)

@@ -9,8 +9,8 @@ from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import DEPLOYMENT, WORKER_POOL, Json, Kind, qualified_kind
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import Resource
-from poolkeeper.plan.resources.pod_template import SpecError, check_depth, check_marks, expect
-from poolkeeper.plan.resources.render import marked
+from poolkeeper.plan.resources.pod_template import SpecError, check_depth, check_metadata, expect
+from poolkeeper.plan.resources.render import labelled
 from poolkeeper.plan.steps import Manifest
 from poolkeeper.plan.view import Catalog, Unknown
 
@@ -46,7 +46,7 @@ class RenderContext:
 
 
 def is_version_scaler(entry: Resource) -> bool:
-    """Whether it scales a version's Deployment."""
+    """Whether the entry is an autoscaler of a version's Deployment."""
     return any(
         (target == {} and entry.scope == "Version") or "$(poolkeeper.deployment)" in str(target)
         for target in (holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec")))
@@ -61,7 +61,7 @@ def is_pool_scaler(entry: Resource) -> bool:
 
 
 def version_scalers(entries: list[Resource]) -> set[str]:
-    """The qualified kinds of those that do."""
+    """The qualified kinds of the entries that autoscale a version's Deployment."""
     templates = (entry.template for entry in entries if is_version_scaler(entry))
     return {qualified_kind(str(t.get("apiVersion")), str(t.get("kind"))) for t in templates}
 
@@ -80,7 +80,7 @@ def render_resource(
     if spec := expect(body.get("spec"), dict, f"{field}.spec"):
         _fill_selector(spec, kind, context.ref.labels(version))
         _fill_scale_target(spec, entry, context, field)
-    return Manifest(context.cluster, kind, marked(context.ref, kind, name, version, body))
+    return Manifest(context.cluster, kind, labelled(context.ref, kind, name, version, body))
 
 
 def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
@@ -112,7 +112,7 @@ def _kind(template: Json, catalog: Catalog, field: str) -> Kind | Unknown:
 
 
 def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
-    """A deep copy with the tokens replaced. Being done after parsing, it cannot add structure."""
+    """A deep copy with the tokens replaced. A token's value can never add structure."""
 
     def lookup(match: re.Match[str]) -> str:
         if match[1] not in tokens:
@@ -132,7 +132,7 @@ def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
 def _name(entry: Resource, body: Json, context: RenderContext, field: str) -> str:
     field = f"{field}.metadata"
     metadata = expect(body.get("metadata"), dict, field)
-    check_marks(metadata, field)
+    check_metadata(metadata, field)
     if extra := sorted(key for key in metadata.keys() - _METADATA if metadata[key] is not None):
         raise SpecError(f"{field}.{extra[0]} cannot be set; remove it")
     if metadata.get("namespace") not in (None, "", context.ref.namespace):
@@ -181,7 +181,7 @@ def _fill_scale_target(spec: Json, entry: Resource, context: RenderContext, fiel
 
 
 def _keep_one(spec: Json, kind: str) -> None:
-    """Told its floor, a scaler need not be fought over it."""
+    """Give the autoscaler a minimum of one, or it and Poolkeeper would keep undoing each other."""
     if kind == "ScaledObject":
         spec["minReplicaCount"] = spec.get("minReplicaCount") or 1
         spec.pop("idleReplicaCount", None)

@@ -32,7 +32,7 @@ def version_of(spec: PoolSpec) -> str:
 
 
 def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
-    """What it leaves as it is, it shares with the template."""
+    """The result shares its unchanged parts with the template, so neither may be modified."""
     metadata, spec = dict(template.get("metadata") or {}), dict(template["spec"])
     ours = ref.labels(version) | {keys.ATTACHED: "true", keys.KEEP: "true"}
     metadata["labels"] = (metadata.get("labels") or {}) | ours
@@ -45,14 +45,14 @@ def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
     ]
     for key in _CONTAINER_LISTS:
         if containers := spec.get(key):
-            # Ours go first, so that the user's own can refer to them as $(POOLKEEPER_POOL).
+            # Poolkeeper's go first, so that the user's own can refer to them as $(POOLKEEPER_POOL).
             spec[key] = [c | {"env": [*variables, *(c.get("env") or ())]} for c in containers]
     return template | {"metadata": metadata, "spec": spec}
 
 
-def renumber_env_indexes(refusal: str) -> str:
-    """The server counts our variables too."""
-    return re.sub(r"\.env\[(\d+)\]", lambda m: f".env[{int(m[1]) - len(_OUR_VARIABLES)}]", refusal)
+def renumber_env_indexes(error: str) -> str:
+    """The API server's error counts Poolkeeper's variables too, which the user never wrote."""
+    return re.sub(r"\.env\[(\d+)\]", lambda m: f".env[{int(m[1]) - len(_OUR_VARIABLES)}]", error)
 
 
 def expect(value: Any, shape: type[dict[Any, Any] | list[Any]], field: str) -> Any:
@@ -69,7 +69,7 @@ def check_depth(value: Any, field: str) -> None:
         raise SpecError(f"{field} is nested more than {MAX_DEPTH} levels deep; flatten it")
 
 
-def check_marks(metadata: Json, field: str) -> None:
+def check_metadata(metadata: Json, field: str) -> None:
     for section in ("labels", "annotations"):
         for key in expect(metadata.get(section), dict, f"{field}.{section}"):
             if key.startswith(f"{GROUP}/"):
@@ -77,10 +77,10 @@ def check_marks(metadata: Json, field: str) -> None:
 
 
 def _check(template: Json) -> None:
-    """Only what rendering relies on. The API server checks the rest in a dry run."""
+    """Check only what rendering relies on. The API server checks the rest in a dry run."""
     field = "spec.template"
     check_depth(template, field)
-    check_marks(expect(template.get("metadata"), dict, f"{field}.metadata"), f"{field}.metadata")
+    check_metadata(expect(template.get("metadata"), dict, f"{field}.metadata"), f"{field}.metadata")
     spec = expect(template.get("spec"), dict, f"{field}.spec")
     if not spec.get("containers"):
         raise SpecError(f"{field}.spec.containers must list at least one container")

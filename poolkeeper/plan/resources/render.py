@@ -1,4 +1,4 @@
-"""The objects that every pool has, and the marks that all rendered objects carry."""
+"""The objects that every pool has, and the metadata that all rendered objects carry."""
 
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
@@ -19,9 +19,9 @@ _PODS_ONLY = ("restartPolicy", "activeDeadlineSeconds")
 _MORE_THAN_THERE_ARE = 2**31 - 1
 
 
-def marked(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json) -> Json:
+def labelled(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json) -> Json:
     metadata = body.get("metadata") or {}
-    stamp = {keys.RENDERED_AS: f"{kind.name}/{name}"}
+    ours = {keys.RENDERED_AS: f"{kind.name}/{name}"}
     return body | {
         "apiVersion": kind.api_version,
         "kind": kind.name,
@@ -30,27 +30,27 @@ def marked(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json)
             "name": name,
             "namespace": ref.namespace,
             "labels": (metadata.get("labels") or {}) | ref.labels(version),
-            "annotations": (metadata.get("annotations") or {}) | stamp,
+            "annotations": (metadata.get("annotations") or {}) | ours,
         },
     }
 
 
 def parent(ref: PoolRef, cluster: str, *, routed: bool = False, home: str = "") -> Manifest:
-    """Owns all that the pool renders in a cluster, and has no owner itself.
+    """The ConfigMap that owns all that the pool renders in a cluster, and has no owner itself.
 
-    So a foreground deletion of the pool cannot take pods that have not drained, and an object
-    whose creation lands after the cleanup is collected with it.
+    A foreground deletion of the pool therefore cannot delete pods that have not drained, and the
+    garbage collector deletes an object whose creation lands after the cleanup.
     """
     body = {"data": {keys.ORPHANED: "false"} | ({keys.ROUTED: "true"} if routed else {})}
     if home and cluster != LOCAL:
         body["data"][keys.HOME] = home
-    return Manifest(cluster, CONFIG_MAP, marked(ref, CONFIG_MAP, ref.parent, None, body))
+    return Manifest(cluster, CONFIG_MAP, labelled(ref, CONFIG_MAP, ref.parent, None, body))
 
 
 def revision(ref: PoolRef, version: str, template: Json, *, one_shot: bool = False) -> Manifest:
-    """A version's template. It is stored only once the API server would take a Deployment of it."""
+    """Stores a version's template, but only once a dry run of its Deployment has passed."""
     body = {"revision": 1, "data": {"template": template}}
-    body = marked(ref, CONTROLLER_REVISION, ref.object_name(version), version, body)
+    body = labelled(ref, CONTROLLER_REVISION, ref.object_name(version), version, body)
     if one_shot:
         # A dry run of a bare pod would be refused by a full quota, which a rollout may yet free.
         spec = {key: value for key, value in template["spec"].items() if key not in _PODS_ONLY}
@@ -66,20 +66,20 @@ def deployment(ref: PoolRef, cluster: str, version: str, template: Json, size: i
         "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
         "template": render_pod(ref, version, template),
     }
-    body = marked(ref, DEPLOYMENT, ref.object_name(version), version, {"spec": spec})
+    body = labelled(ref, DEPLOYMENT, ref.object_name(version), version, {"spec": spec})
     return Manifest(cluster, DEPLOYMENT, body, first_replicas=size)
 
 
 def busy_budget(ref: PoolRef, cluster: str) -> Manifest:
-    """It can never be met, so no pod that it selects can be evicted."""
+    """A disruption budget that can never be met, so that no busy pod can be evicted."""
     selector = {"matchLabels": ref.labels() | {keys.BUSY: "true"}}
     body = {"spec": {"minAvailable": _MORE_THAN_THERE_ARE, "selector": selector}}
     name = ref.object_name("busy")
-    return Manifest(cluster, DISRUPTION_BUDGET, marked(ref, DISRUPTION_BUDGET, name, None, body))
+    return Manifest(cluster, DISRUPTION_BUDGET, labelled(ref, DISRUPTION_BUDGET, name, None, body))
 
 
 def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
-    """The API server ends its name, so not even a repeat of this very request can reuse one."""
+    """The API server generates the pod's name, so not even a repeated request can reuse one."""
     prefix = f"{ref.name.replace('.', '-')[:44].rstrip('-')}-{token}-"
     pod = render_pod(ref, step.version, step.template)
     spec = pod["spec"] | {"restartPolicy": "Never"}
@@ -92,7 +92,7 @@ def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
         annotations[keys.MAIN_CONTAINER] = runner["name"]
         gates = spec.get("schedulingGates") or ()
         spec["schedulingGates"] = [*gates, {"name": keys.CREDENTIAL_GATE}]
-    # As its controller, the anchor also keeps `kubectl drain` from refusing it as a bare pod.
+    # With the parent ConfigMap as its controller, `kubectl drain` does not refuse the pod.
     owner = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "controller": True}
     metadata = {
         "generateName": prefix,

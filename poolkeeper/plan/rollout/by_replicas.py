@@ -124,7 +124,7 @@ def _size_waits(shares: dict[str, int], current: str, workers: WorkersByVersion)
         if missing := there.describe_missing(current, share):
             waits.append(Wait("WaitingForPods", f"waiting for {missing}{where}"))
         elif (excess := len(there.serving()) - share) > 0:
-            waits.append(Wait("ScalingDown", f"choosing {count(excess, 'worker')} to go{where}"))
+            waits.append(Wait("ScalingDown", f"removing {count(excess, 'worker')}{where}"))
     return sorted(waits, key=lambda wait: wait.reason != "WaitingForPods")
 
 

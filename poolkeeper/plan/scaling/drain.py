@@ -29,7 +29,7 @@ def wait_for_drain(pool: Pool, worker: WorkerPod) -> Timer | None:
         # A runner cannot be taken out of service while it has a job, so its timeout runs anyway.
         is_idle, timeout_runs = pod.one_shot.unregistered, True
     else:
-        is_idle, timeout_runs = is_drained(worker), worker.retired
+        is_idle, timeout_runs = is_drained(worker), worker.out_of_service
     if is_idle and worker.leaving:
         return None
     deadline = drain_deadline(pool, pod.drain_started) if timeout_runs else None
@@ -42,7 +42,7 @@ def is_drained(worker: WorkerPod) -> bool:
         # A ready pod's registration may be in flight. The pod first gets a Draining record, which
         # a late registration cannot overwrite.
         return worker.pod.released or not worker.pod.ready
-    return worker.retired and not worker.busy
+    return worker.out_of_service and not worker.busy
 
 
 def lost_claims_expiry(lost_at: datetime) -> Timer:

@@ -15,7 +15,14 @@ def pick_for_removal(desired: DesiredVersion) -> list[WorkerPod]:
 def _idle_first(worker: WorkerPod) -> tuple[object, ...]:
     pod = worker.pod
     newest_first = -pod.created_at.timestamp()
-    return worker.busy, pod.stage, worker.record is not None, pod.attached, newest_first, pod.name
+    return (
+        worker.busy,
+        pod.readiness,
+        worker.record is not None,
+        pod.attached,
+        newest_first,
+        pod.name,
+    )
 
 
 def _inactive_first(worker: WorkerPod) -> tuple[object, ...]:

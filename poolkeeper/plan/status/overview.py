@@ -1,7 +1,7 @@
 """A pool as the Temporal UI shows it: a page of Markdown, and a phase to search by.
 
-Both follow from the stored status, so they change only when that has just been written, and the
-workflow is looking anyway.
+Both follow from the stored status, so they change only just after a status write, when the workflow
+observes the pool anyway.
 """
 
 import re
@@ -51,7 +51,7 @@ def pool_overview(ref: PoolRef, pool: Pool | Unknown | None) -> str:
     workers = f"{status.ready_replicas} of {count(status.replicas, 'worker')} Active"
     if status.draining_replicas:
         workers += f", {status.draining_replicas} draining"
-    owed = [
+    pending = [
         f"{plain(d.target)}, since {moment(d.since)}: {plain(d.last_error or 'not yet confirmed')}"
         for d in status.pending_deletions[:_ROWS_SHOWN]
     ]
@@ -60,28 +60,28 @@ def pool_overview(ref: PoolRef, pool: Pool | Unknown | None) -> str:
         f"**{name}** is **{phase_of(pool)}**: {workers}.\n",
         _section("Problem", _lines(status, "Degraded")),
         _section("Progress", _lines(status, "Progressing")),
-        _section("Owes", owed, status.pending_deletions_total),
+        _section("Deleting", pending, status.pending_deletions_total),
         _section("Version", _versions(status)),
         _section("Cluster", [_cluster(row) for row in status.clusters if placed_elsewhere]),
     )
 
 
-def deletion_overview(ref: PoolRef, lane: str, debts: Sequence[Deletion]) -> str:
+def deletion_overview(ref: PoolRef, lane: str, deletions: Sequence[Deletion]) -> str:
     return _page(
-        f"**{plain(str(ref))}** owes deletions in {plain(describe_lane(lane))}. They are retried"
-        " until confirmed, or until `poolkeeper abandon`. Pending Activities shows why.\n",
-        _section("Owes", [plain(debt.target) for debt in debts if debt.lane == lane]),
+        f"**{plain(str(ref))}** has pending deletions in {plain(describe_lane(lane))}. They are"
+        " retried until they are confirmed or abandoned. Pending Activities shows the cause.\n",
+        _section("Deleting", [plain(d.target) for d in deletions if d.lane == lane]),
     )
 
 
-def with_activity(overview: str, doing: Iterable[str], alarm: tuple[datetime, str] | None) -> str:
+def with_activity(overview: str, doing: Iterable[str], wake: tuple[datetime, str] | None) -> str:
     """Add what only the workflow knows."""
-    timer = [f"{plain(alarm[1])}, until {moment(alarm[0])}"] if alarm else []
+    timer = [f"{plain(wake[1])}, until {moment(wake[0])}"] if wake else []
     return _page(overview, _section("Doing", [*map(plain, doing)]), _section("Timer", timer))
 
 
 def plain(text: str) -> str:
-    """Other people's text as a bounded part of one line, free of markup."""
+    """Escape untrusted text for Markdown, as a bounded part of one line."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if len(line) > _LONGEST_LINE:
         line = f"{line[: _LONGEST_LINE - 1]}…"

@@ -1,4 +1,8 @@
-"""What every step has: an action, a lane, a key and a phrase."""
+"""What every step has: an action, a lane, a key and a phrase.
+
+A lane is a serial queue in the pool's workflow. There is one for each cluster, one for the registry
+and one for the status, so that a slow system delays only its own steps.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +16,7 @@ STATUS_LANE = "status"
 
 
 class Action(StrEnum):
-    """The activities' names, most urgent first."""
+    """The activities' names, most urgent first. Histories store them, so none may change."""
 
     DRAIN_WORKERS = "drain_workers"
     UNREGISTER_RUNNERS = "unregister_runners"
@@ -63,11 +67,11 @@ _URGENT = frozenset(
 class Step:
     action: ClassVar[Action]
     phrase: ClassVar[str]
-    """For people. `{n}` is the batch's size, `{s}` its plural ending, and `{of}` its version."""
+    """The batch in words. `{n}` is its size, `{s}` the plural ending, and `{of}` its version."""
 
     @property
     def is_urgent(self) -> bool:
-        """Delay would give work to a dead worker, expose a busy one, or use up a timeout."""
+        """Whether a delay would give work to a dead worker, expose a busy one or miss a timeout."""
         return self.action in _URGENT
 
     @property
@@ -76,12 +80,11 @@ class Step:
 
     @property
     def alone(self) -> str:
-        """What to say instead of the phrase when it is the whole batch."""
+        """What to say instead of the phrase when the step is the whole batch."""
         return ""
 
     @property
     def lane(self) -> str:
-        """Lanes run side by side, each one batch at a time."""
         return lane_of(LOCAL)
 
     @property
@@ -104,12 +107,12 @@ def describe(batch: Sequence[Step]) -> str:
     version, *others = {step.of_version for step in batch}
     of = f" of {len(others) + 1} versions" if others else version and f" of {version}"
     phrase = (n == 1 and first.alone) or first.phrase.format(n=n, s="" if n == 1 else "s", of=of)
-    is_near = first.lane in (lane_of(LOCAL), REGISTRY_LANE, STATUS_LANE)
-    return phrase if is_near else f"{phrase} in {describe_lane(first.lane)}"
+    is_local = first.lane in (lane_of(LOCAL), REGISTRY_LANE, STATUS_LANE)
+    return phrase if is_local else f"{phrase} in {describe_lane(first.lane)}"
 
 
 def deletion_failure_key(lane: str) -> str:
-    """Where `status.failures` has the last error of paying a lane's debts."""
+    """The key in `status.failures` for the last error of a lane's RemoteDeletionWorkflow."""
     return f"owed/{lane}/"
 
 

@@ -6,11 +6,7 @@ from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONTROLLER_REVISION, Json, Kind
 from poolkeeper.api.status import AppliedObject
 from poolkeeper.api.systems.base import Runners
-from poolkeeper.plan.steps.base import (
-    Action,
-    Step,
-    lane_of,
-)
+from poolkeeper.plan.steps.base import Action, Step, lane_of
 from poolkeeper.plan.view import Deployment, Pod, Rendered
 
 
@@ -23,7 +19,7 @@ class Manifest:
     first_replicas: int | None = None
     """For a Deployment, its size when created. An apply never changes the size afterwards."""
     precheck: "Manifest | None" = None
-    """What must pass a dry run first."""
+    """An object that must pass a dry run first."""
 
     @property
     def name(self) -> str:
@@ -69,7 +65,7 @@ class Apply(ClusterStep):
 
     @property
     def alone(self) -> str:
-        # All else waits for the anchor and the stored template, and follows in the same turn.
+        # The other objects wait for these two, and follow in the same activity.
         if self.manifest.kind == CONTROLLER_REVISION:
             return f"set up version {self.manifest.body['metadata']['labels'][keys.VERSION]}"
         if self.manifest.name.endswith(".poolkeeper"):
@@ -94,7 +90,7 @@ class Prune(ClusterStep):
 
 @dataclass(frozen=True)
 class CheckReferences(ClusterStep):
-    action, phrase = Action.CHECK_NEEDS, "look for {n} object{s} that waiting pods need"
+    action, phrase = Action.CHECK_NEEDS, "check {n} object{s} that pending pods refer to"
     kind: Kind
     name: str
 
@@ -135,28 +131,28 @@ class PodStep(ClusterStep):
 
 
 class Guard(PodStep):
-    """Put back the label that keeps a pod from being deleted."""
+    """Restore the label by which the admission guard protects a pod."""
 
-    action, phrase = Action.GUARD_PODS, "guard {n} pod{s}{of} again"
+    action, phrase = Action.GUARD_PODS, "restore the guard label of {n} pod{s}{of}"
 
 
 class MarkForRemoval(PodStep):
-    """Record on a pod that it is to go. That starts its drain and the drain's deadline."""
+    """Annotate a pod as to be removed, which starts its drain and `drain.timeout`."""
 
-    action, phrase = Action.CHOOSE_PODS, "choose {n} pod{s}{of} for removal"
+    action, phrase = Action.CHOOSE_PODS, "mark {n} pod{s}{of} for removal"
 
 
 @dataclass(frozen=True)
 class Detach(PodStep):
-    """Put a busy pod out of its ReplicaSet's reach."""
+    """Change a busy pod's labels so that its ReplicaSet no longer selects it."""
 
-    action, phrase = Action.DETACH_PODS, "shield {n} busy pod{s}{of}"
+    action, phrase = Action.DETACH_PODS, "detach {n} busy pod{s}{of}"
     deployment: Deployment
 
 
 @dataclass(frozen=True)
 class Release(PodStep):
-    """Allow a chosen pod to be deleted."""
+    """Allow a drained pod's deletion, and make its ReplicaSet pick it first."""
 
     action, phrase = Action.RELEASE_PODS, "release {n} drained pod{s}{of}"
     forced: bool
@@ -169,9 +165,9 @@ class DeletePod(PodStep):
 
 
 class RemovePodFinalizer(PodStep):
-    """Take our finalizer off a one-shot pod."""
+    """Remove Poolkeeper's finalizer from a one-shot pod."""
 
-    action, phrase = Action.FORGET_PODS, "let go of {n} pod{s}{of}"
+    action, phrase = Action.FORGET_PODS, "remove the finalizer of {n} pod{s}{of}"
 
 
 @dataclass(frozen=True)
@@ -195,11 +191,11 @@ class CreatePod(ClusterStep):
     template: Json
     parent: Rendered
     runners: Runners | None
-    vacancy: str
+    slot: str
 
     @property
     def key(self) -> str:
-        return self.vacancy
+        return self.slot
 
     @property
     def of_version(self) -> str:
@@ -208,9 +204,9 @@ class CreatePod(ClusterStep):
 
 @dataclass(frozen=True)
 class RecordOffline(PodStep):
-    """Start the clock of a runner that is offline, or stop it."""
+    """Store on a pod since when its runner has been offline, or clear that."""
 
-    action, phrase = Action.NOTE_RUNNERS, "note whether {n} runner{s}{of} can be reached"
+    action, phrase = Action.NOTE_RUNNERS, "record the connection state of {n} runner{s}{of}"
     offline: bool
 
     @property

@@ -1,16 +1,11 @@
-"""Steps on the pool itself, and on what it holds."""
+"""Steps on the pool itself, and on the shared objects that it uses."""
 
 from dataclasses import dataclass
 
 from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import LOCAL, digest
 from poolkeeper.api.status import PoolStatus
-from poolkeeper.plan.steps.base import (
-    STATUS_LANE,
-    Action,
-    Step,
-    lane_of,
-)
+from poolkeeper.plan.steps.base import STATUS_LANE, Action, Step, lane_of
 from poolkeeper.plan.view import SharedObject
 
 
@@ -19,7 +14,7 @@ class SetFinalizer(Step):
     action, phrase = Action.HOLD_REGISTRY, "set {n} finalizer{s} on what the pool uses"
     kind: Kind
     target: SharedObject
-    held: bool
+    present: bool
     cluster: str = LOCAL
 
     @property
@@ -28,7 +23,7 @@ class SetFinalizer(Step):
 
     @property
     def key(self) -> str:
-        return f"{self.target.uid}={self.held}"
+        return f"{self.target.uid}={self.present}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,7 @@ class AddFinalizer(Step):
 
 
 class RemoveFinalizer(Step):
-    action, phrase = Action.REMOVE_FINALIZER, "let the pool go"
+    action, phrase = Action.REMOVE_FINALIZER, "remove the pool's finalizer"
 
 
 @dataclass(frozen=True)

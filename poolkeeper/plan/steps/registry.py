@@ -5,14 +5,8 @@ from datetime import timedelta
 
 from poolkeeper.api.rollout import Gate
 from poolkeeper.plan.routing import RoutingState
-from poolkeeper.plan.steps.base import (
-    REGISTRY_LANE,
-    Action,
-    Step,
-)
-from poolkeeper.plan.steps.cluster import (
-    PodStep,
-)
+from poolkeeper.plan.steps.base import REGISTRY_LANE, Action, Step
+from poolkeeper.plan.steps.cluster import PodStep
 from poolkeeper.plan.view import Record, WorkerInfo
 
 
@@ -32,7 +26,7 @@ class RegisterRunner(RunnerStep):
 
 
 class DeleteRunner(RunnerStep):
-    """Delete a pod's runner, which GitHub refuses if it has a job, and record the answer."""
+    """Delete a pod's runner, which its system refuses during a job, and store the answer."""
 
     action, phrase = Action.UNREGISTER_RUNNERS, "unregister {n} runner{s}{of}"
 
@@ -86,7 +80,7 @@ class RecordStep(RegistryStep):
 class Drain(RecordStep):
     action, phrase = Action.DRAIN_WORKERS, "drain {n} worker{s}{of}"
     dying: bool = False
-    """Its pod is terminating already, so this cannot wait for Temporal."""
+    """The worker's pod is terminating already, so this cannot wait for Temporal."""
 
 
 class ReportLost(RecordStep):
@@ -97,7 +91,7 @@ class ReportLost(RecordStep):
 class Deregister(RecordStep):
     action, phrase = Action.DEREGISTER_WORKERS, "deregister {n} worker{s}{of}"
     confirmed_by_pod: bool = False
-    """It follows from the one pod alone, so one read confirms it."""
+    """The step follows from one pod alone, so one read of that pod confirms it."""
 
     @property
     def key(self) -> str:
@@ -109,9 +103,9 @@ class Route(RegistryStep):
     action, phrase = Action.SET_ROUTING, "change the routing"
     seen: RoutingState
     version: str | None
-    """None is workers without a version."""
+    """None stands for unversioned workers."""
     percent: int | None
-    """None makes it current. Otherwise it is the ramp."""
+    """The ramp's percentage, or None to make the version current."""
 
     @property
     def key(self) -> str:
@@ -127,7 +121,7 @@ class Route(RegistryStep):
 
 @dataclass(frozen=True)
 class LeaveRouter(RegistryStep):
-    action, phrase = Action.LEAVE_ROUTER, "give up the Worker Deployment"
+    action, phrase = Action.LEAVE_ROUTER, "stop managing the Worker Deployment"
     seen: RoutingState
     delete: bool
 
@@ -159,7 +153,7 @@ class StartGate(VersionStep):
 
 
 class ProbeVersion(VersionStep):
-    action, phrase = Action.PROBE_VERSION, "ask why the pollers{of} are not registered"
+    action, phrase = Action.PROBE_VERSION, "find out why the pollers{of} are not registered"
 
 
 @dataclass(frozen=True)
@@ -173,5 +167,5 @@ class DeleteVersion(VersionStep):
 
     @property
     def deletion_failure_key(self) -> str:
-        """Its key in `status.failures`, from where its error moves to `pendingDeletions`."""
+        """The key in `status.failures`, from where the step's error moves to `pendingDeletions`."""
         return f"owed/{self.version}"

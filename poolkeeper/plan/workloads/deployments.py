@@ -48,7 +48,7 @@ class Deployments(Workload):
         for worker in (worker for worker in members if worker.leaving):
             pod, is_lost = worker.pod, worker.state is WorkerState.LOST
             if pod.drain_started is None and not is_lost:
-                if worker.retired:  # Someone else drained the worker, to have it replaced.
+                if worker.out_of_service:  # Someone else drained the worker, to have it replaced.
                     yield MarkForRemoval(cluster, pod)
             elif (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait
@@ -79,7 +79,7 @@ class _Resize:
         detached = len(desired.group.serving) - sum(not w.leaving for w in self.attached)
         draining = [w for w in self.attached if w.leaving and w.pod.uid not in removable]
         self.most = max(desired.size - detached, 0) + len(draining)
-        self.least = self.most - sum(not (w.retired and w.busy) for w in draining)
+        self.least = self.most - sum(not (w.out_of_service and w.busy) for w in draining)
 
     def decisions(self) -> Decisions:
         cluster, deployment = self.desired.cluster, self.deployment
@@ -114,7 +114,7 @@ class _Resize:
         if changing or len(self.desired.group.serving) > self.desired.size:
             return None
         ranked = sorted(
-            self.attached, key=lambda w: (w.pod.stage, not w.pod.released, w.busy, w.pod.name)
+            self.attached, key=lambda w: (w.pod.readiness, not w.pod.released, w.busy, w.pod.name)
         )
         return [w for w in ranked[: max(len(ranked) - self.most, 0)] if not self._is_released(w)]
 

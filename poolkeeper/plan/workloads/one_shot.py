@@ -41,7 +41,7 @@ class BarePods(Workload):
         for worker in (worker for worker in desired.group.members if worker.leaving):
             if (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait
-                if worker.retired and worker.pod.drain_started is None:
+                if worker.out_of_service and worker.pod.drain_started is None:
                     yield MarkForRemoval(cluster, worker.pod)  # That starts drain.timeout.
             else:
                 forced = worker.busy and worker.state is not WorkerState.LOST

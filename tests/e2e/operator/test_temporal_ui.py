@@ -109,7 +109,7 @@ async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(harness, 
         deletion = harness.temporal.get_workflow_handle(deletion_id)
 
         async def is_pending():
-            what = f"**Owes:** the objects and pods in cluster {remote.name}"
+            what = f"**Deleting:** the objects and pods in cluster {remote.name}"
             with suppress(RPCError):
                 return all([what in await overview(w) for w in (leaving.workflow, deletion)])
 

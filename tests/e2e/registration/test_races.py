@@ -27,7 +27,7 @@ async def race(*, workers, claims_each, register, claim, drain_and_read):
     async def drain(record, delay):
         await asyncio.sleep(delay)
         seen = await drain_and_read(record)
-        assert seen.state.retired
+        assert seen.state.out_of_service
         if not seen.busy:
             seen_idle.add(record.name)
 

@@ -48,7 +48,7 @@ def test_nothing_is_made_in_a_cluster_that_has_just_been_abandoned():
     assert {step.cluster for step in model.plan().of(steps.Apply)} == {"local"}
 
 
-def test_a_cluster_is_not_taken_for_unused_while_its_hold_cannot_be_read():
+def test_a_cluster_is_not_taken_for_unused_while_its_finalizer_cannot_be_read():
     model = Model(remotes=["east"], placement={"clusters": [{"name": "east"}]}).settle()
     model.set_busy(*model.alive())
     model.delete_pool()
@@ -62,7 +62,7 @@ def test_no_outage_during_a_teardown_brings_back_what_it_has_removed(unknown):
     model = Model(registry="redis", resources=[entry()]).settle()
     model.delete_pool()
     for _ in range(50):
-        model.take_round()
+        model.run_next_batch()
         model.run_controllers()
         model.run_node(True)
         if model.pool is None:

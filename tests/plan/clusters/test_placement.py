@@ -63,8 +63,8 @@ def test_a_request_to_abandon_holds_for_one_outage_only():
     model.settle().wait(minutes=1)
     east.reachable = False
     model.delete_pool()
-    (owed,) = model.settle().pool.status.pending_deletions
-    assert owed.target == "the objects and pods in cluster east"
+    (pending,) = model.settle().pool.status.pending_deletions
+    assert pending.target == "the objects and pods in cluster east"
 
     model.request(abandon=request_for(model.pool, "cluster/east"))
     assert model.settle().pool is None

@@ -3,8 +3,9 @@ from datetime import timedelta
 
 import pytest
 
+from poolkeeper.activities.registries.entries import unreadable_record
 from poolkeeper.plan import steps
-from poolkeeper.plan.view import Stage
+from poolkeeper.plan.view import Readiness
 from support.model import START, Model
 
 LATER = START + timedelta(minutes=1)
@@ -21,8 +22,8 @@ def outcome(model):
         ({}, "idle", []),
         ({}, None, ["Active"]),
         ({"address": "moved"}, "idle", ["Active"]),
-        ({"stage": Stage.UNREADY}, "busy", ["Unready"]),
-        ({"stage": Stage.UNREADY}, None, []),
+        ({"readiness": Readiness.UNREADY}, "busy", ["Unready"]),
+        ({"readiness": Readiness.UNREADY}, None, []),
         ({"address": ""}, "idle", ["Unready"]),
         ({"address": ""}, None, []),
         ({"deletion_timestamp": LATER}, "busy", ["drain_workers"]),
@@ -30,7 +31,7 @@ def outcome(model):
         ({"deletion_timestamp": LATER}, None, []),
         ({"drain_started": START}, "idle", ["drain_workers"]),
         ({"drain_started": START}, None, ["Draining"]),
-        ({"drain_started": START, "stage": Stage.PENDING}, None, []),
+        ({"drain_started": START, "readiness": Readiness.PENDING}, None, []),
         ({"finished": True}, "idle", ["deregister_workers"]),
         ({"finished": True}, "busy", ["report_lost_workers"]),
         ({"exits": 1}, "busy", ["report_lost_workers"]),
@@ -98,3 +99,15 @@ def test_a_lost_claim_that_may_be_the_new_processs_keeps_its_pod_for_a_while(cla
 
     model.set_busy(name, busy=False)
     assert name not in model.settle().pods
+
+
+def test_an_unreadable_record_keeps_its_pod_until_drain_timeout_and_goes_with_it():
+    model = Model(registry="redis", replicas=2, drain={"timeout": "1m"}).settle()
+    name = model.alive()[0]
+    model.records[name] = unreadable_record("redis", name, "digest", "state is missing")
+    assert model.wait(hours=1).settle().condition("Degraded").reason == "RecordUnreadable"
+    assert name in model.alive()
+
+    model.delete_pool()
+    assert model.settle().alive() == [name]
+    assert model.wait(minutes=1).settle().pool is None and not model.records

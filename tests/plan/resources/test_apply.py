@@ -59,7 +59,7 @@ def test_another_installations_pool_is_left_alone():
     assert model.plan().steps == []
 
 
-def test_the_agenda_does_not_grow_with_the_pool():
+def test_the_summary_does_not_grow_with_the_pool():
     def size(replicas):
         model = Model(replicas=replicas).settle(start_pods=False)
         model.run_node()
@@ -70,14 +70,14 @@ def test_the_agenda_does_not_grow_with_the_pool():
 
 @pytest.mark.parametrize("there", [True, False])
 @pytest.mark.parametrize("refused", [True, False])
-def test_the_same_apply_is_never_repeated_without_end_or_rest(there, refused):
+def test_the_same_apply_is_never_repeated_without_end_or_back_off(there, refused):
     model = Model(resources=[entry()]).settle()
     key, status = f"local/ConfigMap/{NAME}", model.pool.status
     refusal = Failure(reason="InvalidSpec", message="no") if refused else None
-    receipt = status.applied[key].model_copy(
+    applied = status.applied[key].model_copy(
         update={"repeats": 9, "refusal": refusal, "fields": ""}
     )
-    status = status.model_copy(update={"applied": status.applied | {key: receipt}})
+    status = status.model_copy(update={"applied": status.applied | {key: applied}})
     model.pool = replace(model.pool, status=status)
     if not there:
         del model.objects[CONFIG_MAP][NAME]

@@ -26,11 +26,11 @@ def in_every_cluster(**spec):
 
 
 def refuse_all(model, keys):
-    """With the longest texts that a receipt can have."""
+    """With the longest texts that status.applied can have."""
     refusal = Failure(reason="NamespaceTerminating", message="x" * 1000)
     at = model.now.replace(microsecond=1)
-    receipt = AppliedObject(uid="u" * 36, render="r" * 16, at=at, repeats=99999, refusal=refusal)
-    model.set_status(applied=model.pool.status.applied | dict.fromkeys(keys, receipt))
+    applied = AppliedObject(uid="u" * 36, render="r" * 16, at=at, repeats=99999, refusal=refusal)
+    model.set_status(applied=model.pool.status.applied | dict.fromkeys(keys, applied))
 
 
 def test_the_largest_pool_is_told_what_is_left_out_and_its_status_fits():
@@ -90,7 +90,7 @@ def test_no_workflow_payload_grows_with_the_pool():
             for _ in range(10):
                 agenda = asdict(model.plan().summary())
                 yield len(json.dumps(agenda, default=str) + pool_overview(REF, model.pool))
-                model.take_round()
+                model.run_next_batch()
                 model.run_controllers()
                 model.run_node()
 

@@ -8,7 +8,6 @@ import pytest
 from poolkeeper.plan.routing import UNVERSIONED
 from support.model import Model
 from support.pools import template
-from support.routed_model import RoutedModel
 
 GATE = {"workflowType": "Check"}
 STEPS = [{"percent": 10, "pause": "1m"}, {"percent": 50, "pause": "1h", "gate": GATE}]
@@ -22,57 +21,57 @@ def by_replicas(**rollout):
 
 
 def test_a_ramp_goes_through_its_steps_and_a_long_pause_misses_no_deadline():
-    model = RoutedModel(rollout=PROGRESSIVE | {"onFailure": "Rollback"}).settle()
-    assert model.deploy("v2").settle().routes == [("v1", None), ("v2", 10)]
-    assert model.wait(seconds=59).settle().routes[2:] == []
-    assert model.wait(seconds=2).settle().routes[2:] == [("v2", 50)]
-    assert model.wait(minutes=61).settle().routes[3:] == [("v2", None)]
+    model = Model(registry="temporal", rollout=PROGRESSIVE | {"onFailure": "Rollback"}).settle()
+    assert model.deploy("v2").settle().registry.routes == [("v1", None), ("v2", 10)]
+    assert model.wait(seconds=59).settle().registry.routes[2:] == []
+    assert model.wait(seconds=2).settle().registry.routes[2:] == [("v2", 50)]
+    assert model.wait(minutes=61).settle().registry.routes[3:] == [("v2", None)]
     assert model.pool.status.rollout is None
 
 
 @pytest.mark.parametrize(("policy", "ramping"), [("Hold", "v2"), ("Rollback", None)])
 def test_a_failed_step_gate_holds_or_rolls_back_until_it_is_retried(policy, ramping):
-    model = RoutedModel(rollout=PROGRESSIVE | {"onFailure": policy}).settle()
-    model.failing.add("v2")
+    model = Model(registry="temporal", rollout=PROGRESSIVE | {"onFailure": policy}).settle()
+    model.registry.failing.add("v2")
     model.deploy("v2").settle().wait(minutes=2).settle().wait(days=9).settle()
-    assert (model.router.current, model.router.ramping) == ("v1", ramping)
+    assert (model.registry.state.current, model.registry.state.ramping) == ("v1", ramping)
     assert model.condition("Degraded").reason == "GateFailed"
 
-    model.failing.clear()
+    model.registry.failing.clear()
     model.request(retry="v2/once")
     for _ in range(3):
         model.settle().wait(hours=2)
-    assert model.router.current == "v2"
+    assert model.registry.state.current == "v2"
 
 
 def test_promote_skips_the_steps_but_not_the_first_gate():
-    model = RoutedModel(rollout=PROGRESSIVE | {"gate": GATE}).settle()
-    model.failing.add("v2")
+    model = Model(registry="temporal", rollout=PROGRESSIVE | {"gate": GATE}).settle()
+    model.registry.failing.add("v2")
     model.request(promote="v2")
-    assert model.deploy("v2").settle().routes == [("v1", None)]
+    assert model.deploy("v2").settle().registry.routes == [("v1", None)]
 
-    model.failing.clear()
+    model.registry.failing.clear()
     model.request(retry="v2/once")
-    assert model.settle().routes == [("v1", None), ("v2", None)]
+    assert model.settle().registry.routes == [("v1", None), ("v2", None)]
 
 
 def test_a_request_for_another_version_does_nothing():
-    model = RoutedModel(rollout=PROGRESSIVE).settle()
+    model = Model(registry="temporal", rollout=PROGRESSIVE).settle()
     model.request(promote="v1", abort="v3", retry="v3/once")
-    assert model.deploy("v2").settle().routes[-1] == ("v2", 10)
+    assert model.deploy("v2").settle().registry.routes[-1] == ("v2", 10)
 
 
 def test_going_back_is_immediate_and_a_superseded_ramp_ends():
-    model = RoutedModel().settle().deploy("v2").settle()
+    model = Model(registry="temporal").settle().deploy("v2").settle()
     model.edit(rollout=PROGRESSIVE | {"gate": GATE})
     model.deploy("v3").settle()
-    model.failing.add("v1")
-    assert model.deploy("v1").settle().routes[-3:] == [("v3", 10), (None, 0), ("v1", None)]
+    model.registry.failing.add("v1")
+    assert model.deploy("v1").settle().registry.routes[-3:] == [("v3", 10), (None, 0), ("v1", None)]
 
 
 def test_an_outage_of_the_router_does_not_count_against_the_deadline():
-    model = RoutedModel(rollout={"onFailure": "Rollback"}).settle()
-    model.silent.add("v2")
+    model = Model(registry="temporal", rollout={"onFailure": "Rollback"}).settle()
+    model.registry.silent.add("v2")
     model.deploy("v2").settle().reachable = False
     model.settle().wait(hours=1).reachable = True
     assert model.settle().pool.status.rollout.failure is None
@@ -80,19 +79,20 @@ def test_an_outage_of_the_router_does_not_count_against_the_deadline():
 
 
 def test_the_router_is_read_quickly_only_while_a_rollout_waits_on_it():
-    model = RoutedModel(rollout=PROGRESSIVE).settle()
+    model = Model(registry="temporal", rollout=PROGRESSIVE).settle()
     assert model.plan().poll_every is None
-    model.silent.add("v2")
+    model.registry.silent.add("v2")
     assert model.deploy("v2").settle().plan().poll_every < timedelta(seconds=1)
     assert model.wait(hours=1).settle().plan().poll_every > timedelta(seconds=1)
-    model.silent.clear()
+    model.registry.silent.clear()
     assert model.settle().plan().poll_every is None
 
 
 @pytest.mark.parametrize("field", [{"capacity": 1}, {"rollout": {"maxSurge": 1}}])
 def test_a_field_that_means_nothing_under_temporal_is_named(field):
     assert (
-        "no meaning under Temporal" in RoutedModel(**field).settle().condition("Degraded").message
+        "no meaning under Temporal"
+        in Model(registry="temporal", **field).settle().condition("Degraded").message
     )
 
 
@@ -138,21 +138,27 @@ def test_without_a_router_going_back_to_a_draining_version_skips_the_steps():
 
 
 def test_a_stopped_version_gets_no_traffic_until_its_new_pods_poll():
-    model = RoutedModel().settle().deploy("v2").settle().wait(hours=2).settle()
-    model.silent.add("v1")
+    model = Model(registry="temporal").settle().deploy("v2").settle().wait(hours=2).settle()
+    model.registry.silent.add("v1")
     assert model.deploy("v1").settle().router.current == "v2"
-    model.silent.clear()
+    model.registry.silent.clear()
     assert model.settle().router.current == "v1"
 
 
 def test_a_ramp_that_was_left_behind_by_hand_is_ended():
-    model = RoutedModel().settle()
-    model.router = replace(model.router, ramping=UNVERSIONED, ramp_percent=50)
+    model = Model(registry="temporal").settle()
+    model.registry.state = replace(model.registry.state, ramping=UNVERSIONED, ramp_percent=50)
     assert model.settle().router.ramping is None
 
 
 def test_a_refused_template_leaves_a_rollout_where_it_is():
-    routed = RoutedModel(rollout=PROGRESSIVE).settle().deploy("v2").settle().wait(minutes=2)
+    routed = (
+        Model(registry="temporal", rollout=PROGRESSIVE)
+        .settle()
+        .deploy("v2")
+        .settle()
+        .wait(minutes=2)
+    )
     plain = by_replicas(strategy="Progressive", steps=[{"percent": 50, "pause": "1h"}])
     for model in (routed.settle(), plain.settle()):
         before = model.pool.status.rollout, model.alive()
@@ -162,13 +168,13 @@ def test_a_refused_template_leaves_a_rollout_where_it_is():
 
 
 def test_a_rollout_that_another_manager_blocks_is_read_slowly():
-    model = RoutedModel().settle()
-    model.router = replace(model.router, manager="someone")
+    model = Model(registry="temporal").settle()
+    model.registry.state = replace(model.registry.state, manager="someone")
     assert model.deploy("v2").settle().plan().poll_every >= timedelta(seconds=10)
 
 
 def test_a_ramp_never_goes_back_though_the_status_lags():
     steps = [{"percent": percent} for percent in (10, 20, 30)]
-    model = RoutedModel(rollout={"strategy": "Progressive", "steps": steps}).settle()
+    model = Model(registry="temporal", rollout={"strategy": "Progressive", "steps": steps}).settle()
     model.deploy("v2").settle()
-    assert model.routes[1:] == [("v2", 10), ("v2", 20), ("v2", 30), ("v2", None)]
+    assert model.registry.routes[1:] == [("v2", 10), ("v2", 20), ("v2", 30), ("v2", None)]

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from poolkeeper.plan import steps
-from poolkeeper.plan.view import Stage
+from poolkeeper.plan.view import Readiness
 from support.model import START, Model
 from support.pools import template
 
@@ -13,12 +13,12 @@ def chosen(model):
     return [step.pod.name for step in model.plan().of(steps.MarkForRemoval)]
 
 
-def test_the_idle_are_chosen_before_the_busy_and_the_unready_before_the_ready():
+def test_the_idle_are_picked_before_the_busy_and_the_unready_before_the_ready():
     model = Model(replicas=4).settle()
     busy, busy_unready, idle, idle_unready = model.alive()
     model.set_busy(busy, busy_unready)
-    model.set_pod(busy_unready, stage=Stage.UNREADY)
-    model.set_pod(idle_unready, stage=Stage.UNREADY)
+    model.set_pod(busy_unready, readiness=Readiness.UNREADY)
+    model.set_pod(idle_unready, readiness=Readiness.UNREADY)
     model.edit(replicas=0)
     assert chosen(model) == [idle_unready, idle, busy_unready, busy]
 
@@ -27,7 +27,7 @@ def test_replicas_is_lowered_only_once_the_replica_set_has_seen_the_release():
     model = Model(replicas=3).settle()
     model.edit(replicas=2)
     for _ in range(10):
-        model.take_turn()
+        model.run_batch()
     assert sum(pod.released for pod in model.pods.values()) == 1
     assert model.plan().of(steps.Scale) == []
 
@@ -39,7 +39,7 @@ def test_a_busy_pod_that_the_replica_set_would_take_first_is_detached_and_still_
     model = Model(replicas=3).settle()
     unready, busy, _ = model.alive()
     model.set_busy(unready, busy)
-    model.set_pod(unready, stage=Stage.UNREADY)
+    model.set_pod(unready, readiness=Readiness.UNREADY)
     model.edit(replicas=2)
     assert model.settle().alive() == [unready, busy]
     assert not model.pods[unready].attached
@@ -79,12 +79,12 @@ def test_a_pod_stuck_terminating_holds_a_deletion_only_for_its_grace_period():
     model.end_pod(*model.pods)
     model.delete_pool()
     for _ in range(10):
-        model.take_turn()
+        model.run_batch()
     assert model.pool is not None
 
     model.now = model.plan().wake_at
     for _ in range(10):
-        model.take_turn()
+        model.run_batch()
     assert model.pool is None and not model.records
 
 

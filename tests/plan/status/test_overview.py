@@ -20,7 +20,7 @@ def test_phrases_and_the_phase_follow_a_rollout():
     phrases = set()
     for _ in range(40):
         phrases |= {batch.summary for batch in model.plan().summary().batches}
-        model.take_turn()
+        model.run_batch()
         model.run_controllers()
         model.run_node()
 

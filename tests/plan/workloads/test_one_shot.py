@@ -1,4 +1,4 @@
-"""Failing pods, demand, GitHub's runners, and what is owed to a registry."""
+"""Failing pods, demand, GitHub's runners, and pending deregistrations."""
 
 from datetime import timedelta
 
@@ -37,7 +37,7 @@ def test_evictions_are_not_crashes():
     model = one_shots()
 
     def evict(name):
-        model.local.set_shot(name, evicted=True, failure="exited with code 143")
+        model.local.set_one_shot(name, evicted=True, failure="exited with code 143")
         model.end_pod(name)
 
     assert max(delays(model, evict, 7)) == 30
@@ -75,24 +75,24 @@ def test_a_runner_that_is_listed_as_idle_keeps_its_pod_if_github_refuses():
     model.set_busy(name)
     model.edit(replicas=0)
     for _ in range(10):
-        model.take_turn()
+        model.run_batch()
     assert model.pods[name].drain_started and model.alive() == [name]
 
 
-def test_a_dead_runner_that_github_thinks_busy_is_owed_and_its_pod_goes():
+def test_a_dead_runner_that_github_thinks_busy_is_pending_and_its_pod_goes():
     model = one_shots(registry="github")
     (name,) = model.alive()
     model.set_busy(name)
     model.exit(name, "exited with code 137")
     model.settle().wait(seconds=5).settle()
-    (owed,) = model.pool.status.pending_deletions
-    assert name in owed.target and name not in model.pods
+    (pending,) = model.pool.status.pending_deletions
+    assert name in pending.target and name not in model.pods
 
     model.set_busy(name, busy=False)
     assert not model.settle().pool.status.pending_deletions
 
 
-def test_a_failed_deregistration_is_handed_over_once_the_status_shows_it():
+def test_a_failed_deregistration_is_deferred_once_the_status_shows_it():
     model = Model(registry="redis").settle()
     del model.pods[model.alive()[0]]
     (step,) = model.plan().of(steps.Deregister)
@@ -101,5 +101,5 @@ def test_a_failed_deregistration_is_handed_over_once_the_status_shows_it():
     assert shown.deletions and shown.of(steps.Deregister) and not shown.deferred_steps
 
     model.do(*shown.of(steps.WriteStatus))
-    handed_over = model.plan()
-    assert handed_over.deferred_steps == [step] and not handed_over.of(steps.Deregister)
+    deferred = model.plan()
+    assert deferred.deferred_steps == [step] and not deferred.of(steps.Deregister)

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Kind
 from poolkeeper.plan import view
-from poolkeeper.plan.view import Stage
+from poolkeeper.plan.view import Readiness
 
 SERVED = [
     CONFIG_MAP,
@@ -31,7 +31,7 @@ class Cluster:
 
     def view(self, **overrides):
         if not self.reachable:
-            return view.ClusterView.unseen(view.Unknown("no answer", "ClusterUnreachable"))
+            return view.ClusterView.unreachable(view.Unknown("no answer", "ClusterUnreachable"))
         seen = {key: getattr(self, key) for key in ("pods", "replica_sets", "objects", "cordoned")}
         return view.ClusterView(CATALOG, **seen | overrides)
 
@@ -45,14 +45,14 @@ class Cluster:
             uid=name,
             version=version,
             created_at=now,
-            **{"stage": Stage.PENDING} | fields,
+            **{"readiness": Readiness.PENDING} | fields,
         )
         return name
 
     def set_pod(self, name, **changes):
         self.pods[name] = replace(self.pods[name], **changes)
 
-    def set_shot(self, name, **changes):
+    def set_one_shot(self, name, **changes):
         self.set_pod(name, one_shot=replace(self.pods[name].one_shot, **changes))
 
     def end_pod(self, name):
@@ -83,18 +83,22 @@ class Cluster:
         for name, pod in list(self.pods.items()):
             if pod.deletion_timestamp:
                 self._model.registry.process_ends(name)
-                self.set_pod(name, finished=True, stage=min(pod.stage, Stage.UNREADY))
+                self.set_pod(name, finished=True, readiness=min(pod.readiness, Readiness.UNREADY))
                 if not pod.one_shot.has_finalizer:
                     del self.pods[name]
             elif (
                 start_pods
                 and pod.alive
-                and pod.stage <= Stage.PENDING
+                and pod.readiness <= Readiness.PENDING
                 and not pod.one_shot.credential_secret
             ):
                 node, since = free[int(name) % len(free)], self._model.now
                 self.set_pod(
-                    name, stage=Stage.READY, address=f"ip-{name}", node=node, running_since=since
+                    name,
+                    readiness=Readiness.READY,
+                    address=f"ip-{name}",
+                    node=node,
+                    running_since=since,
                 )
                 self._model.registry.process_starts(name)
 
@@ -122,7 +126,7 @@ class Cluster:
             self.new_pod(deployment.version)
         # Among equals it takes the busy first: whatever is left to chance goes wrong.
         jobs = self._model.registry.jobs
-        ranked = sorted(owned(), key=lambda p: (p.stage, not p.released, p.name not in jobs))
+        ranked = sorted(owned(), key=lambda p: (p.readiness, not p.released, p.name not in jobs))
         for pod in ranked[: len(ranked) - deployment.replicas]:
             self._model.remove(pod.name)
         return view.ReplicaSet(

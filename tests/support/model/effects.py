@@ -14,12 +14,12 @@ from poolkeeper.api.kinds import (
 )
 from poolkeeper.api.status import AppliedObject
 from poolkeeper.plan import steps, view
-from poolkeeper.plan.view import RunnerDeletion, Stage
+from poolkeeper.plan.view import Readiness, RunnerDeletion
 
 
 def carry_out(model, step):
     if isinstance(step, steps.RegistryStep):
-        _in_registry(model.registry, step)
+        model.registry.carry_out(step)
     elif isinstance(step, steps.RunnerStep):
         _to_runner(model, model.clusters[step.cluster], step)
     elif isinstance(step, steps.PodStep):
@@ -30,29 +30,13 @@ def carry_out(model, step):
         _to_pool(model, step)
 
 
-def _in_registry(registry, step):
-    match step:
-        case steps.Register():
-            registry.register(step.worker, step.info)
-        case steps.Drain():
-            registry.retire(step.record.name)
-        case steps.ReportLost():
-            registry.report_lost(step.record.name)
-        case steps.Deregister():
-            registry.deregister(step.record.name)
-        case _:
-            raise NotImplementedError(step)
-
-
 def _to_runner(model, cluster, step):
     pod = step.pod
     if isinstance(step, steps.RegisterRunner):
-        model.registry.enrol(pod.uid)
-        cluster.set_shot(pod.name, credential_secret="", runner_id=pod.uid)
-    elif (
-        parting := model.registry.deregister(pod.uid)
-    ) is not RunnerDeletion.BUSY or not pod.alive:
-        cluster.set_shot(pod.name, runner_deletion=parting)
+        model.registry.register_runner(pod.uid)
+        cluster.set_one_shot(pod.name, credential_secret="", runner_id=pod.uid)
+    elif (answer := model.registry.deregister(pod.uid)) is not RunnerDeletion.BUSY or not pod.alive:
+        cluster.set_one_shot(pod.name, runner_deletion=answer)
 
 
 def _to_pod(model, cluster, step):
@@ -68,13 +52,13 @@ def _to_pod(model, cluster, step):
             cluster.set_pod(name, guarded=True)
         case steps.Protect():
             cluster.set_pod(name, protected=step.busy)
-            cluster.set_shot(name, used=step.used or step.pod.one_shot.used)
+            cluster.set_one_shot(name, used=step.used or step.pod.one_shot.used)
         case steps.DeletePod():
             model.remove(name)
         case steps.RemovePodFinalizer():
-            cluster.set_shot(name, finalizers=())
+            cluster.set_one_shot(name, finalizers=())
         case steps.RecordOffline():
-            cluster.set_shot(name, offline_since=model.now if step.offline else None)
+            cluster.set_one_shot(name, offline_since=model.now if step.offline else None)
         case _:
             raise NotImplementedError(step)
 
@@ -94,11 +78,11 @@ def _in_cluster(model, cluster, step):
                 found, replicas=step.replicas, paused=step.paused, up_to_date=False
             )
         case steps.CreatePod():
-            shot = view.OneShotState(
+            state = view.OneShotState(
                 (keys.FINALIZER,), credential_secret="credential" if step.runners else ""
             )
-            stage = Stage.UNSCHEDULED if step.runners else Stage.PENDING
-            name = cluster.new_pod(step.version, one_shot=shot, stage=stage)
+            stage = Readiness.UNSCHEDULED if step.runners else Readiness.PENDING
+            name = cluster.new_pod(step.version, one_shot=state, readiness=stage)
             cluster.owners[name] = {step.parent.uid}
         case _:
             raise NotImplementedError(step)
@@ -122,8 +106,12 @@ def _to_pool(model, step):
                 WORKER_REGISTRY: "registries",
                 SECRET: "secrets",
             }
-            hold = model.ref.cluster_finalizer if kind == WORKER_CLUSTER else model.ref.finalizer
-            model.extras[key[kind]][target.name] = replace(target, finalizers=(hold,) * step.held)
+            finalizer = (
+                model.ref.cluster_finalizer if kind == WORKER_CLUSTER else model.ref.finalizer
+            )
+            model.extras[key[kind]][target.name] = replace(
+                target, finalizers=(finalizer,) * step.present
+            )
         case _:
             raise NotImplementedError(step)
 
@@ -144,5 +132,5 @@ def _apply(model, cluster, step):
         made = (view.Parent if manifest.name == model.ref.parent else view.Rendered)(**common)
     objects[manifest.name] = replace(made, fields=step.render)
     cluster.owners[made.uid] = {owner["uid"] for owner in step.owners}
-    receipt = AppliedObject(uid=made.uid, render=step.render, fields=step.render, at=model.now)
-    model.set_status(applied=model.pool.status.applied | {manifest.key: receipt})
+    applied = AppliedObject(uid=made.uid, render=step.render, fields=step.render, at=model.now)
+    model.set_status(applied=model.pool.status.applied | {manifest.key: applied})

@@ -1,31 +1,61 @@
 """Where workers get their jobs. `jobs` is the truth, and `records` what the operator is told."""
 
-from collections import Counter
 from dataclasses import replace
 
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan import steps
 from poolkeeper.plan.view import Record, RunnerDeletion, WorkerInfo
 
 
 class Registry:
     def __init__(self, name, model):
         self.name, self._model = name, model
-        self.records, self.jobs, self.jobs_taken = {}, set(), Counter()
+        self.records, self.jobs = {}, set()
         self.reachable = True
 
     def process_starts(self, worker):
         pass
 
     def process_ends(self, worker):
-        self.jobs.discard(worker)
+        self._job_ends(worker)
 
     def catch_up(self):
         pass
 
+    def pods_started(self):
+        pass
+
+    def pod_removed(self, version):
+        pass
+
+    def snapshot(self):
+        return self.records.copy()
+
+    def carry_out(self, step):
+        match step:
+            case steps.Register():
+                self.register(step.worker, step.info)
+            case steps.Drain():
+                self.drain(step.record.name)
+            case steps.ReportLost():
+                self.report_lost(step.record.name)
+            case steps.Deregister():
+                self.deregister(step.record.name)
+            case _:
+                raise NotImplementedError(step)
+
+    def _job_starts(self, worker):
+        self.jobs.add(worker)
+        self._model.checker.job_started(worker, one_shot=self._model.is_one_shot)
+
+    def _job_ends(self, worker):
+        self.jobs.discard(worker)
+        self._model.checker.job_ended(worker)
+
     def _set(self, worker, *, state=None, **changes):
         record = self.records[worker]
-        listing = replace(record.info, state=state or record.state)
-        self.records[worker] = replace(record, **{"info": listing} | changes)
+        info = replace(record.info, state=state or record.state)
+        self.records[worker] = replace(record, **{"info": info} | changes)
 
 
 class Claims(Registry):
@@ -43,19 +73,18 @@ class Claims(Registry):
         self._set(worker, busy=True, used=record.info.one_shot, **dated)
         # A scheduler can claim a worker that has died, but then no job runs.
         if worker in self._model.alive():
-            self.jobs.add(worker)
-            self.jobs_taken[worker] += 1
+            self._job_starts(worker)
 
     def end_job(self, worker):
-        self.jobs.discard(worker)
+        self._job_ends(worker)
         if worker in self.records:
             self._set(worker, busy=False, claimed_by=None, claims_are_dated=False)
 
-    def register(self, worker, listing):
-        blank = Record(name=worker, uid=worker, info=listing, registry=self.name)
-        self.records[worker] = replace(self.records.get(worker, blank), info=listing)
+    def register(self, worker, info):
+        blank = Record(name=worker, uid=worker, info=info, registry=self.name)
+        self.records[worker] = replace(self.records.get(worker, blank), info=info)
 
-    def retire(self, worker):
+    def drain(self, worker):
         self._set(worker, state=WorkerState.DRAINING)
 
     def report_lost(self, worker):
@@ -92,18 +121,17 @@ class GitHub(Registry):
         online = runner and runner.state is WorkerState.ACTIVE and worker in self._model.alive()
         if online and not runner.busy:
             self._change(worker, WorkerState.ACTIVE, busy=True)
-            self.jobs.add(worker)
-            self.jobs_taken[worker] += 1
+            self._job_starts(worker)
 
     def end_job(self, worker):
         """Or GitHub gives up on the job of a runner that has died."""
-        self.jobs.discard(worker)
+        self._job_ends(worker)
         if worker in self.runners and self.runners[worker].busy:
             del self.runners[worker]
 
-    def enrol(self, worker):
-        listing = WorkerInfo("", "", f"runner-{worker}", "", "", None, WorkerState.UNREADY, 0)
-        runner = Record(name=worker, uid=worker, info=listing, registry=self.name)
+    def register_runner(self, worker):
+        info = WorkerInfo("", "", f"runner-{worker}", "", "", None, WorkerState.UNREADY, 0)
+        runner = Record(name=worker, uid=worker, info=info, registry=self.name)
         self.runners[worker] = self.records[worker] = runner
 
     def deregister(self, worker):
@@ -114,9 +142,9 @@ class GitHub(Registry):
         self.records.pop(worker, None)
         return RunnerDeletion.IDLE if self.runners.pop(worker, None) else RunnerDeletion.ABSENT
 
-    retire = deregister
+    drain = deregister
 
     def _change(self, worker, state, **changes):
         if runner := self.runners.get(worker):
-            listing = replace(runner.info, state=state)
-            self.runners[worker] = replace(runner, info=listing, **changes)
+            info = replace(runner.info, state=state)
+            self.runners[worker] = replace(runner, info=info, **changes)

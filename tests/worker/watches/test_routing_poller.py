@@ -13,7 +13,6 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.plan.result import Plan
 from poolkeeper.worker.watches.routing_poller import RoutingPoller
 from support.model import START, Model
-from support.routed_model import RoutedModel
 from support.virtual_time import seconds, sleep_until, virtual_time  # noqa: F401
 
 
@@ -21,7 +20,12 @@ class RoutedPool:
     """An in-memory pool with a poller. It also serves as the pool's router."""
 
     def __init__(self):
-        self.model, self.reads, self.error, self.calls = RoutedModel().settle(), [], None, 1
+        self.model, self.reads, self.error, self.calls = (
+            Model(registry="temporal").settle(),
+            [],
+            None,
+            1,
+        )
         self.routing = RoutingCache(Listeners())
         cache = SimpleNamespace(routing=self.routing, cached=lambda _: self.model.view())
         self._poller = RoutingPoller(cache, tasks=asyncio)
@@ -34,7 +38,7 @@ class RoutedPool:
         self.reads.append(seconds())
         if self.error:
             raise self.error
-        return replace(self.model.router, reads=self.calls)
+        return replace(self.model.registry.state, reads=self.calls)
 
 
 @pytest.fixture

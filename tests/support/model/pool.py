@@ -18,15 +18,22 @@ from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.planner import plan
 from poolkeeper.plan.registration.binding import with_records
 from poolkeeper.plan.registration.finalizers import secrets_in_view
+from poolkeeper.plan.rollout.routing_query import connection_of
 from poolkeeper.plan.view import Unknown
 from support.model.cluster import Cluster
 from support.model.effects import carry_out
 from support.model.registries import Claims, GitHub
+from support.model.router import Router
 from support.pools import template
+from support.promises import PromiseChecker
 
 REF = PoolRef("test", "team", "crew")
 START = datetime(2030, 1, 1, tzinfo=UTC)
-URLS = {"redis": "redis://valkey", "github": "https://github.example/org"}
+_SETTINGS = {
+    "redis": {"url": "redis://valkey", "secretRef": {"name": "key"}},
+    "github": {"url": "https://github.example/org", "secretRef": {"name": "key"}},
+    "temporal": {"address": "temporal:7233"},
+}
 _OF_A_CLUSTER = ("pods", "replica_sets", "objects", "cordoned")
 
 
@@ -34,28 +41,36 @@ class Model:
     ref = REF
 
     def __init__(self, *, registry="", remotes=(), **spec):
-        """`registry` is redis or github, or else the pool has Worker objects."""
+        """`registry` is redis, github or temporal, or else the pool has Worker objects."""
         self.now = START
         self.ids = (f"{n:04}" for n in itertools.count())
         self.clusters = {name: Cluster(name, self) for name in (LOCAL, *remotes)}
         self.local = self.clusters[LOCAL]
-        self.registry = (GitHub if registry == "github" else Claims)(registry, self)
+        self.registry = {"github": GitHub, "temporal": Router}.get(registry, Claims)(registry, self)
         self.pods, self.objects = self.local.pods, self.local.objects
         self.records = self.registry.records
         self.extras = {"worker_clusters": {name: _worker_cluster(name) for name in remotes}}
         if registry:
-            self.extras |= _outside_registry(registry)
+            self.extras |= _external_registry(registry)
             spec["registryRef"] = {"name": registry}
         self.unknown = {}
         """The inputs that cannot be read just now, as overrides of the view."""
-        self.killed = []
+        self.checker = PromiseChecker()
+        spec = {"version": "v1"} | spec if registry == "temporal" else spec
         self.create_pool(PoolSpec.model_validate({"template": template(), **spec}), "pool")
+        self.is_one_shot = self.pool.spec.is_one_shot
+        if isinstance(self.registry, Router):
+            self.registry.state = replace(
+                self.registry.state, connection=connection_of(self.view(), self.pool)
+            )
 
     def view(self, **overrides):
-        """Put together as `World.cached` does."""
+        """Build the view as the operator's cache does."""
         given = {"pool": self.pool, "home": "home", **self.extras, **self.unknown, **overrides}
         local = self.local.view(**{key: given.pop(key) for key in _OF_A_CLUSTER if key in given})
         name = self.registry.name
+        if isinstance(self.registry, Router):
+            name, given = "", {"routing": self.registry.read(), "records": {}} | given
         down = Unknown("no answer", "RegistryUnreachable")
         records = given.pop("records", self.records if self.registry.reachable else down)
         seen = view.View(REF, clusters={LOCAL: local}, records={} if name else records, **given)
@@ -64,7 +79,7 @@ class Model:
             seen = with_records(seen, {name: records})
         known = seen.worker_clusters
         if isinstance(known, Unknown):
-            remote = dict.fromkeys(clusters_in_view(seen), view.ClusterView.unseen(known))
+            remote = dict.fromkeys(clusters_in_view(seen), view.ClusterView.unreachable(known))
         else:
             remote = {name: self.clusters[name].view() for name in known}
             named = clusters_in_view(seen)
@@ -78,10 +93,10 @@ class Model:
         return whole
 
     def settle(self, *, start_pods=True):
-        """Until nothing changes without time passing."""
+        """Run everything until nothing changes without time passing."""
         after = self._state()
         for _ in range(500):
-            self.take_round()
+            self.run_next_batch()
             self.run_controllers()
             self.run_node(start_pods)
             self.registry.catch_up()
@@ -92,13 +107,13 @@ class Model:
 
     # What the operator does.
 
-    def take_turn(self, choice=0, *, only=None):
+    def run_batch(self, choice=0, *, only=None):
         """Carry out one batch, as one activity would, or `only` so many of its steps."""
         if batches := self.batches():
             self._do_all(batches[choice % len(batches)][:only])
 
-    def take_round(self):
-        """The most urgent batch that has an effect: one that has none rests."""
+    def run_next_batch(self):
+        """Carry out the most urgent batch that has an effect, since one that has none backs off."""
         before = self._state()
         for batch in self.batches():
             self._do_all(batch)
@@ -106,7 +121,7 @@ class Model:
                 return
 
     def batches(self):
-        """Those of the pool's workflow, and of the workflows that pay its debts."""
+        """The batches of the pool's workflow, and of its deletion workflows."""
         result, grouped = self.plan(), {}
         urgency = list(steps.Action)
         planned = sorted(
@@ -120,16 +135,17 @@ class Model:
         carry_out(self, step)
 
     def fail(self, step):
-        """As an activity shows its error."""
+        """Store an error in the status, as a failed activity does."""
         failure = {f"{step.lane}/{step.action}": Failure(reason="Failed", message="it failed")}
         if self.pool:
             self.set_status(failures=self.pool.status.failures | failure)
 
     def remove(self, name):
         """A deletion that follows from what the operator did."""
-        if name in self.registry.jobs and self.pod(name).alive:
-            self.killed.append(name)
+        if self.pod(name).alive:
+            self.checker.pod_deleted(name)
         self.end_pod(name)
+        self.registry.pod_removed(self.pod(name).version)
 
     def set_status(self, **changes):
         self.pool = replace(self.pool, status=self.pool.status.model_copy(update=changes))
@@ -146,6 +162,10 @@ class Model:
     def edit(self, **spec):
         spec = PoolSpec.model_validate(self.pool.spec.to_json() | spec)
         self.pool = replace(self.pool, spec=spec, generation=self.pool.generation + 1)
+
+    def deploy(self, version):
+        self.edit(version=version, template=template(version))
+        return self
 
     def request(self, **annotations):
         named = {getattr(keys, key.upper()): value for key, value in annotations.items()}
@@ -172,12 +192,12 @@ class Model:
         self.home(name).end_pod(name)
 
     def exit(self, name, failure=""):
-        """Its process ends. Only in a Deployment is it restarted."""
+        """End a pod's process. Only a Deployment's pod restarts it."""
         self.registry.process_ends(name)
         self.set_pod(name, exits=self.pod(name).exits + 1, running_since=self.now)
         if name in self.home(name).owners:
-            self.set_pod(name, finished=True, stage=view.Stage.UNREADY, running_since=None)
-            self.home(name).set_shot(name, failure=failure, ended_at=self.now)
+            self.set_pod(name, finished=True, readiness=view.Readiness.UNREADY, running_since=None)
+            self.home(name).set_one_shot(name, failure=failure, ended_at=self.now)
 
     # What Kubernetes does.
 
@@ -191,6 +211,7 @@ class Model:
     def run_node(self, start_pods=True):
         for cluster in self.clusters.values():
             cluster.run_node(start_pods)
+        self.registry.pods_started()
 
     # What tests ask.
 
@@ -206,6 +227,9 @@ class Model:
     def sizes(self):
         return dict(Counter(self.pod(name).version for name in self.alive()))
 
+    def states(self):
+        return {row.name: row.state for row in self.pool.status.versions}
+
     def spread(self):
         return dict(Counter(self.home(name).name for name in self.alive()))
 
@@ -219,7 +243,7 @@ class Model:
     def _state(self):
         inside = [(c.pods.copy(), c.replica_sets, c.everything()) for c in self.clusters.values()]
         extras = [copy(named) for named in self.extras.values()]
-        return [self.pool, self.records.copy(), inside, extras]
+        return [self.pool, self.registry.snapshot(), inside, extras]
 
 
 def _worker_cluster(name):
@@ -227,8 +251,8 @@ def _worker_cluster(name):
     return view.ClusterObject(name=name, uid=name, spec=spec, status=ClusterStatus(identity=name))
 
 
-def _outside_registry(name):
-    spec = RegistrySpec.model_validate({name: {"url": URLS[name], "secretRef": {"name": "key"}}})
+def _external_registry(name):
+    spec = RegistrySpec.model_validate({name: _SETTINGS[name]})
     return {
         "registries": {name: view.RegistryObject(name=name, uid=name, spec=spec)},
         "secrets": {"key": view.Secret(name="key", uid="key", data={})},
