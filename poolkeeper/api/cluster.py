@@ -61,7 +61,5 @@ class WorkerCluster(Model):
     }
 
     spec: ClusterSpec
-    """How to reach the cluster, and who may use it."""
 
     status: ClusterStatus | None = None
-    """What Poolkeeper last observed."""

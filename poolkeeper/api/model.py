@@ -16,7 +16,7 @@ _DURATION = r"^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$"
 
 
 class Model(BaseModel):
-    """Docstrings become what `kubectl explain` prints."""
+    """Docstrings become what `kubectl explain` prints. A field without one takes its model's."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,

@@ -193,19 +193,14 @@ class PoolSpec(Model):
     """Objects to render beside the workers, and to repair when they are deleted or edited."""
 
     drain: Drain = Drain()
-    """How busy workers are removed."""
 
     rollout: Rollout = Rollout()
-    """How a new version replaces the old."""
 
     sunset: Sunset | None = None
-    """When a version that no workflow needs any more is removed. Temporal only."""
 
     temporal: Temporal | None = None
-    """The pool's Worker Deployment in Temporal."""
 
     runner: Runner | None = None
-    """The pool's GitHub Actions runners."""
 
     autoscale: Autoscale | None = None
     """Sizes the pool by its demand, plus spare workers. Temporal pools cannot set it."""
@@ -245,7 +240,5 @@ class WorkerPool(Model):
     }
 
     spec: PoolSpec
-    """The desired state of the pool."""
 
     status: PoolStatus | None = None
-    """What Poolkeeper last observed."""

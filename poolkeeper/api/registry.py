@@ -98,7 +98,5 @@ class WorkerRegistry(Model):
     """A system that gives work to the workers of each pool that names this registry."""
 
     spec: RegistrySpec
-    """Where workers get their work. Give exactly one of these. The choice cannot change."""
 
     status: RegistryStatus | None = None
-    """What the operator's replicas have learned from the registry, and share."""

@@ -286,10 +286,8 @@ class PoolStatus(Model):
     """The rollout that is under way."""
 
     registry: Binding | None = None
-    """The WorkerRegistry that the pool names, as it was found."""
 
     autoscale: AutoscaleStatus | None = None
-    """The size that autoscale has chosen."""
 
     back_off: BackOff | None = None
     """Set while one-shot pods are failing."""

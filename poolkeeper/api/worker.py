@@ -94,4 +94,3 @@ class Worker(Model):
     removed."""
 
     spec: WorkerSpec
-    """Schedulers and workers write claims. Poolkeeper writes the rest."""

@@ -66,10 +66,8 @@ class GitHubRegistry(Settings):
     github_app_private_key; and optionally ca.crt."""
 
     webhook: Webhook | None = None
-    """Learn of queued jobs from GitHub's workflow_job webhooks."""
 
     poll: Poll | None = None
-    """Learn of queued jobs by asking GitHub."""
 
     @property
     def reports_demand(self) -> bool:

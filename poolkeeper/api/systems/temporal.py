@@ -55,7 +55,6 @@ class TemporalRegistry(RouterSettings):
     when it changes."""
 
     tls: Tls | None = None
-    """TLS settings. With these, or with a Secret, the connection uses TLS."""
 
     def connection(self, deployment_name: str, keys: Set[str]) -> Connection:
         used = sorted(keys & set(self.secret_keys))

@@ -72,8 +72,8 @@ def test_going_back_is_immediate_and_a_superseded_ramp_ends():
 def test_an_outage_of_the_router_does_not_count_against_the_deadline():
     model = Model(registry="temporal", rollout={"onFailure": "Rollback"}).settle()
     model.registry.silent.add("v2")
-    model.deploy("v2").settle().reachable = False
-    model.settle().wait(hours=1).reachable = True
+    model.deploy("v2").settle().registry.reachable = False
+    model.settle().wait(hours=1).registry.reachable = True
     assert model.settle().pool.status.rollout.failure is None
     assert model.wait(minutes=11).settle().pool.status.rollout.failure.reason == "DeadlineExceeded"
 
@@ -140,15 +140,15 @@ def test_without_a_router_going_back_to_a_draining_version_skips_the_steps():
 def test_a_stopped_version_gets_no_traffic_until_its_new_pods_poll():
     model = Model(registry="temporal").settle().deploy("v2").settle().wait(hours=2).settle()
     model.registry.silent.add("v1")
-    assert model.deploy("v1").settle().router.current == "v2"
+    assert model.deploy("v1").settle().registry.state.current == "v2"
     model.registry.silent.clear()
-    assert model.settle().router.current == "v1"
+    assert model.settle().registry.state.current == "v1"
 
 
 def test_a_ramp_that_was_left_behind_by_hand_is_ended():
     model = Model(registry="temporal").settle()
     model.registry.state = replace(model.registry.state, ramping=UNVERSIONED, ramp_percent=50)
-    assert model.settle().router.ramping is None
+    assert model.settle().registry.state.ramping is None
 
 
 def test_a_refused_template_leaves_a_rollout_where_it_is():

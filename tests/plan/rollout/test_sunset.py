@@ -58,7 +58,7 @@ def test_a_pod_stuck_terminating_does_not_hold_a_deletion_for_ever():
 def test_no_version_moves_on_while_the_router_is_silent():
     model = displaced()
     model.registry.pinned.clear()
-    model.settle().reachable = False
+    model.settle().registry.reachable = False
     assert model.wait(days=9).settle().sizes() == {"v1": 1, "v2": 1}
 
 
@@ -68,7 +68,7 @@ def test_a_router_that_lost_its_data_costs_no_version_its_pods_at_once():
         RoutingState(model.registry.state.connection),
         set(),
     )
-    assert model.settle().router.current == "v2"
+    assert model.settle().registry.state.current == "v2"
     assert model.sizes() == {"v1": 1, "v2": 1}
     assert model.wait(minutes=11).settle().sizes() == {"v2": 1}
 

@@ -123,7 +123,7 @@ async def test_a_stuck_run_is_terminated_and_its_successor_started(caplog):
 
 async def test_a_stuck_deletion_workflow_is_replaced_too():
     runs = Runs("completed raised@10 raised@20")
-    plan = Plan(START, deletions=[Deletion("a record", "no answer", "registry")])
+    plan = Plan(START, deletions=[Deletion("Workers", "jobs", "a record", "no answer", "registry")])
     assert await check(runs, plan, until=10) == ["wake registry"]
     assert runs.terminated == [(REF.deletion_id("registry"), "run-1")]
 

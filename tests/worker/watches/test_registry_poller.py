@@ -14,7 +14,10 @@ from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from support.model import REF, START, Model
 from support.virtual_time import seconds, sleep_until, virtual_time  # noqa: F401
 
-SETTLED, WAITING = Plan(START), Plan(START, deletions=[Deletion("a record", "no answer")])
+SETTLED, WAITING = (
+    Plan(START),
+    Plan(START, deletions=[Deletion("Workers", "jobs", "a record", "no answer")]),
+)
 
 
 class System:
