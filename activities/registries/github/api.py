@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic
 
+from async_lru import alru_cache
 from yarl import URL
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.github.credentials import App, Token
 from poolkeeper.activities.registries.github.replies import InstallationToken
-from poolkeeper.activities.registries.github.shared import Shared
 from poolkeeper.activities.registries.github.transport import Reply, S, Transport, malformed
 from poolkeeper.api.kinds import Json
 
@@ -34,11 +34,11 @@ class Api:
         self._identity = identity
         self._transport = transport
         self._issued: InstallationToken | None = None
-        self._issuing = Shared(self._issue, keep_seconds=0)
+        # Concurrent callers share one request for a token.
+        self._issuing = alru_cache(ttl=0)(self._issue)
         self._pages: OrderedDict[URL, _Page[Any]] = OrderedDict()
 
     async def close(self) -> None:
-        await self._issuing.close()
         await self._transport.close()
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Reply:
@@ -89,7 +89,7 @@ class Api:
                 return reply
         # Another caller may have renewed the token meanwhile.
         fresh = self._issued if self._issued is not current else None
-        fresh = fresh or await self._issuing.get()
+        fresh = fresh or await self._issuing()
         return await self._transport.send(method, url, fresh.token, body, etag)
 
     async def _issue(self) -> InstallationToken:

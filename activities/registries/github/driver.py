@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from async_lru import alru_cache
+
 from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
 from poolkeeper.activities.registries.entries import BLANK_INFO
@@ -14,7 +16,6 @@ from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import GroupPage, Registration, Runner
 from poolkeeper.activities.registries.github.runner_cache import RunnerCache
 from poolkeeper.activities.registries.github.scope import Level, Scope
-from poolkeeper.activities.registries.github.shared import Shared
 from poolkeeper.activities.registries.github.transport import Transport
 from poolkeeper.activities.registries.github.webhooks import receive_webhook
 from poolkeeper.activities.registries.seams import BusyState, DrainResult, RecordsByPool
@@ -41,12 +42,10 @@ class GitHubRunners:
         transport = Transport(scope.api, trust(access.secret), self._rate_limit)
         self._api = Api(scope.api, identity(access.secret), transport)
         self._runners = RunnerCache(self._api, scope, self._owner)
-        self._groups = Shared(self._list_groups, keep_seconds=10)
+        self._groups = alru_cache(ttl=10)(self._list_groups)
         self.poll_seconds: tuple[float, float] = _POLL_SECONDS
 
     async def close(self) -> None:
-        await self._runners.close()
-        await self._groups.close()
         await self._api.close()
 
     async def list_records(self, pool: str | None = None) -> RecordsByPool:
@@ -79,7 +78,7 @@ class GitHubRunners:
                 raise ExternalError(CONFLICT, f"runner {name} is already running")
             reply = await self._api.call("POST", path, request)
         if reply.status != 201:
-            self._groups.expire()
+            self._groups.cache_clear()
             raise error_for(reply.status, f"register a runner with {self._scope.name}")
         registration = reply.parse(Registration)
         self._runners.put(registration.runner)
@@ -122,7 +121,7 @@ class GitHubRunners:
                 f"{self._scope.name} is a repository, which has no runner groups; "
                 "remove runner.group, or use an organisation's registry",
             )
-        if (found := (await self._groups.get()).get(group.lower())) is None:
+        if (found := (await self._groups()).get(group.lower())) is None:
             raise ExternalError("Refused", f"{self._scope.name} has no runner group {group!r}")
         return found
 

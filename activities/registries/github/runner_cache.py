@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from async_lru import alru_cache
+
 from poolkeeper.activities.registries.github.api import Api
 from poolkeeper.activities.registries.github.replies import Runner, RunnerPage
 from poolkeeper.activities.registries.github.scope import Scope
-from poolkeeper.activities.registries.github.shared import Shared
 from poolkeeper.activities.registries.github.transport import CONCURRENCY
 
 FRESH_SECONDS = 1.0
@@ -24,14 +25,11 @@ class RunnerCache:
         self._is_owned = is_owned
         self._runners: dict[int, Runner] = {}
         self._deleted: dict[int, float] = {}
-        self._listing = Shared(self._refresh, FRESH_SECONDS)
+        self._listing = alru_cache(ttl=FRESH_SECONDS)(self._refresh)
         self.pages = 1
 
-    async def close(self) -> None:
-        await self._listing.close()
-
     async def read(self) -> list[Runner]:
-        await self._listing.get()
+        await self._listing()
         return list(self._runners.values())
 
     async def find(self, name: str, runner_id: str | None) -> Runner | None:

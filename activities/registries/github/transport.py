@@ -12,11 +12,10 @@ from pydantic import ValidationError
 from yarl import URL
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.activities.registries.connecting import read_at_most
 from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import Shape
-from poolkeeper.activities.registries.github.shared import closed
 from poolkeeper.api.kinds import Json
 
 S = TypeVar("S", bound=Shape)
@@ -120,7 +119,7 @@ class Transport:
 
     def _open(self) -> aiohttp.ClientSession:
         if self._closed:
-            raise closed()
+            raise _closed_error()
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(ssl=self._trust),
@@ -132,8 +131,12 @@ class Transport:
 
     def _unreachable(self, cause: str) -> ExternalError:
         if self._closed:
-            return closed()
+            return _closed_error()
         return ExternalError("RegistryUnreachable", f"no answer from {self._root}: {cause}")
+
+
+def _closed_error() -> ExternalError:
+    return ExternalError(CONFLICT, "the registry's settings have changed")
 
 
 def malformed(problem: str) -> ExternalError:

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.github import runner_cache, transport
+from poolkeeper.activities.registries.github import transport
 from poolkeeper.activities.registries.github.driver import GitHubRunners
 from poolkeeper.activities.registries.seams import BusyState
 from poolkeeper.api.names import PoolRef
@@ -30,8 +30,7 @@ async def github():
 
 
 @pytest.fixture
-async def connect(github, monkeypatch):
-    monkeypatch.setattr(runner_cache, "FRESH_SECONDS", 0)
+async def connect(github):
     async with AsyncExitStack() as stack:
 
         def connect(secret=None, status_store=None, to=github, **spec):

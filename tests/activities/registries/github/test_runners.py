@@ -21,8 +21,7 @@ LABELS = ["self-hosted", "linux"]
 
 
 @pytest.fixture
-async def start(monkeypatch):
-    monkeypatch.setattr(runner_cache, "FRESH_SECONDS", 0)
+async def start():
     async with AsyncExitStack() as stack:
 
         async def start(scope="acme", *, github=None, **options):
