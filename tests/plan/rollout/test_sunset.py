@@ -103,7 +103,7 @@ def move(model, what, n):
         "work": model.registry.start_workflow,
         "finish": lambda: model.registry.pinned.discard(version),
         "wait": lambda: model.wait(minutes=4**n),
-        "outage": lambda: setattr(model, "reachable", n > 2),
+        "outage": lambda: setattr(model.registry, "reachable", n > 2),
         "promote": lambda: model.request(promote=version, abort=None),
         "abort": lambda: model.request(abort=version, promote=None),
         "break": lambda: model.registry.failing.add(version),
