@@ -8,6 +8,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from poolkeeper.api.status import PoolStatus
+from poolkeeper.worker.payloads import DATA_CONVERTER
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
 from poolkeeper.workflows.pool import WorkerPoolWorkflow
 from support.golden import GOLDEN, SAMPLES
@@ -31,7 +32,8 @@ def test_an_earlier_status_opens_with_nothing_lost(path):
 
 @pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.stem)
 async def test_a_recorded_history_replays(path):
-    replayer = Replayer(workflows=WORKFLOWS, workflow_runner=UnsandboxedWorkflowRunner())
+    runner = UnsandboxedWorkflowRunner()
+    replayer = Replayer(workflows=WORKFLOWS, workflow_runner=runner, data_converter=DATA_CONVERTER)
     result = await replayer.replay_workflow(WorkflowHistory.from_json(path.stem, path.read_text()))
     assert result.replay_failure is None
 
