@@ -64,7 +64,7 @@ class Driver:
     connect: Callable[[Access, StatusStore], Seams] | None = None
     """Creates a WorkerRegistry's clients, without I/O, whenever its spec or Secret changes."""
     router: Callable[[PoolRef, Connection, Mapping[str, bytes]], Router] | None = None
-    """Creates a pool's router from the connection that its pods use, and that one's Secret."""
+    """Creates a pool's router from the connection that its pods use, and its Secret."""
     check: Callable[[Access], Awaitable[None]] | None = None
     """Tests a WorkerRegistry's address and credentials, if there is no registry to list."""
     receive_webhook: WebhookReceiver | None = None

@@ -55,7 +55,9 @@ class Entry(Identity):
             one_shot=self.one_shot,
         )
         # The time is compared with a kubelet's times, which are in whole seconds.
-        claimed_by = oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
+        claimed_no_later_than = (
+            oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
+        )
         return Record(
             name=self.id,
             uid=self.id,
@@ -63,8 +65,8 @@ class Entry(Identity):
             registry=registry,
             info=info,
             busy=busy,
-            claimed_by=claimed_by,
-            claims_are_dated=claimed_by is not None,
+            claimed_no_later_than=claimed_no_later_than,
+            claims_are_dated=claimed_no_later_than is not None,
             lost_at=self.lost_at,
             used=self.one_shot and self.capacity == 0,
         )

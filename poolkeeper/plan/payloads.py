@@ -57,7 +57,7 @@ class ObserveInput:
 class ObserveResult:
     """This goes into history, so it repeats nothing that the workflow already has."""
 
-    agenda: PlanSummary
+    agenda: PlanSummary  # Released histories store the plan's summary under this key.
     overview: str = ""
     attributes: dict[str, str] = field(default_factory=dict)
     trace: str = ""

@@ -182,7 +182,7 @@ def _sizes_and_drains(
         if (
             pool.profile.has_external_records
         ):  # The registry is not read, so other pods may be picked.
-            detail = f"or an idler one; if busy it is waited for{limit}"
+            detail = f"or an idle pod instead; a busy one is waited for{limit}"
         changes.append(Change("drain", f"Pod {worker.pod.name}", detail))
     return changes
 

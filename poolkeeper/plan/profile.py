@@ -27,7 +27,7 @@ class RolloutBy(Enum):
     TRAFFIC = auto()
 
 
-class BusySource(Enum):
+class BusyDetection(Enum):
     """How Poolkeeper learns whether a worker has a job."""
 
     CLAIMS = auto()
@@ -44,7 +44,7 @@ class Profile:
     workload: WorkloadKind
     rollout_by: RolloutBy
     registration: Registration
-    busy_source: BusySource
+    busy_detection: BusyDetection
     has_external_records: bool
     """Whether Poolkeeper registers single workers somewhere other than Kubernetes."""
     protects_busy: bool
@@ -58,26 +58,26 @@ class Profile:
         return self.rollout_by is RolloutBy.TRAFFIC
 
 
-_BUSY_SOURCES = {
-    Registration.RECORDS: BusySource.CLAIMS,
-    Registration.RUNNERS: BusySource.RUNNER_DELETION,
-    Registration.POLLING: BusySource.NONE,
+_BUSY_DETECTION = {
+    Registration.RECORDS: BusyDetection.CLAIMS,
+    Registration.RUNNERS: BusyDetection.RUNNER_DELETION,
+    Registration.POLLING: BusyDetection.NONE,
 }
 
 
 def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
     registry_type = _registry_type(spec, status)
     system = SYSTEMS[registry_type or BUILT_IN]
-    routed, busy_source = system.connect_pod is not None, _BUSY_SOURCES[system.registration]
+    routed, busy_detection = system.connect_pod is not None, _BUSY_DETECTION[system.registration]
     workload = WorkloadKind.BARE_PODS if spec.is_one_shot else WorkloadKind.DEPLOYMENT
     return Profile(
         registry_type,
         WorkloadKind.ROUTED_DEPLOYMENT if routed else workload,
         RolloutBy.TRAFFIC if routed else RolloutBy.REPLICAS,
         system.registration,
-        busy_source,
+        busy_detection,
         has_external_records=system.settings is not None and not routed,
-        protects_busy=spec.protects_busy and busy_source is not BusySource.NONE,
+        protects_busy=spec.protects_busy and busy_detection is not BusyDetection.NONE,
     )
 
 

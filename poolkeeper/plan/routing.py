@@ -37,7 +37,7 @@ class RoutingQuery:
     wants_pollers: bool
     wants_last_poll: bool
     status_digest: str
-    """A digest of the status, so that a replica reads again after another has written news."""
+    """A digest of the status, so that a replica reads again after another has changed it."""
 
 
 @dataclass(frozen=True)

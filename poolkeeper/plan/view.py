@@ -212,10 +212,10 @@ class Record(Object):
 
     info: WorkerInfo
     busy: bool = False
-    claimed_by: datetime | None = None
+    claimed_no_later_than: datetime | None = None
     """A time by which the oldest claim had been made."""
     claims_are_dated: bool = False
-    """Whether `claimed_by` is the exact time of the claim."""
+    """Whether `claimed_no_later_than` is the exact time of the claim."""
     lost_at: datetime | None = None
     terminating: bool = False
     """The record has been deleted, and someone else's finalizer holds it."""

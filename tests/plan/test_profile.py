@@ -21,7 +21,7 @@ from support.model import Model
 )
 def test_a_profile_follows_from_the_spec_and_the_registry(registry, lifecycle, expected):
     profile = Model(registry=registry, lifecycle=lifecycle).settle().pool.profile
-    traits = profile.workload, profile.rollout_by, profile.registration, profile.busy_source
+    traits = profile.workload, profile.rollout_by, profile.registration, profile.busy_detection
     assert " ".join(trait.name for trait in traits) == expected
 
 

@@ -104,7 +104,7 @@ def read_worker(obj: Json) -> Record:
         busy=bool(spec.claims),
         used=info.one_shot and (bool(spec.claims) or spec.capacity == 0 or touched),
         generation=generation,
-        claimed_by=min(writers, default=None),
+        claimed_no_later_than=min(writers, default=None),
         claims_are_dated=len(writers) == len(spec.claims),
         terminating="deletionTimestamp" in obj["metadata"],
         lost_at=moment(annotation(obj, keys.LOST_AT)),

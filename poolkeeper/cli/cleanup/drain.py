@@ -63,7 +63,7 @@ def _why_not(obj: Json) -> str | None:
     if not label(obj, keys.POOL) or (pod := read_pod(obj)) is None:
         return "is not a pool's worker"
     if not (pod.guarded or pod.drain_started):
-        return "belongs to a versioned pool, and so drains only with its whole version"
+        return "gets its work from a router, and so drains only with its whole version"
     return None
 
 

@@ -10,22 +10,14 @@ from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import DeletionKind, Failure
 from poolkeeper.api.systems.base import Registration
+from poolkeeper.plan import steps
 from poolkeeper.plan.clusters.access import is_wanted
 from poolkeeper.plan.result import Decision, Decisions, Deferred, Deletion, Problem
-from poolkeeper.plan.steps import (
-    REGISTRY_LANE,
-    Action,
-    DeleteRunner,
-    Deregister,
-    Prune,
-    deletion_failure_key,
-    lane_of,
-)
 from poolkeeper.plan.view import Pool, Record, Rendered, Unknown, View
 
 
-def deregister(view: View, step: Deregister) -> Decisions:
-    """Deregister now, or through the deletion workflow if the status shows that as pending."""
+def deregister(view: View, step: steps.Deregister) -> Decisions:
+    """steps.Deregister now, or by the deletion workflow if the status shows that as pending."""
     pool, record = view.pool, step.record
     if not (isinstance(pool, Pool) and _is_external(pool, step)) or isinstance(
         view.records, Unknown
@@ -37,7 +29,7 @@ def deregister(view: View, step: Deregister) -> Decisions:
         if record.busy or _is_shown(pool, DeletionKind.RUNNER, name):
             target = f"runner {name} in WorkerRegistry {pool.registry_name}"
             cause = f"{pool.profile.system.title} says that it is running a job" * record.busy
-            yield Deletion(DeletionKind.RUNNER, name, target, cause, REGISTRY_LANE)
+            yield Deletion(DeletionKind.RUNNER, name, target, cause, steps.REGISTRY_LANE)
         if record.busy:
             return  # Each refused deletion would cost a call, and the listing shows when to try.
     yield Deferred(step) if is_deregistration_pending(pool, record) else step
@@ -53,13 +45,14 @@ def pending_deregistrations(view: View, pool: Pool, decisions: Sequence[Decision
         if is_shown or (view.records.cause and (has_dead or pool.deleted_at)):
             yield _ended_workers(pool, view.records.cause)
         return
-    steps = (d.step if isinstance(d, Deferred) else d for d in decisions)
+    planned = (d.step if isinstance(d, Deferred) else d for d in decisions)
     if not any(
-        _is_external(pool, s) or (isinstance(s, DeleteRunner) and not s.pod.alive) for s in steps
+        _is_external(pool, s) or (isinstance(s, steps.DeleteRunner) and not s.pod.alive)
+        for s in planned
     ):
         return
     if failure := _failure(
-        pool, REGISTRY_LANE, Action.DEREGISTER_WORKERS, Action.UNREGISTER_RUNNERS
+        pool, steps.REGISTRY_LANE, steps.Action.DEREGISTER_WORKERS, steps.Action.UNREGISTER_RUNNERS
     ):
         yield _ended_workers(pool, failure.message)
         yield Problem(failure.reason, f"deregistering is being retried: {failure.message}")
@@ -79,7 +72,7 @@ def is_deregistration_pending(pool: Pool, record: Record | None) -> bool:
 
 def prune(view: View, cluster: str, kind: Kind, target: Rendered) -> Decision:
     """Delete an object now, or by the deletion workflow if its cluster's cleanup is pending."""
-    step = Prune(cluster, kind, target)
+    step = steps.Prune(cluster, kind, target)
     return Deferred(step) if retried_cleanup(view, cluster) else step
 
 
@@ -89,7 +82,7 @@ def retried_cleanup(view: View, name: str) -> Deletion | None:
     if name == LOCAL or is_wanted(view, name) or view.clusters[name].unsynced:
         return None
     if isinstance(pool, Pool) and (
-        failure := _failure(pool, lane_of(name), Action.PRUNE_RESOURCES)
+        failure := _failure(pool, steps.lane_of(name), steps.Action.PRUNE_RESOURCES)
     ):
         return cluster_deletion(name, failure.message)
     is_shown = isinstance(pool, Pool) and _is_shown(pool, DeletionKind.CLUSTER, name)
@@ -98,16 +91,18 @@ def retried_cleanup(view: View, name: str) -> Deletion | None:
 
 def cluster_deletion(name: str, cause: str) -> Deletion:
     target = f"the objects and pods in cluster {name}"
-    return Deletion(DeletionKind.CLUSTER, name, target, cause, lane_of(name))
+    return Deletion(DeletionKind.CLUSTER, name, target, cause, steps.lane_of(name))
 
 
 def _ended_workers(pool: Pool, cause: str) -> Deletion:
     target = f"the workers that have ended in WorkerRegistry {pool.registry_name}"
-    return Deletion(DeletionKind.WORKERS, pool.registry_name, target, cause, REGISTRY_LANE)
+    return Deletion(DeletionKind.WORKERS, pool.registry_name, target, cause, steps.REGISTRY_LANE)
 
 
 def _is_external(pool: Pool, step: Decision) -> bool:
-    in_own_registry = isinstance(step, Deregister) and step.record.registry == pool.registry_name
+    in_own_registry = (
+        isinstance(step, steps.Deregister) and step.record.registry == pool.registry_name
+    )
     return in_own_registry and pool.profile.has_external_records
 
 
@@ -115,6 +110,6 @@ def _is_shown(pool: Pool, kind: DeletionKind, name: str) -> bool:
     return any(row.key == (kind, name) for row in pool.status.pending_deletions)
 
 
-def _failure(pool: Pool, lane: str, *actions: Action) -> Failure | None:
-    keys = (*(f"{lane}/{action}" for action in actions), deletion_failure_key(lane))
+def _failure(pool: Pool, lane: str, *actions: steps.Action) -> Failure | None:
+    keys = (*(f"{lane}/{action}" for action in actions), steps.deletion_failure_key(lane))
     return next(filter(None, map(pool.status.failures.get, keys)), None)

@@ -5,7 +5,7 @@ from datetime import datetime
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import WORKER_CLUSTER
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.systems import BUILT_IN
+from poolkeeper.plan import steps
 from poolkeeper.plan.clusters.access import has_finalizer, unreachable_clusters
 from poolkeeper.plan.clusters.lifecycle import has_left_all_clusters, manage_clusters, remove_parent
 from poolkeeper.plan.desired import DesiredState
@@ -15,14 +15,6 @@ from poolkeeper.plan.registration.records import reconcile_records, remove_recor
 from poolkeeper.plan.resources.apply import prune_objects
 from poolkeeper.plan.resources.inventory import Inventory
 from poolkeeper.plan.result import Decision, Flag
-from poolkeeper.plan.steps import (
-    Drain,
-    KeepOrphans,
-    Protect,
-    RemoveFinalizer,
-    RemovePodFinalizer,
-    SetFinalizer,
-)
 from poolkeeper.plan.view import Parent, Pool, Unknown, View
 from poolkeeper.plan.workloads.one_shot import finished_pods
 
@@ -53,7 +45,7 @@ def remove_everything(view: View, now: datetime) -> list[Decision]:
     if not any(isinstance(decision, Unknown) for decision in pending):
         for name in sorted(view.clusters.keys() - {LOCAL}):
             pending += remove_parent(view, name)
-    if not (pending or release_unlabelled_pods(view)) and has_left_all_clusters(view, now):
+    if not (pending or unlabelled_pod_finalizers(view)) and has_left_all_clusters(view, now):
         pending = [*remove_parent(view, LOCAL)] or _finish(view)
     return [*pending, *manage_clusters(view, None, now)]
 
@@ -64,7 +56,7 @@ def clean_up_after(view: View, now: datetime) -> list[Decision]:
     The workers must leave the registry now, after which nothing can tell when a busy one is done.
     So if any worker is busy, or may be, the pods are left running as if they had been orphaned.
     """
-    decisions, parent = release_unlabelled_pods(view), view.parent(LOCAL)
+    decisions, parent = unlabelled_pod_finalizers(view), view.parent(LOCAL)
     if orphaning := _is_orphaning(view):
         return decisions + ([orphaning] if isinstance(orphaning, Unknown) else _orphan(view))
     if isinstance(view.records, Unknown):
@@ -72,18 +64,20 @@ def clean_up_after(view: View, now: datetime) -> list[Decision]:
     records = [record for _, record in sorted(view.records.items())]
     is_busy = any(record.busy and record.lost_at is None for record in records)
     if claimable := [record for record in records if record.drainable]:
-        decisions += map(Drain, claimable)
+        decisions += map(steps.Drain, claimable)
     elif isinstance(parent, Parent) and (is_busy or parent.routed):
-        decisions.append(KeepOrphans(LOCAL, parent))
+        decisions.append(steps.KeepOrphans(LOCAL, parent))
     else:
         return decisions + remove_everything(view, now)
     return [*decisions, *manage_clusters(view, None, now)]
 
 
-def release_unlabelled_pods(view: View) -> list[Decision]:
+def unlabelled_pod_finalizers(view: View) -> list[Decision]:
     """A one-shot pod whose pool label was removed is no longer the pool's to keep."""
     clusters = sorted(view.clusters.items())
-    return [RemovePodFinalizer(name, pod) for name, found in clusters for pod in found.unlabelled]
+    return [
+        steps.RemovePodFinalizer(name, pod) for name, found in clusters for pod in found.unlabelled
+    ]
 
 
 def _is_orphaning(view: View) -> bool | Unknown:
@@ -104,7 +98,7 @@ def _has_nothing_to_drain(view: View, pool: Pool) -> bool:
     if pool.profile.registry_type is None:
         return not (view.pods() or view.clusters[LOCAL].unsynced or unreachable_clusters(view))
     # Worker objects are deleted with their namespace, and their claims with them.
-    claims_are_lost = pool.namespace_is_terminating and pool.profile.registry_type == BUILT_IN
+    claims_are_lost = pool.namespace_is_terminating and pool.spec.registry_ref is None
     is_abandoned = pool.has_abandoned(f"registry/{pool.registry_name}")
     return is_abandoned or (claims_are_lost and view.clusters.keys() != {LOCAL})
 
@@ -114,19 +108,19 @@ def _orphan(view: View) -> list[Decision]:
     parent, records = view.parent(LOCAL), {} if isinstance(view.records, Unknown) else view.records
     # A pool that adopts a one-shot pod must give it no second job, so used pods are marked first.
     pending: list[Decision] = [
-        Protect(cluster, pod, busy=pod.protected, annotations=(), used=True)
+        steps.Protect(cluster, pod, busy=pod.protected, annotations=(), used=True)
         for cluster, pod in view.pods()
         if pod.alive and not pod.one_shot.used and pod.uid in records and records[pod.uid].used
     ]
     pending = pending or _deregister_all(view)
     if isinstance(parent, Parent) and not parent.orphaned:
-        pending.insert(0, KeepOrphans(LOCAL, parent))
-    if pending or release_unlabelled_pods(view) or view.worker_clusters == Unknown():
+        pending.insert(0, steps.KeepOrphans(LOCAL, parent))
+    if pending or unlabelled_pod_finalizers(view) or view.worker_clusters == Unknown():
         return pending
     used = (
         view.worker_cluster(name) for name in sorted(view.clusters) if has_finalizer(view, name)
     )
-    pending += (SetFinalizer(WORKER_CLUSTER, found, False) for found in used if found)
+    pending += (steps.SetFinalizer(WORKER_CLUSTER, found, False) for found in used if found)
     return pending or _finish(view)
 
 
@@ -135,7 +129,9 @@ def _deregister_all(view: View) -> list[Decision]:
     pending: list[Decision] = []
     if not isinstance(view.records, Unknown):
         records = [*(record for _, record in sorted(view.records.items())), *view.leftover_records]
-        pods = (RemovePodFinalizer(c, pod) for c, pod in view.pods() if pod.one_shot.has_finalizer)
+        pods = (
+            steps.RemovePodFinalizer(c, pod) for c, pod in view.pods() if pod.one_shot.has_finalizer
+        )
         pending = [*remove_records(view, records)] or [*pods]
     inputs = view.records, view.clusters[LOCAL].pods
     return pending + [found for found in inputs if isinstance(found, Unknown)]
@@ -146,4 +142,4 @@ def _finish(view: View) -> list[Decision]:
         return pending
     if not isinstance(view.pool, Pool):
         return [Flag.FINISHED]
-    return [RemoveFinalizer()] if keys.FINALIZER in view.pool.finalizers else []
+    return [steps.RemoveFinalizer()] if keys.FINALIZER in view.pool.finalizers else []

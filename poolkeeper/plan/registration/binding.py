@@ -92,7 +92,7 @@ def _of_deleted_pool(view: View, sources: Mapping[str, Records]) -> Records:
 
 def _was_deleted_after_cleanup(view: View, found: Records) -> bool:
     """A terminating registry or Secret disappears as soon as the teardown removes its finalizer.
-    That follows the last record, pod and parent ConfigMap, so the rest must not wait for it."""
+    Every record is gone by then, so the teardown must not wait for that registry to answer."""
     if not isinstance(found, Unknown) or found.reason not in ("SecretNotFound", "RegistryNotFound"):
         return False
     secrets = filter(None, view.secrets.values())

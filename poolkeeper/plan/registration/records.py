@@ -126,7 +126,7 @@ def _restarted_under_claim(pod: Pod, record: Record) -> bool:
     if not record.busy or pod.exits <= record.info.exits:
         return False
     # The operator may have missed a restart of an idle worker. The claim is then the new process's.
-    claimed, started = record.claimed_by, pod.running_since
+    claimed, started = record.claimed_no_later_than, pod.running_since
     return not (record.claims_are_dated and claimed and started and claimed > started)
 
 

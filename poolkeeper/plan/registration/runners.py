@@ -12,17 +12,11 @@ from poolkeeper.api.model import parse_duration
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Runner
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan import steps
 from poolkeeper.plan.cleanup.deletions import deregister
 from poolkeeper.plan.clusters.access import unreachable_clusters
 from poolkeeper.plan.registration.finalizers import may_register
 from poolkeeper.plan.result import Decisions, Timer
-from poolkeeper.plan.steps import (
-    DeleteRunner,
-    Deregister,
-    MarkForRemoval,
-    RecordOffline,
-    RegisterRunner,
-)
 from poolkeeper.plan.view import Pod, Pool, Record, View
 
 # A runner takes a moment to connect, and its system a moment to notice that its job has ended.
@@ -45,7 +39,7 @@ def reconcile_runners(
             yield from _after_pod_ended(view, pool, cluster, pod, record, now)
         elif pod.drain_started:
             if not pod.one_shot.unregistered and not (record and record.busy):
-                yield DeleteRunner(cluster, pod)
+                yield steps.DeleteRunner(cluster, pod)
         elif pod.uid in marked:
             continue
         elif not pod.one_shot.credential_secret:
@@ -53,12 +47,12 @@ def reconcile_runners(
                 cluster, pod, record, parse_duration(settings.offline_timeout), now
             )
         elif registers:
-            yield RegisterRunner(cluster, pod, runner_labels(pool), settings.group)
+            yield steps.RegisterRunner(cluster, pod, runner_labels(pool), settings.group)
 
     # A runner does not say where its pod is, so it is stale only if every cluster is reachable.
     if not (view.clusters[LOCAL].unsynced or unreachable_clusters(view)):
         for name in sorted(records.keys() - {pod.uid for _, pod in pods}):
-            yield from deregister(view, Deregister(records[name]))
+            yield from deregister(view, steps.Deregister(records[name]))
 
 
 def _after_pod_ended(
@@ -66,13 +60,13 @@ def _after_pod_ended(
 ) -> Decisions:
     state = pod.one_shot
     if state.runner_deletion is None and state.has_finalizer:
-        yield DeleteRunner(cluster, pod)
+        yield steps.DeleteRunner(cluster, pod)
     elif record is not None:
         at = state.ended_at + _TIME_TO_NOTICE if state.ended_at else pod.deletion_timestamp or now
         if record.busy and now < at:
             yield Timer(at, f"{pool.profile.system.title} to notice that a job ended")
         else:
-            yield from deregister(view, Deregister(record))
+            yield from deregister(view, steps.Deregister(record))
 
 
 def _check_online(
@@ -82,10 +76,10 @@ def _check_online(
     since = pod.one_shot.offline_since
     if record is not None and record.state is WorkerState.ACTIVE:
         if since is not None:
-            yield RecordOffline(cluster, pod, offline=False)
+            yield steps.RecordOffline(cluster, pod, offline=False)
     elif since is not None:
         timer = Timer(since + timeout, "an offline runner to return")
-        yield timer.then(MarkForRemoval(cluster, pod), now)
+        yield timer.then(steps.MarkForRemoval(cluster, pod), now)
     elif pod.running_since:
         timer = Timer(pod.running_since + min(timeout, _TIME_TO_CONNECT), "a runner to connect")
-        yield timer.then(RecordOffline(cluster, pod, offline=True), now)
+        yield timer.then(steps.RecordOffline(cluster, pod, offline=True), now)

@@ -1,4 +1,4 @@
-"""The rollout stage for pools whose workers get jobs one by one: a share is a share of replicas."""
+"""The rollout stage for pools whose workers get jobs one by one. The rollout moves replicas."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

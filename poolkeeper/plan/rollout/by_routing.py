@@ -1,4 +1,4 @@
-"""The rollout stage under a router: each version runs at full size, and a share is traffic."""
+"""The rollout stage under a router: each version runs at full size, and the traffic moves."""
 
 from dataclasses import replace
 from datetime import datetime

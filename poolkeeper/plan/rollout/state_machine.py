@@ -48,7 +48,7 @@ class NewVersion(Protocol):
         """True if no other version has work to lose, or this one has been current before."""
 
     def reach(self, percent: int) -> Pending | None:
-        """What the version lacks to have that share. 0 asks whether it could have any."""
+        """What the version lacks to have that percentage. 0 asks whether it could have any."""
 
     def pass_gate(self, gate: Gate) -> Pending | Failure | None: ...
 
@@ -56,7 +56,7 @@ class NewVersion(Protocol):
 @dataclass(frozen=True)
 class Progress:
     state: RolloutStatus
-    """`state.percent` is the share that the new version should have now."""
+    """`state.percent` is how much of the work the new version should have now."""
     decisions: Sequence[Decision]
     at_last_step: bool
     overdue: bool

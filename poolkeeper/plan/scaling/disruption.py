@@ -4,7 +4,7 @@ from poolkeeper.api import keys
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
-from poolkeeper.plan.profile import BusySource
+from poolkeeper.plan.profile import BusyDetection
 from poolkeeper.plan.result import Decisions, Wait
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.steps import MarkForRemoval, Protect
@@ -14,7 +14,7 @@ from poolkeeper.plan.view import Pool, Unknown, View
 def handle_disruptions(
     view: View, pool: Pool, state: DesiredState, versions: Versions
 ) -> Decisions:
-    if pool.profile.busy_source is BusySource.NONE:
+    if pool.profile.busy_detection is BusyDetection.NONE:
         return
     for desired in state.versions:
         template = versions.templates.get(desired.version, {})

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.model import parse_duration
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.profile import BusySource
+from poolkeeper.plan.profile import BusyDetection
 from poolkeeper.plan.result import Timer
 from poolkeeper.plan.view import Pod, Pool, Record
 from poolkeeper.plan.workers import WorkerPod
@@ -19,13 +19,13 @@ def drain_deadline(pool: Pool, drain_started: datetime | None) -> datetime | Non
     return min(drain_started, pool.deleted_at or drain_started) + parse_duration(timeout)
 
 
-def wait_for_drain(pool: Pool, worker: WorkerPod) -> Timer | None:
+def drain_timer(pool: Pool, worker: WorkerPod) -> Timer | None:
     """What keeps a pod from being removed: None if nothing does, and otherwise the timer that ends
     the wait. A timer without a time never fires, so the pod stays until its worker is idle."""
     pod, record = worker.pod, worker.record
     if record and worker.state is WorkerState.LOST:
-        return _wait_for_lost_claims(pod, record)
-    if pool.profile.busy_source is BusySource.RUNNER_DELETION:
+        return _lost_claims_timer(pod, record)
+    if pool.profile.busy_detection is BusyDetection.RUNNER_DELETION:
         # A runner cannot be taken out of service while it has a job, so its timeout runs anyway.
         is_idle, timeout_runs = pod.one_shot.unregistered, True
     else:
@@ -49,12 +49,14 @@ def lost_claims_expiry(lost_at: datetime) -> Timer:
     return Timer(lost_at + LOST_CLAIMS_KEPT_FOR, "lost claims to be released")
 
 
-def _wait_for_lost_claims(pod: Pod, record: Record) -> Timer | None:
+def _lost_claims_timer(pod: Pod, record: Record) -> Timer | None:
     """Times are known only to the second, so a Lost claim may belong to the restarted process.
     Unless that is ruled out, the pod stays until the claims are released or expire."""
     started, lost_at = pod.running_since, record.lost_at
     if not record.busy or started is None or lost_at is None:
         return None
-    claimed_earlier = record.claimed_by is not None and record.claimed_by < started
+    claimed_earlier = (
+        record.claimed_no_later_than is not None and record.claimed_no_later_than < started
+    )
     lost_earlier = lost_at < started + timedelta(seconds=1)
     return None if claimed_earlier or lost_earlier else lost_claims_expiry(lost_at)

@@ -7,7 +7,8 @@ from poolkeeper.plan.workers import WorkerPod
 
 
 def pick_for_removal(desired: DesiredVersion) -> list[WorkerPod]:
-    """The workers above the desired size: idle before busy, unready before ready, newest first."""
+    """The workers above the desired size: idle before busy, then the least ready, then those
+    without a record, then the detached, and then the newest."""
     serving, rank = desired.group.serving, _inactive_first if desired.replaced else _idle_first
     return heapq.nsmallest(len(serving) - desired.size, serving, key=rank)
 

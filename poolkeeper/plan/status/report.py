@@ -5,6 +5,7 @@ from datetime import datetime
 
 from poolkeeper.api import keys
 from poolkeeper.api.status import Condition, DeletionKind, PendingDeletion, PoolStatus
+from poolkeeper.plan import steps
 from poolkeeper.plan.clusters.access import unreachable_clusters
 from poolkeeper.plan.desired import DesiredState
 from poolkeeper.plan.resources.apply import APPLYING
@@ -12,14 +13,6 @@ from poolkeeper.plan.resources.inventory import Inventory
 from poolkeeper.plan.resources.limits import abridged
 from poolkeeper.plan.result import Decisions, Flag, Plan, Problem, StatusUpdate, Wait
 from poolkeeper.plan.rollout.versions import Versions
-from poolkeeper.plan.steps import (
-    Action,
-    AddFinalizer,
-    DeleteVersion,
-    RemoveFinalizer,
-    WriteStatus,
-    deletion_failure_key,
-)
 from poolkeeper.plan.view import Pool, View
 
 _LINES_SHOWN = 5
@@ -45,19 +38,19 @@ def observed_status(
 def write_status(view: View, pool: Pool, plan: Plan) -> Decisions:
     """Write the status if it is out of date, given all the other stages' decisions."""
     # Without the pool's finalizer, the only thing worth showing is a failure to add it.
-    is_managed = keys.FINALIZER in pool.finalizers and not plan.of(RemoveFinalizer)
-    if plan.loading or not (is_managed or (plan.of(AddFinalizer) and pool.status.failures)):
+    is_managed = keys.FINALIZER in pool.finalizers and not plan.of(steps.RemoveFinalizer)
+    if plan.loading or not (is_managed or (plan.of(steps.AddFinalizer) and pool.status.failures)):
         return
     planned = {f"{step.lane}/{step.action}" for step in plan.steps}
-    of_deletions = {step.deletion_failure_key for step in plan.of(DeleteVersion)}
-    of_deletions |= set(map(deletion_failure_key, plan.deletion_lanes()))
+    of_deletions = {step.deletion_failure_key for step in plan.of(steps.DeleteVersion)}
+    of_deletions |= set(map(steps.deletion_failure_key, plan.deletion_lanes()))
     failures = {
         k: error for k, error in pool.status.failures.items() if k in planned | of_deletions
     }
     problems = dict.fromkeys(plan.problems)
     for key in sorted(failures.keys() - of_deletions):
         action = key.rpartition("/")[2]
-        retried = "" if action == Action.CHECK_NEEDS else f"{action} is being retried: "
+        retried = "" if action == steps.Action.CHECK_NEEDS else f"{action} is being retried: "
         problems[Problem(failures[key].reason, retried + failures[key].message)] = None
     yield from problems
 
@@ -76,7 +69,7 @@ def write_status(view: View, pool: Pool, plan: Plan) -> Decisions:
     # A link that merely differs waits for the next write, so replicas cannot fight over it.
     url = view.workflow_url or status.workflow_url
     if status != pool.status or (url and not status.workflow_url):
-        yield WriteStatus(status.model_copy(update={"workflow_url": url}))
+        yield steps.WriteStatus(status.model_copy(update={"workflow_url": url}))
 
 
 def report_only(view: View, problem: Problem, now: datetime) -> Plan:
@@ -89,7 +82,7 @@ def report_only(view: View, problem: Problem, now: datetime) -> Plan:
         status = with_condition(status, type_, is_true, *cause)
     # With `loading`, the deletion workflows are left as they are.
     return Plan(
-        now, [WriteStatus(status)] * (status != pool.status), problems=[problem], loading=True
+        now, [steps.WriteStatus(status)] * (status != pool.status), problems=[problem], loading=True
     )
 
 

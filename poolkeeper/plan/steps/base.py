@@ -16,35 +16,36 @@ STATUS_LANE = "status"
 
 
 class Action(StrEnum):
-    """The activities' names, most urgent first. Histories store them, so none may change."""
+    """The activities' names, most urgent first. Histories store them, so none may change.
+    A comment names the step where the activity's name differs."""
 
     DRAIN_WORKERS = "drain_workers"
-    UNREGISTER_RUNNERS = "unregister_runners"
+    UNREGISTER_RUNNERS = "unregister_runners"  # DeleteRunner
     REPORT_LOST_WORKERS = "report_lost_workers"
     SET_ROUTING = "set_routing"
     START_GATES = "start_gates"
-    HOLD_REGISTRY = "hold_registry"
+    HOLD_REGISTRY = "hold_registry"  # SetFinalizer
     RECORD_ABANDONMENT = "record_abandonment"
     KEEP_ORPHANS = "keep_orphans"
     APPLY_RESOURCES = "apply_resources"
     PROTECT_PODS = "protect_pods"
     GUARD_PODS = "guard_pods"
-    CHOOSE_PODS = "choose_pods"
+    CHOOSE_PODS = "choose_pods"  # MarkForRemoval
     DETACH_PODS = "detach_pods"
     RELEASE_PODS = "release_pods"
     SCALE_DEPLOYMENTS = "scale_deployments"
     CREATE_PODS = "create_pods"
     DELETE_PODS = "delete_pods"
-    FORGET_PODS = "forget_pods"
-    NOTE_RUNNERS = "note_runners"
-    ENROL_RUNNERS = "enrol_runners"
+    FORGET_PODS = "forget_pods"  # RemovePodFinalizer
+    NOTE_RUNNERS = "note_runners"  # RecordOffline
+    ENROL_RUNNERS = "enrol_runners"  # RegisterRunner
     REGISTER_WORKERS = "register_workers"
     DEREGISTER_WORKERS = "deregister_workers"
     PROBE_VERSION = "probe_version"
     DELETE_VERSIONS = "delete_versions"
     LEAVE_ROUTER = "leave_router"
     PRUNE_RESOURCES = "prune_resources"
-    CHECK_NEEDS = "check_needs"
+    CHECK_NEEDS = "check_needs"  # CheckReferences
     REMOVE_FINALIZER = "remove_finalizer"
     WRITE_STATUS = "write_status"
 
@@ -79,7 +80,7 @@ class Step:
         return ""
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         """What to say instead of the phrase when the step is the whole batch."""
         return ""
 
@@ -106,13 +107,15 @@ def describe(batch: Sequence[Step]) -> str:
     first, n = batch[0], len(batch)
     version, *others = {step.of_version for step in batch}
     of = f" of {len(others) + 1} versions" if others else version and f" of {version}"
-    phrase = (n == 1 and first.alone) or first.phrase.format(n=n, s="" if n == 1 else "s", of=of)
+    phrase = (n == 1 and first.single_phrase) or first.phrase.format(
+        n=n, s="" if n == 1 else "s", of=of
+    )
     is_local = first.lane in (lane_of(LOCAL), REGISTRY_LANE, STATUS_LANE)
     return phrase if is_local else f"{phrase} in {describe_lane(first.lane)}"
 
 
 def deletion_failure_key(lane: str) -> str:
-    """The key in `status.failures` for the last error of a lane's RemoteDeletionWorkflow."""
+    """The key in `status.failures` for the last error of a lane's pending deletions."""
     return f"owed/{lane}/"
 
 

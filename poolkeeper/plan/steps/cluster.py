@@ -64,7 +64,7 @@ class Apply(ClusterStep):
         return f"{self.manifest.key}@{self.render}@{self.previous and self.previous.at}"
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         # The other objects wait for these two, and follow in the same activity.
         if self.manifest.kind == CONTROLLER_REVISION:
             return f"set up version {self.manifest.body['metadata']['labels'][keys.VERSION]}"
@@ -84,7 +84,7 @@ class Prune(ClusterStep):
         return self.target.uid
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         return f"delete {self.kind.name} {self.target.name}"
 
 
@@ -111,7 +111,7 @@ class Scale(ClusterStep):
         return f"{self.deployment.uid}@{self.deployment.generation}={self.replicas},{self.paused}"
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         if self.replicas == self.deployment.replicas:
             return f"{'pause' if self.paused else 'resume'} Deployment {self.deployment.name}"
         return f"scale {self.deployment.version} from {self.deployment.replicas} to {self.replicas}"

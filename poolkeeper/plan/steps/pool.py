@@ -39,7 +39,7 @@ class Abandon(Step):
 
 
 class AddFinalizer(Step):
-    action, phrase = Action.APPLY_RESOURCES, "add the finalizer, and apply what can be"
+    action, phrase = Action.APPLY_RESOURCES, "add the finalizer, and apply the objects"
 
 
 class RemoveFinalizer(Step):

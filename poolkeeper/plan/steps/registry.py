@@ -58,7 +58,7 @@ class Register(RegistryStep):
         return self.info.version
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         update = f"list worker {self.info.pod_name} as {self.info.state.value}"
         return update if self.existing else ""
 
@@ -112,7 +112,7 @@ class Route(RegistryStep):
         return f"{self.version}={self.percent}"
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         who = self.version or "unversioned workers"
         if self.percent is None:
             return f"send all new work to {who}"
@@ -162,7 +162,7 @@ class DeleteVersion(VersionStep):
     forced: bool
 
     @property
-    def alone(self) -> str:
+    def single_phrase(self) -> str:
         return f"delete the record of version {self.version}"
 
     @property

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.status import BackOff
 from poolkeeper.plan.backoff import Backoff
-from poolkeeper.plan.profile import BusySource
+from poolkeeper.plan.profile import BusyDetection
 from poolkeeper.plan.result import Decisions, Problem, StatusUpdate, Timer
 from poolkeeper.plan.view import Pod, Pool, RunnerDeletion, Unknown, View
 
@@ -56,8 +56,8 @@ def _failure_reason(pool: Pool, pod: Pod, now: datetime) -> str | None:
 def _has_crashed(pool: Pool, pod: Pod) -> bool | None:
     """For a pod that has ended. None while that is not known yet."""
     state = pod.one_shot
-    if pool.profile.busy_source is BusySource.RUNNER_DELETION:
-        # A runner exits with 0 on fatal errors too, but only one that ran a job is removed for us.
+    if pool.profile.busy_detection is BusyDetection.RUNNER_DELETION:
+        # A runner exits with 0 on fatal errors too, but its system deletes only one that ran a job.
         return state.runner_deletion is RunnerDeletion.IDLE if state.unregistered else None
     return bool(state.failure) or (state.exited_at_once and not state.used)
 

@@ -16,7 +16,7 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.resources import render
 from poolkeeper.plan.result import Decisions
-from poolkeeper.plan.scaling.drain import is_drained, wait_for_drain
+from poolkeeper.plan.scaling.drain import drain_timer, is_drained
 from poolkeeper.plan.scaling.scale_down import pick_for_removal
 from poolkeeper.plan.steps import DeletePod, Detach, Guard, Manifest, MarkForRemoval, Release, Scale
 from poolkeeper.plan.view import Deployment
@@ -50,7 +50,7 @@ class Deployments(Workload):
             if pod.drain_started is None and not is_lost:
                 if worker.out_of_service:  # Someone else drained the worker, to have it replaced.
                     yield MarkForRemoval(cluster, pod)
-            elif (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
+            elif (wait := drain_timer(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait
             else:
                 removable.add(pod.uid)

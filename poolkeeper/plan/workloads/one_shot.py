@@ -12,7 +12,7 @@ from poolkeeper.plan.clusters.access import may_create_in
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.registration.finalizers import may_register
 from poolkeeper.plan.result import Decisions
-from poolkeeper.plan.scaling.drain import wait_for_drain
+from poolkeeper.plan.scaling.drain import drain_timer
 from poolkeeper.plan.scaling.scale_down import pick_for_removal
 from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePodFinalizer
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
@@ -39,7 +39,7 @@ class BarePods(Workload):
         cluster = desired.cluster
         yield from (MarkForRemoval(cluster, worker.pod) for worker in pick_for_removal(desired))
         for worker in (worker for worker in desired.group.members if worker.leaving):
-            if (wait := wait_for_drain(self.pool, worker)) and not wait.has_fired(self.now):
+            if (wait := drain_timer(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait
                 if worker.out_of_service and worker.pod.drain_started is None:
                     yield MarkForRemoval(cluster, worker.pod)  # That starts drain.timeout.

@@ -38,19 +38,25 @@ async def test_a_worker_is_registered_claimed_released_drained_and_removed(exter
     await external.claim(CREW, "w", "first")
     claimed = await current(store)
     assert claimed.busy and claimed.claims_are_dated and not claimed.used
-    assert before <= claimed.claimed_by <= datetime.now(UTC) and not claimed.claimed_by.microsecond
+    assert (
+        before <= claimed.claimed_no_later_than <= datetime.now(UTC)
+        and not claimed.claimed_no_later_than.microsecond
+    )
     await external.claim(CREW, "w", "second")
     with pytest.raises(ClaimRefused):
         await external.claim(CREW, "w", "one too many")
     await external.release(CREW, "w", "second")
 
     retired = await drain(store, CREW, record)
-    assert retired.state is WorkerState.DRAINING and retired.claimed_by == claimed.claimed_by
+    assert (
+        retired.state is WorkerState.DRAINING
+        and retired.claimed_no_later_than == claimed.claimed_no_later_than
+    )
     with pytest.raises(ClaimRefused):
         await external.claim(CREW, "w", "late")
     await external.release(CREW, "w", "first")
     idle = await current(store)
-    assert not idle.busy and idle.claimed_by is None
+    assert not idle.busy and idle.claimed_no_later_than is None
     assert len({r.resource_version for r in (record, claimed, retired, idle)}) == 4
 
     await store.deregister(CREW, idle)

@@ -61,7 +61,7 @@ def test_a_claim_made_after_a_restart_is_not_lost(seconds, lost):
     model.set_pod(name, exits=1, running_since=START)
     claimed_at = START + timedelta(seconds=seconds)
     model.records[name] = replace(
-        model.records[name], busy=True, claimed_by=claimed_at, claims_are_dated=True
+        model.records[name], busy=True, claimed_no_later_than=claimed_at, claims_are_dated=True
     )
     assert bool(model.plan().of(steps.ReportLost)) == lost
 
@@ -90,8 +90,10 @@ def test_a_lost_claim_that_may_be_the_new_processs_keeps_its_pod_for_a_while(cla
     (name,) = model.pods
     model.now = LATER
     model.set_pod(name, exits=1, running_since=START)
-    claimed_by = START + timedelta(seconds=claimed)
-    model.records[name] = replace(model.records[name], busy=True, claimed_by=claimed_by)
+    claimed_no_later_than = START + timedelta(seconds=claimed)
+    model.records[name] = replace(
+        model.records[name], busy=True, claimed_no_later_than=claimed_no_later_than
+    )
 
     assert model.settle().records[name].state == "Lost"
     assert (name in model.alive()) == spared

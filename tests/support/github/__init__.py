@@ -1,6 +1,6 @@
 """A fake GitHub on loopback, checked against GitHub's own OpenAPI description."""
 
-from support.github.board import MemoryBoard
 from support.github.server import FakeGitHub
+from support.github.status_store import MemoryStatusStore
 
-__all__ = ["FakeGitHub", "MemoryBoard"]
+__all__ = ["FakeGitHub", "MemoryStatusStore"]

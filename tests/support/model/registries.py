@@ -69,7 +69,7 @@ class Claims(Registry):
         record = self.records.get(worker)
         if record is None or record.state is not WorkerState.ACTIVE or record.busy or record.used:
             return
-        dated = {"claimed_by": self._model.now, "claims_are_dated": True}
+        dated = {"claimed_no_later_than": self._model.now, "claims_are_dated": True}
         self._set(worker, busy=True, used=record.info.one_shot, **dated)
         # A scheduler can claim a worker that has died, but then no job runs.
         if worker in self._model.alive():
@@ -78,7 +78,7 @@ class Claims(Registry):
     def end_job(self, worker):
         self._job_ends(worker)
         if worker in self.records:
-            self._set(worker, busy=False, claimed_by=None, claims_are_dated=False)
+            self._set(worker, busy=False, claimed_no_later_than=None, claims_are_dated=False)
 
     def register(self, worker, info):
         blank = Record(name=worker, uid=worker, info=info, registry=self.name)

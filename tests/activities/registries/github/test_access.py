@@ -16,7 +16,7 @@ from poolkeeper.activities.registries.github.driver import GitHubRunners
 from poolkeeper.activities.registries.seams import BusyState
 from poolkeeper.api.names import PoolRef
 from support.certificates import Authority
-from support.github import FakeGitHub, MemoryBoard
+from support.github import FakeGitHub, MemoryStatusStore
 from support.github.access import App
 from support.waiting import eventually
 
@@ -34,7 +34,7 @@ async def connect(github):
     async with AsyncExitStack() as stack:
 
         def connect(secret=None, status_store=None, to=github, **spec):
-            runners = GitHubRunners(to.access(secret, **spec), status_store or MemoryBoard())
+            runners = GitHubRunners(to.access(secret, **spec), status_store or MemoryStatusStore())
             stack.push_async_callback(runners.close)
             return runners
 
@@ -216,7 +216,7 @@ async def test_few_calls_are_under_way_and_none_starts_once_limited(github, conn
     ids=["primary", "primary-429", "secondary", "secondary-429", "no-retry-after", "absurd"],
 )
 async def test_one_rate_limit_error_stops_every_replica(github, connect, impose, seconds):
-    status_store, start = MemoryBoard(), time.time()
+    status_store, start = MemoryStatusStore(), time.time()
     first, second = connect(status_store=status_store), connect(status_store=status_store)
     impose(github.limits)
     errors = [await failure(first.list_records())]
@@ -234,7 +234,7 @@ async def test_one_rate_limit_error_stops_every_replica(github, connect, impose,
 async def test_the_last_call_within_the_rate_limit_succeeds_and_calls_resume_after_it(
     github, connect
 ):
-    status_store = MemoryBoard()
+    status_store = MemoryStatusStore()
     runners = connect(status_store=status_store)
     github.limits.exhaust(2, remaining=1)
     record, _ = await register(runners)
@@ -245,7 +245,7 @@ async def test_the_last_call_within_the_rate_limit_succeeds_and_calls_resume_aft
 
 
 async def test_waits_double_while_github_keeps_refusing(github, connect, monkeypatch):
-    status_store, now, waits = MemoryBoard(), [float(int(time.time()))], []
+    status_store, now, waits = MemoryStatusStore(), [float(int(time.time()))], []
     runners = connect(status_store=status_store)
     monkeypatch.setattr(time, "time", lambda: now[0])
     github.limits.throttle(3000, retry_after=False)
@@ -258,7 +258,7 @@ async def test_waits_double_while_github_keeps_refusing(github, connect, monkeyp
 
 
 async def test_a_limit_is_obeyed_though_it_cannot_be_shared(github, connect):
-    status_store = MemoryBoard()
+    status_store = MemoryStatusStore()
     status_store.failing = True
     runners = connect(status_store=status_store)
     github.limits.exhaust(900)

@@ -20,7 +20,7 @@ from poolkeeper.activities.registries.github.replies import Job
 from poolkeeper.activities.registries.github.webhooks import is_signed
 from poolkeeper.api.registry import MAX_QUEUED_JOBS, QueuedJob
 from poolkeeper.worker.http.webhooks import LARGEST_BODY, serve_webhooks
-from support.github import FakeGitHub, MemoryBoard, description
+from support.github import FakeGitHub, MemoryStatusStore, description
 from support.waiting import eventually
 
 WEBHOOK = {"secretRef": {"name": "github"}}
@@ -32,7 +32,7 @@ class Rig:
 
     def __init__(self, stack, caplog):
         self._stack, self._caplog = stack, caplog
-        self.status_store = MemoryBoard()
+        self.status_store = MemoryStatusStore()
 
     async def start(self, scope="acme", **options):
         self.github = await self._stack.enter_async_context(FakeGitHub(scope, **options))

@@ -14,7 +14,7 @@ from poolkeeper.activities.registries.seams import BusyState
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.github import GitHubRegistry
 from poolkeeper.api.worker import WorkerState
-from support.github import FakeGitHub, MemoryBoard, description
+from support.github import FakeGitHub, MemoryStatusStore, description
 
 POOL = PoolRef("test", "ci", "linux")
 LABELS = ["self-hosted", "linux"]
@@ -26,7 +26,7 @@ async def start():
 
         async def start(scope="acme", *, github=None, **options):
             github = github or await stack.enter_async_context(FakeGitHub(scope, **options))
-            runners = GitHubRunners(github.access(), MemoryBoard())
+            runners = GitHubRunners(github.access(), MemoryStatusStore())
             stack.push_async_callback(runners.close)
             return github, runners
 

@@ -143,4 +143,8 @@ async def test_a_server_need_not_date_its_claims(external, store, worker):
     del worker["oldestClaimAt"]
     external.proxy.fail(page(worker | {"busy": True, "ownField": 1}))
     record = (await store.list_records())["crew"]["w"]
-    assert (record.busy, record.claimed_by, record.claims_are_dated) == (True, None, False)
+    assert (record.busy, record.claimed_no_later_than, record.claims_are_dated) == (
+        True,
+        None,
+        False,
+    )

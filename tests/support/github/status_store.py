@@ -2,7 +2,7 @@ from poolkeeper.activities.errors import CallError
 from poolkeeper.api.registry import RegistryStatus
 
 
-class MemoryBoard:
+class MemoryStatusStore:
     """A WorkerRegistry's status, for tests that need no cluster."""
 
     def __init__(self):
