@@ -30,8 +30,12 @@ async def test_every_queued_pool_gets_a_slot_and_drains_continue_meanwhile(harne
     held.lift()
     await asyncio.gather(*(pool.ready() for pool in queued))
     await harness.delete(POD, pod, grace_seconds=0)
-    finalizers = (await harness.get(WORKER_REGISTRY, "external"))["metadata"]["finalizers"]
-    assert set(finalizers) == {pool.ref.finalizer for pool in (settled, *queued)}
+
+    async def registry_has_every_finalizer():
+        finalizers = (await harness.get(WORKER_REGISTRY, "external"))["metadata"]["finalizers"]
+        return set(finalizers) == {pool.ref.finalizer for pool in (settled, *queued)}
+
+    await eventually(registry_has_every_finalizer)
 
 
 async def test_a_drain_in_a_pool_at_rest_waits_for_no_plan_of_the_whole_pool(harness, tmp_path):
