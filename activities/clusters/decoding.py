@@ -18,14 +18,12 @@ def decode(body: bytes) -> Any:
     try:
         return from_json(body)
     except ValueError:
-        body = _without_deep_values(body)
-    try:
-        return from_json(body)
-    except ValueError:
-        raise json.JSONDecodeError("not JSON", "", 0) from None
+        # The server also stores a ControllerRevision's data unparsed, with any bytes or digits.
+        text = without_deep_values(body).decode(errors="replace")
+        return json.loads(text, parse_int=lambda digits: int(digits[:100]))
 
 
-def _without_deep_values(body: bytes) -> bytes:
+def without_deep_values(body: bytes) -> bytes:
     kept, start, depth = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(body):
         if token[0] in (b"[", b"{"):

@@ -24,13 +24,10 @@ class Reply(Model):
     model_config = Model.model_config | ConfigDict(strict=True)
 
 
-class Identity(Reply):
+class Entry(Reply):
     id: Name
     pool: Name
     revision: Annotated[Text, Field(min_length=1)]
-
-
-class Entry(Identity):
     version: Name
     cluster: Name
     pod_name: Name

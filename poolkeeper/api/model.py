@@ -1,6 +1,7 @@
 """What the resources' models share."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 import durationpy
@@ -59,6 +60,7 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
+@lru_cache(maxsize=1024)  # A plan asks once for each draining pod.
 def parse_duration(duration: str) -> timedelta:
     return durationpy.from_str(duration)
 

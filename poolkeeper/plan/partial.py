@@ -8,7 +8,7 @@ from poolkeeper.plan.registration.binding import bind_registry
 from poolkeeper.plan.registration.records import reconcile_records
 from poolkeeper.plan.resources.apply import apply_objects
 from poolkeeper.plan.resources.inventory import list_objects
-from poolkeeper.plan.result import Decisions, Problem
+from poolkeeper.plan.result import Decisions
 from poolkeeper.plan.rollout.versions import Versions, identify_versions
 from poolkeeper.plan.scaling.disruption import protect_all
 from poolkeeper.plan.validation import validate
@@ -25,23 +25,23 @@ def needs_partial_plan(pool: Pool) -> bool:
 def plan_partially(
     view: View, pool: Pool, workers: WorkersByVersion | Unknown, now: datetime
 ) -> Decisions:
-    if pool.is_frozen:
-        yield Problem("InvalidSpec", f"spec.{pool.unreadable} cannot be parsed; correct it")
-    elif pool.profile.registry_type is None:
+    if pool.profile.registry_type is None and not pool.is_frozen:
         yield bind_registry(view, pool)
         return
-    else:
-        unknown = [found for found in (workers, view.revisions) if isinstance(found, Unknown)]
-        yield from (*validate(pool), *unknown, *protect_all(view, pool))
-        if pool.spec.is_one_shot:
-            yield from remove_finished_pods(view, pool, None, now)
-        revisions, has_failed = view.revisions, all(found.cause for found in unknown)
-        if has_failed and not isinstance(revisions, Unknown) and _is_repairable(view, pool):
-            yield from _repair(view, pool, identify_versions(pool, revisions), now)
+    revisions = view.revisions
+    unknown = [found for found in (workers, revisions) if isinstance(found, Unknown)]
+    yield from (*validate(pool), *unknown, *protect_all(view, pool))
+    if pool.spec.is_one_shot:
+        yield from remove_finished_pods(view, pool, None, now)
+    has_failed = all(found.cause for found in unknown)
+    if has_failed and not isinstance(revisions, Unknown) and _is_repairable(view, pool):
+        yield from _repair(view, pool, identify_versions(pool, revisions), now)
     yield from reconcile_records(view, pool, now)
 
 
 def _is_repairable(view: View, pool: Pool) -> bool:
+    if pool.is_frozen:
+        return False
     # The status has each version's total size, which says nothing of one cluster's part.
     has_known_sizes = not pool.profile.is_routed and view.clusters.keys() == {LOCAL}
     return has_known_sizes and (not pool.deleted_at or any(pod.alive for _, pod in view.pods()))

@@ -15,6 +15,9 @@ def validate(pool: Pool) -> list[Problem]:
 
 
 def _mistakes(pool: Pool) -> Iterator[str]:
+    if pool.unreadable:
+        yield f"spec.{pool.unreadable} cannot be parsed; correct it"
+        return
     spec, rollout, system = pool.spec, pool.spec.rollout, pool.profile.system
     gates = {f"rollout.steps[{i}].gate": step.gate for i, step in enumerate(rollout.steps or ())}
     gates = {"rollout.gate": rollout.gate, **gates}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from poolkeeper.api.model import MAX_DEPTH
 from poolkeeper.plan import steps
+from poolkeeper.plan.preview import preview
 from support.model import Model
 from support.pools import SETTINGS, entry, template
 
@@ -90,3 +91,14 @@ def test_a_spec_that_cannot_be_parsed_changes_no_pod_but_records_follow_their_po
     assert len(model.alive()) == 2
     model.end_pod(model.alive()[0])
     assert model.plan().of(steps.Drain)
+
+
+def test_a_spec_that_cannot_be_parsed_is_refused_by_a_preview_and_still_protects_its_pods():
+    model = Model(registry="github", lifecycle="OneShot", replicas=2).settle()
+    model.pool = replace(model.pool, unreadable="runner.labels.0")
+    assert "cannot be parsed" in preview(model.view(), model.pool, model.now).problems[0]
+    busy, ended = model.alive()
+    model.set_busy(busy)
+    model.exit(ended)
+    assert list(model.settle().wait(hours=1).settle().pods) == [busy]
+    assert model.pod(busy).protected and not model.pod(busy).drain_started

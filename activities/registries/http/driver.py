@@ -6,11 +6,12 @@ from typing import Literal, TypeVar
 
 from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 
+from poolkeeper.activities.clusters.decoding import without_deep_values
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_one_of
 from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
-from poolkeeper.activities.registries.entries import Entry, Identity, Reply, conflict
+from poolkeeper.activities.registries.entries import Entry, Reply, conflict
 from poolkeeper.activities.registries.http.connection import HttpConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.kinds import Json
@@ -28,11 +29,13 @@ MAX_PAGES = 1000
 _LISTING_TIMEOUT = 30.0
 
 
-class _Listed(Identity):
+class _Listed(Reply):
     """The fields that every listed worker must have for the listing to be trusted."""
 
     model_config = Reply.model_config | ConfigDict(extra="allow")
 
+    id: entries.Name
+    pool: entries.Name
     installation: str
     namespace: str
 
@@ -121,7 +124,10 @@ class HttpRecords:
             status, reply = await self._server.call("GET", "", query)
             if status != 200:
                 raise self._server.failing(f"answered {status}")
-            page = self._parse(_Page, reply)
+            try:
+                page = _Page.model_validate_json(reply)
+            except ValidationError:  # One worker's own field may be too deep for the parser.
+                page = self._parse(_Page, without_deep_values(reply))
             for worker in page.workers:
                 by_pool.setdefault(worker.pool, {})[worker.id] = self._listed_record(worker, pool)
             if page.next_cursor is None:
@@ -150,7 +156,8 @@ class HttpRecords:
         except ValidationError as error:
             why = entries.describe_invalid(error)
             cause = f"cannot read {listed.id} at {self._server.url}: {why}"
-            return entries.unreadable_record(self._registry, listed.id, listed.revision, cause)
+            revision = str(getattr(listed, "revision", ""))[:253]
+            return entries.unreadable_record(self._registry, listed.id, revision, cause)
         return self._record(worker, pool)
 
     def _check_scope(self, worker: _Listed | _Worker, pool: str | None) -> None:

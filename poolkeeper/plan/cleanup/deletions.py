@@ -17,11 +17,10 @@ from poolkeeper.plan.view import Pool, Record, Rendered, Unknown, View
 
 
 def deregister(view: View, step: steps.Deregister) -> Decisions:
-    """steps.Deregister now, or by the deletion workflow if the status shows that as pending."""
+    """Deregister now, or by the deletion workflow if the status shows that as pending."""
     pool, record = view.pool, step.record
-    if not (isinstance(pool, Pool) and _is_external(pool, step)) or isinstance(
-        view.records, Unknown
-    ):
+    is_readable = not isinstance(view.records, Unknown)
+    if not (isinstance(pool, Pool) and _is_external(pool, step) and is_readable):
         yield step
         return
     if pool.profile.registration is Registration.RUNNERS:

@@ -40,7 +40,7 @@ def reconcile_runners(
         elif pod.drain_started:
             if not pod.one_shot.unregistered and not (record and record.busy):
                 yield steps.DeleteRunner(cluster, pod)
-        elif pod.uid in marked:
+        elif pod.uid in marked or pool.is_frozen:
             continue
         elif not pod.one_shot.credential_secret:
             yield from _check_online(

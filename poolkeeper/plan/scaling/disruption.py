@@ -42,9 +42,9 @@ def _protect_busy(pool: Pool, desired: DesiredVersion, template: Json) -> Decisi
 
 
 def protect_all(view: View, pool: Pool) -> Decisions:
-    """While the registry cannot be read, any worker may have been given a job."""
+    """While the registry or the spec cannot be read, any worker may have been given a job."""
     revisions, records = view.revisions, view.records
-    unreadable = isinstance(records, Unknown) and bool(records.cause)
+    unreadable = pool.is_frozen or (isinstance(records, Unknown) and bool(records.cause))
     if not (pool.profile.protects_busy and unreadable) or isinstance(revisions, Unknown):
         return
     for cluster, pod in view.pods():

@@ -29,7 +29,7 @@ def observed_status(
         for key, entry in pool.status.applied.items()
         if key in inventory or key.partition("/")[0] in unreachable
     }
-    fields = {"target_version": versions.target, "versions": desired.statuses}
+    fields = {"target_version": versions.target, "versions": list(desired.statuses)}
     yield StatusUpdate({**fields, "applied": abridged(applied, inventory.manifests)})
     yield from (StatusUpdate(desired.status_fields), Flag.COMPLETE)
     yield from [] if desired.leading else [APPLYING]
@@ -77,7 +77,8 @@ def report_only(view: View, problem: Problem, now: datetime) -> Plan:
     pool = view.pool
     if not isinstance(pool, Pool) or pool.status.workflow_id not in (None, view.ref.workflow_id):
         return Plan(now, loading=True)
-    status, cause = pool.status, (problem.reason, problem.message, pool.generation, now)
+    status = pool.status.model_copy(update={"observed_generation": pool.generation})
+    cause = problem.reason, problem.message, pool.generation, now
     for type_, is_true in (("Ready", False), ("Degraded", True)):
         status = with_condition(status, type_, is_true, *cause)
     # With `loading`, the deletion workflows are left as they are.

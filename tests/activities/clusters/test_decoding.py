@@ -26,9 +26,12 @@ def test_the_neighbours_of_a_deep_value_arrive_whole(depth, text):
     assert (is_too_deep(value), is_too_deep(deepest)) == (depth > MAX_DEPTH, True)
 
 
-@pytest.mark.parametrize(
-    "body", [b"", b"<html>", b"[" * 1000, b'"' + b'\\"' * 100_000, b'"\xff"'], ids=len
-)
+@pytest.mark.parametrize("body", [b"", b"<html>", b"[" * 1000, b'"' + b'\\"' * 100_000], ids=len)
 def test_anything_else_is_not_json(body):
     with pytest.raises(json.JSONDecodeError):
         decode(body)
+
+
+@pytest.mark.parametrize("raw", [b'"\\ud800"', b'"\xff"', b"9" * 5000], ids=len)
+def test_the_neighbours_of_raw_data_that_is_hardly_json_arrive_whole(raw):
+    assert decode(b'["before", %s, 12]' % raw)[::2] == ["before", 12]

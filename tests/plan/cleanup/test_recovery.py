@@ -78,3 +78,12 @@ def test_a_deleted_pool_is_repaired_in_an_outage_while_it_is_seen_to_have_pods(u
     del model.objects[CONFIG_MAP]["crew-settings"]
     repairs = model.plan(**{unknown: Unknown("no answer")}).of(Apply)
     assert [step.manifest.name for step in repairs] == ["crew-settings"] * (unknown != "pods")
+
+
+def test_a_deleted_temporal_pool_is_quiet_while_a_cluster_is_unreachable():
+    clusters = [{"name": "local"}, {"name": "east", "weight": 0}]
+    model = Model(registry="temporal", remotes=["east"], placement={"clusters": clusters})
+    model.registry.reachable = False
+    model.settle().clusters["east"].reachable = False
+    model.delete_pool()
+    assert model.settle().pool and model.plan().steps == []

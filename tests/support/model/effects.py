@@ -12,7 +12,7 @@ from poolkeeper.api.kinds import (
     WORKER_CLUSTER,
     WORKER_REGISTRY,
 )
-from poolkeeper.api.status import AppliedObject
+from poolkeeper.api.status import AppliedObject, PoolStatus
 from poolkeeper.plan import steps, view
 from poolkeeper.plan.view import Readiness, RunnerDeletion
 
@@ -96,7 +96,8 @@ def _to_pool(model, step):
         case steps.RemoveFinalizer():
             model.set_finalizers(*(name for name in pool.finalizers if name != keys.FINALIZER))
         case steps.WriteStatus():
-            model.pool = replace(pool, status=step.status)
+            stored = PoolStatus.model_validate(step.status.to_json())
+            model.pool = replace(pool, status=stored)
         case steps.Abandon():
             entry = Abandoned(target=step.target, request=step.request, at=model.now)
             model.set_status(abandoned=[*pool.status.abandoned, entry])

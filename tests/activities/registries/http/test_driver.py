@@ -109,6 +109,8 @@ async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(external
     for wrong, saying in [
         (idle_by_default, "busy is missing"),
         (worker | {"busy": "no"}, "busy is invalid"),
+        (worker | {"revision": 7}, "revision is invalid"),
+        (worker | {"state": json.loads("[" * 300 + "]" * 300)}, "state is invalid"),
         (worker | {"state": CANARY}, "state is invalid"),
     ]:
         external.proxy.fail(page(worker, wrong | {"id": "bad"}), times=1)
