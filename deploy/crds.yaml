@@ -60,8 +60,8 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: A pool of workers. Poolkeeper runs and registers its pods, and removes one only when
-          it is idle.
+        description: A pool of workers. Poolkeeper runs and registers its pods, and drains a worker, or
+          under Temporal a whole version, before removing it.
         properties:
           apiVersion:
             type: string

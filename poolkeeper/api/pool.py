@@ -227,8 +227,8 @@ class PoolSpec(Model):
 
 
 class WorkerPool(Model):
-    """A pool of workers. Poolkeeper runs and registers its pods, and removes one only when it is
-    idle."""
+    """A pool of workers. Poolkeeper runs and registers its pods, and drains a worker, or under
+    Temporal a whole version, before removing it."""
 
     model_config = Model.model_config | {
         "json_schema_extra": rules(

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -25,10 +25,10 @@ async def test_a_plan_is_reused_only_for_an_equal_view_and_never_to_confirm(view
     assert (await planner.recent(replace(view, records={}))).steps != first.steps
 
 
-async def test_a_plan_is_not_reused_past_its_deadline(view):
+async def test_a_plan_is_not_reused_past_its_deadline(view, monkeypatch):
+    monkeypatch.setattr(planning, "plan", lambda _, now: Plan(now, wake_at=now))
     planner = planning.Planning()
     first = await planner.recent(view)
-    first.wake_at = datetime.now(UTC)
     assert await planner.recent(view) is not first
 
 
