@@ -6,18 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from poolkeeper.api import keys
+from poolkeeper.api import keys, kinds
 from poolkeeper.api.cluster import WorkerCluster
-from poolkeeper.api.kinds import (
-    CRD,
-    GROUP,
-    WORKER,
-    WORKER_CLUSTER,
-    WORKER_POOL,
-    WORKER_REGISTRY,
-    Json,
-    Kind,
-)
+from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.model import Model
 from poolkeeper.api.pool import WorkerPool
 from poolkeeper.api.registry import WorkerRegistry
@@ -69,22 +60,22 @@ def crds() -> list[Json]:
     selectable = [{"jsonPath": f".spec.{field}"} for field in ("state", "podName", "nodeName")]
     return [
         _crd(
-            WORKER_POOL,
+            kinds.WORKER_POOL,
             WorkerPool,
             pool_columns,
             {"shortNames": ["wp"]},
             {"subresources": {"status": {}, "scale": scale}},
         ),
-        _crd(WORKER, Worker, worker_columns, {}, {"selectableFields": selectable}),
-        _crd(WORKER_REGISTRY, WorkerRegistry, registry_columns, {}, with_status),
-        _crd(WORKER_CLUSTER, WorkerCluster, cluster_columns, {}, with_status),
+        _crd(kinds.WORKER, Worker, worker_columns, {}, {"selectableFields": selectable}),
+        _crd(kinds.WORKER_REGISTRY, WorkerRegistry, registry_columns, {}, with_status),
+        _crd(kinds.WORKER_CLUSTER, WorkerCluster, cluster_columns, {}, with_status),
     ]
 
 
 def guard() -> list[Json]:
     """Stops a ReplicaSet from deleting a pod that Poolkeeper has not released."""
     api_version = "admissionregistration.k8s.io/v1"
-    name = f"keep-workers.{GROUP}"
+    name = f"keep-workers.{kinds.GROUP}"
     pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
     policy = {
         "failurePolicy": "Fail",
@@ -129,12 +120,12 @@ def _crd(kind: Kind, model: type[Model], columns: list[Json], names: Json, extra
         "schema": {"openAPIV3Schema": structural_schema(model)},
     }
     return {
-        "apiVersion": CRD.api_version,
-        "kind": CRD.name,
-        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {"name": f"{kind.plural}.{kinds.GROUP}"},
         "spec": {
-            "group": GROUP,
-            "scope": "Cluster" if kind == WORKER_CLUSTER else "Namespaced",
+            "group": kinds.GROUP,
+            "scope": "Cluster" if kind == kinds.WORKER_CLUSTER else "Namespaced",
             "names": {
                 "kind": kind.name,
                 "plural": kind.plural,

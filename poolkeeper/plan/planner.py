@@ -44,7 +44,7 @@ def plan(view: View, now: datetime) -> Plan:
     decisions: list[Decision] = [AddFinalizer()]
     if keys.FINALIZER in pool.finalizers or pool.deleted_at:
         decisions = [*teardown.unlabelled_pod_finalizers(view), *_reconcile(view, pool, now)]
-        decisions += [*pending_deregistrations(view, pool, decisions)]
+        decisions += list(pending_deregistrations(view, pool, decisions))
         decisions += record_abandonments(view, pool)
     return collect(now, [*decisions, *write_status(view, pool, collect(now, decisions))])
 

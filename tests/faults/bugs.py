@@ -88,12 +88,12 @@ def pending_deletions_in_memory():
     seen_alive = set()
 
     @wrap(Cache, "_with_remotes")
-    def with_remotes(original, world, view, read):
+    def with_remotes(original, cache, view, read):
         pool = view.pool
         if isinstance(pool, Pool) and not pool.deleted_at:
             seen_alive.add(view.ref)
         if view.ref in seen_alive:
-            return original(world, view, read)
+            return original(cache, view, read)
         if isinstance(pool, Pool):
             spec = PoolSpec(template=pool.spec.template, version=pool.spec.version)
             status = pool.status.model_copy(update={"clusters": []})

@@ -5,15 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from poolkeeper.api.model import Model
-from poolkeeper.api.systems.base import (
-    CA_CERT,
-    HTTP_ORIGIN,
-    HTTP_URL,
-    Reference,
-    Settings,
-    fixed_url,
-    matching,
-)
+from poolkeeper.api.systems import base
+from poolkeeper.api.systems.base import CA_CERT, Reference, Settings
 
 GITHUB_TOKEN, GITHUB_WEBHOOK_SECRET = "github_token", "github_webhook_secret_token"
 GITHUB_APP = ("github_app_id", "github_app_installation_id", "github_app_private_key")
@@ -44,8 +37,8 @@ class GitHubRegistry(Settings):
 
     url: str = Field(
         max_length=500,
-        json_schema_extra=fixed_url(
-            f"{HTTP_ORIGIN}/{_NAME}(/{_NAME})?/?$",
+        json_schema_extra=base.fixed_url(
+            f"{base.HTTP_ORIGIN}/{_NAME}(/{_NAME})?/?$",
             "https://HOST/ORG, https://HOST/OWNER/REPO or https://HOST/enterprises/NAME",
         ),
     )
@@ -55,8 +48,8 @@ class GitHubRegistry(Settings):
     api_url: str | None = Field(
         None,
         max_length=500,
-        json_schema_extra=matching(
-            HTTP_URL, "an http or https URL without credentials, query or fragment"
+        json_schema_extra=base.matching(
+            base.HTTP_URL, "an http or https URL without credentials, query or fragment"
         ),
     )
     """The REST API's root, if it is not where GitHub puts it for that host."""

@@ -7,15 +7,14 @@ from pydantic import Field
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model
+from poolkeeper.api.systems import base
 from poolkeeper.api.systems.base import (
     CA_CERT,
     CLIENT_CERT,
     CLIENT_KEY,
     HOST,
-    TLS_KEYS,
     Reference,
     RouterSettings,
-    matching,
 )
 
 API_KEY = "api-key"
@@ -39,11 +38,11 @@ class Tls(Model):
 class TemporalRegistry(RouterSettings):
     """A Temporal namespace, whose Worker Versioning routes work to a pool's versions."""
 
-    secret_keys = (API_KEY, *TLS_KEYS)
+    secret_keys = (API_KEY, *base.TLS_KEYS)
 
     address: str = Field(
         max_length=260,
-        json_schema_extra=matching(f"^{HOST}:[0-9]{{1,5}}$", "HOST:PORT, without a scheme"),
+        json_schema_extra=base.matching(f"^{HOST}:[0-9]{{1,5}}$", "HOST:PORT, without a scheme"),
     )
     """The frontend's HOST:PORT, which both the operator and the pods must reach."""
 

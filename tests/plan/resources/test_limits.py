@@ -88,8 +88,8 @@ def test_no_workflow_payload_grows_with_the_pool():
         for replicas in (size, 0):
             model.edit(replicas=replicas)
             for _ in range(10):
-                agenda = asdict(model.plan().summary())
-                yield len(json.dumps(agenda, default=str) + pool_overview(REF, model.pool))
+                summary = asdict(model.plan().summary())
+                yield len(json.dumps(summary, default=str) + pool_overview(REF, model.pool))
                 model.run_next_batch()
                 model.run_controllers()
                 model.run_node()
