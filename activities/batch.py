@@ -13,20 +13,23 @@ from poolkeeper.activities import metrics
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.collection import Collection, Expectation, await_expectations
 from poolkeeper.activities.errors import CallError, InternalError
-from poolkeeper.activities.events import create_event
-from poolkeeper.api.kinds import Json
+from poolkeeper.api.kinds import EVENT, WORKER_POOL, Json, Kind
+from poolkeeper.api.model import timestamp
 from poolkeeper.api.status import Failure
-from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.result import Plan, S
 from poolkeeper.plan.steps import REGISTRY_LANE, PodStep, lane_of
-from poolkeeper.plan.view import Pod, Pool, View
+from poolkeeper.plan.view import Object, Pod, Pool, View
 
 log = logging.getLogger(__name__)
 
 _CONCURRENCY = 16
 # After this long a batch starts no further step, so that more urgent work can have the lane.
 _BUDGET_SECONDS = 2.0
+
+
+def reference_to(kind: Kind, obj: Object) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name, "name": obj.name, "uid": obj.uid}
 
 
 class BatchContext:
@@ -56,10 +59,6 @@ class BatchContext:
         """Return the steps planned from the cache. Use this for steps that destroy nothing."""
         self.view = self.cache.cached(self.ref)
         return self._pick(kind, await self.cache.planning.recent(self.view))
-
-    def urgent(self, kind: type[S]) -> list[S]:
-        """Return the steps that the fast path finds without planning the whole pool."""
-        return fast_path(self.view, datetime.now(UTC)).of(kind)
 
     async def confirmed(self, kind: type[S], *, every_kind: bool = False) -> list[S]:
         """Return the steps planned from live reads. Use this for steps that destroy something."""
@@ -151,11 +150,29 @@ class BatchContext:
         message = f"{what}: {', '.join(shown)}{more}"
         log.log(logging.WARNING if warning else logging.INFO, "%s: %s", self.ref, message)
         if self.pool:
-            client = self.cache.local.client
-            await create_event(client, self.ref, self.pool, reason, message, warning=warning)
+            await self._create_event(self.pool, "Warning" if warning else "Normal", reason, message)
 
     async def warn(self, reason: str, what: str, names: Sequence[str]) -> None:
         await self.record_event(reason, what, names, warning=True)
+
+    async def _create_event(self, pool: Pool, type_: str, reason: str, message: str) -> None:
+        """A failure is only logged, because the change has happened anyway."""
+        now, namespace = timestamp(datetime.now(UTC)), self.ref.namespace
+        event = {
+            "metadata": {"name": f"{pool.name}.{time.time_ns():x}"},
+            "involvedObject": reference_to(WORKER_POOL, pool) | {"namespace": namespace},
+            "type": type_,
+            "reason": reason,
+            "message": message[:1024],
+            "source": {"component": "poolkeeper"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        try:
+            await self.cache.local.client.create(EVENT, namespace, event)
+        except CallError as error:
+            log.info("%s: no Event was recorded: %s", self.ref, error)
 
     def _pick(self, kind: type[S], result: Plan) -> list[S]:
         steps = result.deferred_steps if self._deferred else result.steps

@@ -14,18 +14,10 @@ from poolkeeper.activities import metrics, tracing
 from poolkeeper.activities import observe as observation
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.effects import (
-    deletions,
-    pods,
-    pool,
-    resources,
-    routing,
-    runners,
-    workers,
-)
+from poolkeeper.activities.effects import pods, pool, resources, routing, runners, workers
 from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.plan.payloads import BatchInput, ObserveInput, ObserveResult
-from poolkeeper.plan.steps import Action, deletion_failure_key
+from poolkeeper.plan.steps import Action, Deregister, Prune, deletion_failure_key
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +73,8 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
         """Fail while any deletion is pending, so that the UI shows the cause and the retries."""
         batch = BatchContext(cache, request, deferred=True)
         with _heartbeats(), tracing.pool_span("delete_remote", request.pool):
-            await _run_batch(batch, deletions.delete_remote, deletion_failure_key(request.lane))
-        if left := await deletions.describe_pending(batch, request.lane):
+            await _run_batch(batch, _complete_deletions, deletion_failure_key(request.lane))
+        if left := await observation.describe_pending(cache, request):
             soon = timedelta(milliseconds=50) if batch.done else None
             raise ApplicationError(left, type="StillOwed", category=_BENIGN, next_retry_delay=soon)
 
@@ -100,13 +92,20 @@ def _define(cache: Cache, action: Action) -> Callable[..., Any]:
     return perform
 
 
+async def _complete_deletions(batch: BatchContext) -> None:
+    if await batch.planned(Deregister):
+        await workers.deregister_workers(batch)
+    if await batch.planned(Prune):
+        await resources.prune_resources(batch)
+
+
 async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> int:
     try:
         await effect(batch)
     except CallError as error:
         batch.errors.append(error)
     except Exception as error:
-        log.exception("%s: %s failed unexpectedly", batch.ref, effect.__name__)
+        log.exception("%s: %s failed unexpectedly", batch.ref, activity.info().activity_type)
         batch.errors.append(InternalError(error))
     failed = len(batch.errors)
     tracing.set_attributes({"poolkeeper.steps.done": batch.done, "poolkeeper.steps.failed": failed})
@@ -114,7 +113,7 @@ async def _run_batch(batch: BatchContext, effect: Effect, failure_key: str) -> i
         shown = min(batch.errors, key=str)
         metrics.FAILURES.add(batch.ref)
         tracing.set_error(shown.reason, str(shown))
-        log.warning("%s: %s failed: %s", batch.ref, effect.__name__, shown)
+        log.warning("%s: %s failed: %s", batch.ref, activity.info().activity_type, shown)
         await batch.show_failure(failure_key, shown)
     await batch.await_expectations()
     if batch.errors and not batch.done:

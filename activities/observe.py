@@ -1,4 +1,4 @@
-"""What the workflows learn of a pool. These local activities read only the cache."""
+"""What the workflows learn of a pool. These functions read only the cache."""
 
 from collections.abc import Set
 from datetime import UTC, datetime
@@ -46,6 +46,16 @@ async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> Plan
 async def describe_debts(cache: Cache, request: BatchInput) -> str:
     result = await cache.planning.recent(cache.cached(request.pool))
     return deletion_overview(request.pool, request.lane, result.deletions)
+
+
+async def describe_pending(cache: Cache, request: BatchInput) -> str | None:
+    """Describe the lane's pending deletions and their cause. Return None if there are none."""
+    result = await cache.planning.recent(cache.cached(request.pool))
+    pending = [deletion for deletion in result.deletions if deletion.lane == request.lane]
+    if not pending:
+        return "the pool has not been observed yet" if result.loading else None
+    more = f" (and {len(pending) - 1} more)" if len(pending) > 1 else ""
+    return f"{pending[0].target}{more}: {pending[0].cause or 'not confirmed gone yet'}"
 
 
 def search_attributes(registered: Set[str], ref: PoolRef, phase: Phase | None) -> dict[str, str]:

@@ -12,15 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import pod_namespace
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api.kinds import (
-    API_VERSION,
-    CONFIG_MAP,
-    WORKER,
-    WORKER_CLUSTER,
-    WORKER_POOL,
-    WORKER_REGISTRY,
-    Kind,
-)
+from poolkeeper.api import kinds
 from poolkeeper.api.manifests import guard
 from poolkeeper.worker.payloads import DATA_CONVERTER
 from poolkeeper.worker.settings import Settings, StartupError
@@ -33,15 +25,13 @@ _TEMPORAL_TIMEOUT = 10
 
 async def require_crds(client: KubeClient) -> None:
     try:
-        served = (await client.request("GET", f"/apis/{API_VERSION}"))["resources"]
+        served = (await client.request("GET", f"/apis/{kinds.API_VERSION}"))["resources"]
     except KubeError as error:
         if error.status != 404:
             raise
         served = []
-    missing = {WORKER_POOL.name, WORKER.name, WORKER_REGISTRY.name, WORKER_CLUSTER.name} - {
-        resource["kind"] for resource in served
-    }
-    if missing:
+    needed = kinds.WORKER_POOL, kinds.WORKER, kinds.WORKER_REGISTRY, kinds.WORKER_CLUSTER
+    if missing := {kind.name for kind in needed} - {resource["kind"] for resource in served}:
         raise StartupError(
             f"the cluster at {client.server} has no CRD for {' or '.join(sorted(missing))};"
             " install them with `poolkeeper crds --with-guard | kubectl apply -f -`"
@@ -50,7 +40,7 @@ async def require_crds(client: KubeClient) -> None:
 
 async def may_use_other_clusters(client: KubeClient) -> bool:
     try:
-        await client.request("GET", WORKER_CLUSTER.path(None), query={"limit": 1})
+        await client.request("GET", kinds.WORKER_CLUSTER.path(None), query={"limit": 1})
     except KubeError as error:
         if error.status != 403:
             raise
@@ -61,7 +51,7 @@ async def may_use_other_clusters(client: KubeClient) -> bool:
 
 async def warn_without_guard(client: KubeClient) -> None:
     binding = guard()[-1]
-    kind = Kind(binding["apiVersion"], binding["kind"], "validatingadmissionpolicybindings")
+    kind = kinds.Kind(binding["apiVersion"], binding["kind"], "validatingadmissionpolicybindings")
     try:
         found = await client.get(kind, None, binding["metadata"]["name"])
     except KubeError as error:
@@ -79,11 +69,11 @@ async def installation_name(client: KubeClient, settings: Settings) -> str:
     if settings.installation:
         return settings.installation
     namespace = settings.operator_namespace or pod_namespace()
-    stored = await client.get(CONFIG_MAP, namespace, _INSTALLATION)
+    stored = await client.get(kinds.CONFIG_MAP, namespace, _INSTALLATION)
     if stored is None:
         body = {"metadata": {"name": _INSTALLATION}, "data": {"name": f"pk-{secrets.token_hex(4)}"}}
         try:
-            stored = await client.create(CONFIG_MAP, namespace, body)
+            stored = await client.create(kinds.CONFIG_MAP, namespace, body)
         except KubeError as error:
             if error.status != 409:
                 raise StartupError(

@@ -15,28 +15,13 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import SECRET_KEYS, RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PoolStatus
+from poolkeeper.plan import view
 from poolkeeper.plan.resources.render import credential_name
-from poolkeeper.plan.view import (
-    ClusterObject,
-    Deployment,
-    Object,
-    OneShotState,
-    Parent,
-    Pod,
-    Pool,
-    Readiness,
-    RegistryObject,
-    Rendered,
-    ReplicaSet,
-    Revision,
-    RunnerDeletion,
-    Secret,
-)
 
 M = TypeVar("M", bound=Model)
 
 _REQUESTS = (keys.PROMOTE, keys.ABORT, keys.RETRY, keys.ABANDON)
-_NOT_ONE_SHOT = OneShotState()
+_NOT_ONE_SHOT = view.OneShotState()
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -82,10 +67,10 @@ def is_rendered(kind: Kind, obj: Json) -> bool:
     return annotation(obj, keys.RENDERED_AS) == f"{kind.name}/{obj['metadata']['name']}"
 
 
-def read_pool(obj: Json) -> Pool:
+def read_pool(obj: Json) -> view.Pool:
     meta = obj["metadata"]
     spec, unreadable = _readable_part(PoolSpec, obj["spec"])
-    return Pool(
+    return view.Pool(
         **identity(obj),
         generation=meta["generation"],
         spec=spec,
@@ -97,24 +82,25 @@ def read_pool(obj: Json) -> Pool:
     )
 
 
-def read_registry(obj: Json) -> RegistryObject:
+def read_registry(obj: Json) -> view.RegistryObject:
     spec = RegistrySpec.model_validate(obj["spec"])
-    return RegistryObject(**_shared_fields(obj), spec=spec, status=_status(RegistryStatus, obj))
+    status = _status(RegistryStatus, obj)
+    return view.RegistryObject(**_shared_fields(obj), spec=spec, status=status)
 
 
-def read_cluster(obj: Json) -> ClusterObject:
+def read_cluster(obj: Json) -> view.ClusterObject:
     spec = ClusterSpec.model_validate(obj["spec"])
-    return ClusterObject(**_shared_fields(obj), spec=spec, status=_status(ClusterStatus, obj))
+    return view.ClusterObject(**_shared_fields(obj), spec=spec, status=_status(ClusterStatus, obj))
 
 
-def read_secret(obj: Json, *, every_key: bool = False) -> Secret:
+def read_secret(obj: Json, *, every_key: bool = False) -> view.Secret:
     encoded = obj.get("data") or {}
     wanted = encoded.keys() if every_key else SECRET_KEYS & encoded.keys()
     data = {key: b64decode(encoded[key] or "") for key in wanted}
-    return Secret(**_shared_fields(obj), data=data)
+    return view.Secret(**_shared_fields(obj), data=data)
 
 
-def read_pod(obj: Json) -> Pod | None:
+def read_pod(obj: Json) -> view.Pod | None:
     meta, status = obj["metadata"], obj.get("status") or {}
     one_shot = annotation(obj, keys.RENDERED_AS) == f"Pod/{meta.get('generateName')}"
     replicated = label(obj, keys.ATTACHED) and meta.get("generateName") == f"{_replica_set(obj)}-"
@@ -128,7 +114,7 @@ def read_pod(obj: Json) -> Pod | None:
     down = "terminated" in state or ("waiting" in state and bool(main.get("lastState")))
     # A sidecar or a finalizer can keep a one-shot pod after its worker has ended.
     has_ended = one_shot and ("terminated" in state or meta.get("deletionGracePeriodSeconds") == 0)
-    return Pod(
+    return view.Pod(
         **identity(obj),
         version=label(obj, keys.VERSION),
         created_at=datetime.fromisoformat(meta["creationTimestamp"]),
@@ -152,16 +138,16 @@ def read_pod(obj: Json) -> Pod | None:
     )
 
 
-def read_node(obj: Json) -> Object:
-    return Object(**identity(obj))
+def read_node(obj: Json) -> view.Object:
+    return view.Object(**identity(obj))
 
 
-def read_replica_set(obj: Json) -> ReplicaSet | None:
+def read_replica_set(obj: Json) -> view.ReplicaSet | None:
     if obj["metadata"]["name"] != _replica_set(obj) or "deletionTimestamp" in obj["metadata"]:
         return None
     status = obj.get("status") or {}
     failure = _condition(status, "ReplicaFailure")
-    return ReplicaSet(
+    return view.ReplicaSet(
         **identity(obj),
         version=label(obj, keys.VERSION),
         owner=_controller(obj),
@@ -173,7 +159,7 @@ def read_replica_set(obj: Json) -> ReplicaSet | None:
     )
 
 
-def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
+def read_rendered(kind: Kind, obj: Json) -> view.Rendered | None:
     if not is_rendered(kind, obj):
         return None
     meta = obj["metadata"]
@@ -184,7 +170,7 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
         "terminating": "deletionTimestamp" in meta,
     }
     if kind == DEPLOYMENT:
-        return Deployment(
+        return view.Deployment(
             **common,
             replicas=obj["spec"]["replicas"],
             paused=obj["spec"].get("paused", False),
@@ -193,14 +179,14 @@ def read_rendered(kind: Kind, obj: Json) -> Rendered | None:
         )
     if kind == CONTROLLER_REVISION and common["version"]:
         owned = bool(meta.get("ownerReferences"))
-        return Revision(**common, template=obj["data"]["template"], owned=owned)
+        return view.Revision(**common, template=obj["data"]["template"], owned=owned)
     if kind == CONFIG_MAP and meta["name"] == _pool(obj).parent:
         flags = {key for key, value in (obj.get("data") or {}).items() if value == "true"}
         home = (obj.get("data") or {}).get(keys.HOME, "")
-        return Parent(
+        return view.Parent(
             **common, orphaned=keys.ORPHANED in flags, routed=keys.ROUTED in flags, home=home
         )
-    return Rendered(**common)
+    return view.Rendered(**common)
 
 
 def _status(model: type[M], obj: Json) -> M:
@@ -220,7 +206,7 @@ def _readable_part(model: type[M], fields: Json) -> tuple[M, str]:
     return model.model_validate(readable), ".".join(map(str, paths[0]))
 
 
-def _one_shot_state(pod: Json, exit_: Json) -> OneShotState:
+def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
     meta, status = pod["metadata"], pod.get("status") or {}
     failure = ""
     if exit_.get("exitCode"):
@@ -232,7 +218,7 @@ def _one_shot_state(pod: Json, exit_: Json) -> OneShotState:
     gated = {"name": keys.CREDENTIAL_GATE} in (pod["spec"].get("schedulingGates") or ())
     began, ended = moment(exit_.get("startedAt")), moment(exit_.get("finishedAt"))
     deletion = annotation(pod, keys.UNREGISTERED)
-    return OneShotState(
+    return view.OneShotState(
         finalizers=tuple(meta.get("finalizers") or ()),
         failure=failure,
         evicted=disrupted or status.get("reason") == "Evicted",
@@ -242,7 +228,7 @@ def _one_shot_state(pod: Json, exit_: Json) -> OneShotState:
         ended_at=ended,
         credential_secret=credential_name(meta["generateName"]) if gated else "",
         runner_id=_runner_id(pod),
-        runner_deletion=RunnerDeletion(deletion) if deletion in set(RunnerDeletion) else None,
+        runner_deletion=next((known for known in view.RunnerDeletion if known == deletion), None),
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
     )
 
@@ -286,17 +272,14 @@ def _main_container(pod: Json) -> Json:
     return next((status for status in statuses if status["name"] == main), {})
 
 
-def _readiness(pod: Json) -> Readiness:
+def _readiness(pod: Json) -> view.Readiness:
     status = pod.get("status") or {}
     if not pod["spec"].get("nodeName"):
-        return Readiness.UNSCHEDULED
+        return view.Readiness.UNSCHEDULED
     if status.get("phase") != "Running":
-        return Readiness.PENDING
-    return (
-        Readiness.READY
-        if _condition(status, "Ready").get("status") == "True"
-        else Readiness.UNREADY
-    )
+        return view.Readiness.PENDING
+    is_ready = _condition(status, "Ready").get("status") == "True"
+    return view.Readiness.READY if is_ready else view.Readiness.UNREADY
 
 
 def _waiting_reason(status: Json) -> str:

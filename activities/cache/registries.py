@@ -99,13 +99,13 @@ class RegistryCaches:
         try:
             connect = driver_of(registry.spec.system).connect
             assert connect is not None
-            seams = connect(access, self._status(namespace, registry.name))
+            client = connect(access, self._status(namespace, registry.name))
         except ExternalError as error:
             return Unknown(str(error), error.reason)
         except Exception as error:  # The error's text could quote the Secret.
             cause = f"WorkerRegistry {registry.name} is unusable ({type(error).__name__})"
             return Unknown(f"{cause}; check its url", "RegistryUnreachable")
-        self.current[key] = RegistryCache(access, seams, self._listeners)
+        self.current[key] = RegistryCache(access, client, self._listeners)
         self._listeners.registry_caches_changed()
         return self.current[key]
 

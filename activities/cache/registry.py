@@ -7,15 +7,10 @@ from datetime import datetime
 from typing import Protocol
 
 from poolkeeper.activities.cache.collection import Collection, Expectation
-from poolkeeper.activities.cache.store import Listeners
+from poolkeeper.activities.cache.store import EVERY_POOL, Listeners
 from poolkeeper.activities.errors import CONFLICT, ExternalError
-from poolkeeper.activities.registries.drivers import Access, Seams
-from poolkeeper.activities.registries.seams import (
-    DrainResult,
-    RecordRegistry,
-    RecordsByPool,
-    RunnerRegistry,
-)
+from poolkeeper.activities.registries import seams
+from poolkeeper.activities.registries.drivers import Access, Client
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.view import Record, Unknown, WorkerInfo
 
@@ -45,11 +40,11 @@ class WatchedRegistry(CachedRegistry, Protocol):
 class RegistryCache:
     """A `CachedRegistry` for an external registry, which the registry poller keeps fresh."""
 
-    def __init__(self, access: Access, seams: Seams, listeners: Listeners) -> None:
-        self.access, self.seams, self._listeners = access, seams, listeners
+    def __init__(self, access: Access, client: Client, listeners: Listeners) -> None:
+        self.access, self.client, self._listeners = access, client, listeners
         self.failures = 0
         self._unsynced: Unknown | None = Unknown()
-        self._records: RecordsByPool = {}
+        self._records: seams.RecordsByPool = {}
         self._read_at: dict[str, float] = {}
         # A listing that began before one of these writes must not undo it.
         self._written: dict[tuple[str, str], tuple[float, Record | None]] = {}
@@ -65,7 +60,7 @@ class RegistryCache:
             return self._unsynced  # A registry that hangs would otherwise delay every lane.
         began = time.monotonic()
         try:
-            records = (await self.seams.registry.list_records(ref.name)).get(ref.name, {})
+            records = (await self.client.list_records(ref.name)).get(ref.name, {})
         except ExternalError as error:
             return self._fail(error)
         self._store_listing(ref.name, records, began)
@@ -74,7 +69,7 @@ class RegistryCache:
     async def refresh(self) -> None:
         began = time.monotonic()
         try:
-            listed = await self.seams.registry.list_records()
+            listed = await self.client.list_records()
         except ExternalError as error:
             self._fail(error)
             return
@@ -94,14 +89,16 @@ class RegistryCache:
     async def register_runner(
         self, ref: PoolRef, worker: str, labels: Sequence[str], group: str | None
     ) -> tuple[Record, str]:
-        if not isinstance(registry := self.seams.registry, RunnerRegistry):
+        if not isinstance(self.client, seams.RunnerRegistry):
             raise registry_changed(self.access.name)
-        record, credential = await registry.register_runner(ref, worker, labels, group)
+        record, credential = await self.client.register_runner(ref, worker, labels, group)
         self._store_write(ref, worker, record)
         return record, credential
 
-    async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
-        result = await self.seams.busy_source.stop_intake(ref, worker, worker_id)
+    async def stop_intake(
+        self, ref: PoolRef, worker: str, worker_id: str | None
+    ) -> seams.DrainResult:
+        result = await self.client.stop_intake(ref, worker, worker_id)
         self._store_write(ref, worker, result.record)
         return result
 
@@ -116,15 +113,15 @@ class RegistryCache:
         return self._store_write(ref, record.name, lost)
 
     async def deregister(self, ref: PoolRef, record: Record) -> Expectation:
-        if isinstance(self.seams.registry, RunnerRegistry):
+        if isinstance(self.client, seams.RunnerRegistry):
             return await self.drain(ref, record)
         await self._record_registry().deregister(ref, record)
         return self._store_write(ref, record.name, None)
 
-    def _record_registry(self) -> RecordRegistry:
-        if not isinstance(self.seams.registry, RecordRegistry):
+    def _record_registry(self) -> seams.RecordRegistry:
+        if not isinstance(self.client, seams.RecordRegistry):
             raise registry_changed(self.access.name)
-        return self.seams.registry
+        return self.client
 
     def _store_listing(self, pool: str, listed: Mapping[str, Record], began: float) -> None:
         if self._read_at.get(pool, began) > began:
@@ -162,7 +159,7 @@ class RegistryCache:
                 where = self.access.namespace, self.access.name
                 log.warning("WorkerRegistry %s/%s: %s", *where, unsynced.cause)
             self._unsynced = unsynced
-            self._listeners.namespace_changed(self.access.namespace)
+            self._listeners.pool_changed((self.access.namespace, EVERY_POOL))
 
 
 def registry_changed(name: str) -> ExternalError:

@@ -82,9 +82,6 @@ class Listeners:
     reconnected: Callable[[Kind], None] = lambda _: None
     registry_caches_changed: Callable[[], None] = lambda: None
 
-    def namespace_changed(self, namespace: str) -> None:
-        self.pool_changed((namespace, EVERY_POOL))
-
 
 class Store(Generic[T]):
     """Receives a watch's events. Reads return Unknown unless the watch is open."""

@@ -5,82 +5,66 @@ import secrets
 from collections.abc import Awaitable, Sequence
 from datetime import UTC, datetime
 
-from poolkeeper.activities.batch import BatchContext
+from poolkeeper.activities.batch import BatchContext, reference_to
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.model import timestamp
+from poolkeeper.plan import steps
 from poolkeeper.plan.resources.pod_template import renumber_env_indexes
 from poolkeeper.plan.resources.render import one_shot_pod
-from poolkeeper.plan.steps import (
-    CreatePod,
-    DeletePod,
-    Detach,
-    Guard,
-    MarkForRemoval,
-    Protect,
-    Release,
-    RemovePodFinalizer,
-    Scale,
-)
 
 _LOWEST_COST = str(-(2**31) + 1)
 
 
 async def guard_pods(batch: BatchContext) -> None:
-    def guard(step: Guard) -> Awaitable[Expectation]:
+    def guard(step: steps.Guard) -> Awaitable[Expectation]:
         return batch.patch_pod(step, labels={keys.KEEP: "true"}, if_unchanged=True)
 
-    await batch.each(await batch.planned(Guard), guard)
+    await batch.each(await batch.planned(steps.Guard), guard)
 
 
 async def choose_pods(batch: BatchContext) -> None:
     """Mark pods for removal, which starts their drain."""
 
-    def mark(step: MarkForRemoval) -> Awaitable[Expectation]:
+    def mark(step: steps.MarkForRemoval) -> Awaitable[Expectation]:
         started = {keys.DRAIN_STARTED: timestamp(datetime.now(UTC))}
         return batch.patch_pod(step, annotations=started, if_unchanged=True)
 
-    await batch.each(await batch.confirmed(MarkForRemoval), mark)
+    await batch.each(await batch.confirmed(steps.MarkForRemoval), mark)
 
 
 async def detach_pods(batch: BatchContext) -> None:
-    def detach(step: Detach) -> Awaitable[Expectation]:
+    def detach(step: steps.Detach) -> Awaitable[Expectation]:
         # With the Deployment as its controller, the pod is still garbage-collected with it, and
         # `kubectl drain` and disruption budgets do not treat it as a bare pod.
-        owner = {
-            "apiVersion": DEPLOYMENT.api_version,
-            "kind": DEPLOYMENT.name,
-            "name": step.deployment.name,
-            "uid": step.deployment.uid,
-            "controller": True,
-        }
+        owner = reference_to(DEPLOYMENT, step.deployment) | {"controller": True}
         return batch.patch_pod(step, labels={keys.ATTACHED: "false"}, ownerReferences=[owner])
 
-    done = await batch.each(await batch.confirmed(Detach), detach)
+    done = await batch.each(await batch.confirmed(steps.Detach), detach)
     what = "Busy but not ready, so taken from its ReplicaSet"
     await batch.record_event("Detached", what, [step.pod.name for step in done])
 
 
 async def release_pods(batch: BatchContext) -> None:
-    def release(step: Release) -> Awaitable[Expectation]:
+    def release(step: steps.Release) -> Awaitable[Expectation]:
         cost = {keys.DELETION_COST: _LOWEST_COST}
         return batch.patch_pod(step, labels={keys.KEEP: None}, annotations=cost)
 
-    await _warn_of_forced(batch, await batch.each(await batch.confirmed(Release), release))
+    await _warn_of_forced(batch, await batch.each(await batch.confirmed(steps.Release), release))
 
 
 async def delete_pods(batch: BatchContext) -> None:
-    steps = await batch.confirmed(DeletePod)
-    done = await batch.each(steps, lambda s: batch.pods(s.cluster).delete(batch.ref, s.pod))
+    planned = await batch.confirmed(steps.DeletePod)
+    done = await batch.each(planned, lambda s: batch.pods(s.cluster).delete(batch.ref, s.pod))
     await batch.record_event("DeletedPods", "Deleted", [s.pod.name for s in done if s.pod.alive])
     await _warn_of_forced(batch, done)
 
 
 async def create_pods(batch: BatchContext) -> None:
-    async def create(step: CreatePod) -> Expectation:
+    async def create(step: steps.CreatePod) -> Expectation:
         body = one_shot_pod(batch.ref, step, secrets.token_hex(4))
         try:
             return await batch.pods(step.cluster).create(batch.ref, body)
@@ -92,35 +76,35 @@ async def create_pods(batch: BatchContext) -> None:
             raise ExternalError("PodsRefused", renumber_env_indexes(cause)) from None
 
     # Without live reads, a pod that has not reached the cache would be created twice.
-    await batch.each(await batch.confirmed(CreatePod), create, first_alone=True)
+    await batch.each(await batch.confirmed(steps.CreatePod), create, first_alone=True)
 
 
 async def forget_pods(batch: BatchContext) -> None:
     """Remove Poolkeeper's finalizer from one-shot pods."""
 
-    async def remove(step: RemovePodFinalizer) -> Expectation:
+    async def remove(step: steps.RemovePodFinalizer) -> Expectation:
         others = [name for name in step.pod.one_shot.finalizers if name != keys.FINALIZER]
         return await batch.pods(step.cluster).set_finalizers(batch.ref, step.pod, others)
 
-    steps = await batch.planned(RemovePodFinalizer)
-    if any(step.pod.alive and not step.pod.one_shot.unlabelled for step in steps):
-        unlabelled = [step for step in steps if step.pod.one_shot.unlabelled]
-        steps = unlabelled + await batch.confirmed(RemovePodFinalizer)
-    await batch.each(steps, remove)
+    planned = await batch.planned(steps.RemovePodFinalizer)
+    if any(step.pod.alive and not step.pod.one_shot.unlabelled for step in planned):
+        unlabelled = [step for step in planned if step.pod.one_shot.unlabelled]
+        planned = unlabelled + await batch.confirmed(steps.RemovePodFinalizer)
+    await batch.each(planned, remove)
 
 
 async def protect_pods(batch: BatchContext) -> None:
-    def protect(step: Protect) -> Awaitable[Expectation]:
+    def protect(step: steps.Protect) -> Awaitable[Expectation]:
         values = {key: keys.DO_NOT_DISTURB[key] if step.busy else None for key in step.annotations}
         values |= {keys.USED: "true"} if step.used else {}
         labels = {keys.BUSY: "true" if step.busy else None}
         return batch.patch_pod(step, labels=labels, annotations=values)
 
-    await batch.each(await batch.planned(Protect), protect)
+    await batch.each(await batch.planned(steps.Protect), protect)
 
 
 async def scale_deployments(batch: BatchContext) -> None:
-    def scale(step: Scale) -> Awaitable[Expectation]:
+    def scale(step: steps.Scale) -> Awaitable[Expectation]:
         patch: list[Json] = [
             # Without these tests, a patch that arrived late could undo a later scaling.
             {"op": "test", "path": "/metadata/uid", "value": step.deployment.uid},
@@ -131,17 +115,19 @@ async def scale_deployments(batch: BatchContext) -> None:
         deployments = batch.cache.cluster(step.cluster).collection_of(DEPLOYMENT)
         return deployments.patch(batch.ref, step.deployment, patch)
 
-    steps = await batch.planned(Scale)
-    if any(step.replicas < step.deployment.replicas for step in steps):
-        steps = await batch.confirmed(Scale)
+    planned = await batch.planned(steps.Scale)
+    if any(step.replicas < step.deployment.replicas for step in planned):
+        planned = await batch.confirmed(steps.Scale)
     resized = [
         f"{step.deployment.name} from {step.deployment.replicas} to {step.replicas}"
-        for step in await batch.each(steps, scale)
+        for step in await batch.each(planned, scale)
         if step.replicas != step.deployment.replicas
     ]
     await batch.record_event("Scaled", "Scaled", resized)
 
 
-async def _warn_of_forced(batch: BatchContext, done: Sequence[Release | DeletePod]) -> None:
+async def _warn_of_forced(
+    batch: BatchContext, done: Sequence[steps.Release | steps.DeletePod]
+) -> None:
     forced = [step.pod.name for step in done if step.forced]
     await batch.warn("DrainTimedOut", "Still busy at drain.timeout", forced)

@@ -7,6 +7,7 @@ from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.cache.registry import CachedRegistry
 from poolkeeper.activities.effects.pool import is_unchanged
+from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.registration.records import reconcile_record
 from poolkeeper.plan.steps import Deregister, Drain, RecordStep, Register, ReportLost
 
@@ -23,7 +24,7 @@ async def register_workers(batch: BatchContext) -> None:
 
 async def drain_workers(batch: BatchContext) -> None:
     # A pod that is terminating or marked for removal stays so, and even a stale cache is right.
-    terminating = batch.urgent(Drain)
+    terminating = fast_path(batch.view, datetime.now(UTC)).of(Drain)
     done = await batch.each(terminating, _drain(batch))
     await batch.await_expectations()
     # If left to the next batch, the others would never be drained while pods keep terminating.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol
 
-from poolkeeper.activities.registries.seams import BusySource, DemandSource, Registry, Router
+from poolkeeper.activities.registries.seams import BusySource, Registry, Router
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
@@ -34,13 +34,8 @@ class StatusStore(Protocol):
         """Merge-patch the status. Raises `CallError`."""
 
 
-@dataclass(frozen=True)
-class Seams:
-    """The seams of one WorkerRegistry. One client may serve as several of them."""
-
-    registry: Registry
-    busy_source: BusySource
-    demand_source: DemandSource | None = None
+class Client(Registry, BusySource, Protocol):
+    """The client of one WorkerRegistry. It may also be a `DemandSource`."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +56,8 @@ WebhookReceiver = Callable[
 class Driver:
     """What a worker system offers. Most systems set only `connect`."""
 
-    connect: Callable[[Access, StatusStore], Seams] | None = None
-    """Creates a WorkerRegistry's clients, without I/O, whenever its spec or Secret changes."""
+    connect: Callable[[Access, StatusStore], Client] | None = None
+    """Creates a WorkerRegistry's client, without I/O, whenever its spec or Secret changes."""
     router: Callable[[PoolRef, Connection, Mapping[str, bytes]], Router] | None = None
     """Creates a pool's router from the connection that its pods use, and its Secret."""
     check: Callable[[Access], Awaitable[None]] | None = None
@@ -86,11 +81,11 @@ async def check_registry(access: Access, status: RegistryStatus) -> None:
     if driver.check:
         await driver.check(access)
     elif driver.connect:
-        registry = driver.connect(access, _ReadOnlyStatus(status)).registry
+        client = driver.connect(access, _ReadOnlyStatus(status))
         try:
-            await registry.list_records()
+            await client.list_records()
         finally:
-            await registry.close()
+            await client.close()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, ConfigDict, Field, ValidationError
 from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model
-from poolkeeper.api.worker import WorkerState
+from poolkeeper.api.worker import WorkerSpec, WorkerState
 from poolkeeper.plan.view import Record, WorkerInfo
 
 # Names reach labels, URLs and statuses, so a registry may not put just anything in them.
@@ -40,17 +40,6 @@ class Entry(Reply):
     lost_at: AwareDatetime | None = None
 
     def record(self, registry: str, *, busy: bool, oldest_claim: datetime | None) -> Record:
-        info = WorkerInfo(
-            version=self.version,
-            cluster=self.cluster,
-            pod_name=self.pod_name,
-            node=self.node_name,
-            address=self.address,
-            capacity=self.capacity,
-            state=self.state,
-            exits=self.exits,
-            one_shot=self.one_shot,
-        )
         # The time is compared with a kubelet's times, which are in whole seconds.
         claimed_no_later_than = (
             oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
@@ -60,7 +49,7 @@ class Entry(Reply):
             uid=self.id,
             resource_version=self.revision,
             registry=registry,
-            info=info,
+            info=info_of(self, self.exits),
             busy=busy,
             claimed_no_later_than=claimed_no_later_than,
             claims_are_dated=claimed_no_later_than is not None,
@@ -80,6 +69,20 @@ def unreadable_record(registry: str, worker: str, revision: str, cause: str) -> 
         info=info,
         busy=True,
         unreadable=cause,
+    )
+
+
+def info_of(fields: Entry | WorkerSpec, exits: int) -> WorkerInfo:
+    return WorkerInfo(
+        version=fields.version,
+        cluster=fields.cluster,
+        pod_name=fields.pod_name,
+        node=fields.node_name,
+        address=fields.address,
+        capacity=fields.capacity,
+        state=fields.state,
+        exits=exits,
+        one_shot=bool(fields.one_shot),
     )
 
 

@@ -95,6 +95,7 @@ class BusySource(Protocol):
         with it is either refused or reported. `worker_id` is the record's `uid`, if known."""
 
 
+@runtime_checkable
 class DemandSource(Protocol):
     """Finds the work that waits for a worker. For webhooks, see `Driver.receive_webhook`."""
 

@@ -26,7 +26,7 @@ def client_of(spec, secret, ref=CREW):
     spec = RegistrySpec.model_validate(spec)
     data = {key: value.encode() for key, value in secret.items()}
     access = Access(ref.installation, ref.namespace, "store", spec, data)
-    return driver_of(spec.system).connect(access, None).registry
+    return driver_of(spec.system).connect(access, None)
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.drivers import Driver, Seams
+from poolkeeper.activities.registries.drivers import Driver
 from poolkeeper.activities.registries.entries import Entry, conflict, info_json
 from poolkeeper.activities.registries.seams import DrainResult
 from poolkeeper.api.model import timestamp
@@ -16,7 +16,7 @@ SCHEMA = "CREATE TABLE workers (id PRIMARY KEY, owner, pool, entry, busy, revisi
 class ToyRecords:
     poll_seconds = (0.1, 1.0)
 
-    def __init__(self, access):
+    def __init__(self, access, status):
         self._name, self._path = access.name, access.spec.settings.path
         self._owner = f"{access.installation}/{access.namespace}"
 
@@ -78,9 +78,4 @@ class ToyRecords:
             raise ExternalError("RegistryUnreachable", f"{self._path}: {error}") from None
 
 
-def connect(access, status):
-    records = ToyRecords(access)
-    return Seams(registry=records, busy_source=records)
-
-
-DRIVER = Driver(connect=connect)
+DRIVER = Driver(connect=ToyRecords)

@@ -1,24 +1,20 @@
 """The endpoints that Kubernetes probes and Prometheus scrapes."""
 
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
 from aiohttp import web
 
 from poolkeeper.worker.http.server import listening
 
-log = logging.getLogger(__name__)
-
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-@asynccontextmanager
-async def serve_health(
+def serve_health(
     address: tuple[str, int],
     unsynced_kinds: Callable[[], list[str]],
     scrape: Callable[[], Awaitable[bytes]],
-) -> AsyncIterator[None]:
+) -> AbstractAsyncContextManager[None]:
     async def healthz(_: web.Request) -> web.Response:
         # Liveness ignores dependencies, because a restart would not fix them.
         return web.Response(text="ok\n")
@@ -35,6 +31,4 @@ async def serve_health(
     app.add_routes(
         [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", metrics)]
     )
-    async with listening(app, address) as bound:
-        log.info("Serving /metrics, /healthz and /readyz on %s", bound)
-        yield
+    return listening("Serving /metrics, /healthz and /readyz", app, address)

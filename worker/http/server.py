@@ -1,5 +1,6 @@
 """Serving an aiohttp application on a configured address."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -8,12 +9,14 @@ from aiohttp import web
 
 from poolkeeper.worker.settings import StartupError
 
+log = logging.getLogger(__name__)
+
 
 @asynccontextmanager
 async def listening(
-    app: web.Application, address: tuple[str, int], **options: Any
-) -> AsyncIterator[str]:
-    """Yield the bound HOST:PORT. `options` are passed to aiohttp's runner."""
+    purpose: str, app: web.Application, address: tuple[str, int], **options: Any
+) -> AsyncIterator[None]:
+    """Serve `app`, and log `purpose` with the bound address. `options` are for aiohttp's runner."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, **options)
     await runner.setup()
     try:
@@ -22,7 +25,7 @@ async def listening(
         except OSError as error:
             host, port = address
             raise StartupError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-        host, port = runner.addresses[0][:2]
-        yield f"{host}:{port}"
+        log.info("%s on %s:%s", purpose, *runner.addresses[0][:2])
+        yield
     finally:
         await runner.cleanup()

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
 from aiohttp import web
 
@@ -22,8 +22,7 @@ _ROUTE = "/webhooks/{type}/{namespace:[a-z0-9][-a-z0-9]{0,62}}/{name:[a-z0-9][-a
 FindTarget = Callable[[str, str], Awaitable[WebhookTarget | None]]
 
 
-@asynccontextmanager
-async def serve_webhooks(address: tuple[str, int], find: FindTarget) -> AsyncIterator[None]:
+def serve_webhooks(address: tuple[str, int], find: FindTarget) -> AbstractAsyncContextManager[None]:
     """`find` looks up a WorkerRegistry by its namespace and name."""
 
     async def receive(request: web.Request) -> web.Response:
@@ -39,9 +38,7 @@ async def serve_webhooks(address: tuple[str, int], find: FindTarget) -> AsyncIte
 
     app = web.Application(client_max_size=LARGEST_BODY)
     app.add_routes([web.post(_ROUTE, receive)])
-    async with listening(app, address, auto_decompress=False) as bound:
-        log.info("Receiving webhooks on %s", bound)
-        yield
+    return listening("Receiving webhooks", app, address, auto_decompress=False)
 
 
 async def _receive(request: web.Request, find: FindTarget) -> tuple[int, str]:

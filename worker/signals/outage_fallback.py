@@ -37,9 +37,8 @@ class OutageFallback:
     async def _report(self, ref: PoolRef, error: str) -> None:
         batch = BatchContext(self._cache, BatchInput(ref, STATUS_LANE))
         # Another replica may have reached Temporal meanwhile, so that no work is left.
-        if (pool := batch.pool) is None or not (
-            await self._cache.planning.recent(batch.view)
-        ).steps:
+        pool, planning = batch.pool, self._cache.planning
+        if pool is None or not (await planning.recent(batch.view)).steps:
             return
         old = pool.status.condition("Stalled")
         if old is None or old.status != "True" or old.observed_generation != pool.generation:

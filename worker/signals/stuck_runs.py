@@ -131,9 +131,8 @@ class StuckRuns:
         if health is Health.STUCK:
             await workflows.terminate(workflow_id, run_id, "the workflow task keeps failing")
             what = "A workflow task kept failing, so a new run replaces"
-            run = f"{workflow_id} ({run_id})"
             batch = BatchContext(self._cache, BatchInput(ref, STATUS_LANE))
-            await batch.record_event("RunReplaced", what, [run], warning=True)
+            await batch.warn("RunReplaced", what, [f"{workflow_id} ({run_id})"])
         # The signal starts a stuck run's successor. A suspect run needs it too, because Temporal
         # records a repeated failure only after a new event.
         if lane:

@@ -8,6 +8,7 @@ from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.registry import RegistryCache
 from poolkeeper.activities.cache.store import Key
 from poolkeeper.activities.polling import poll
+from poolkeeper.activities.registries.seams import DemandSource
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.backoff import Backoff
 from poolkeeper.plan.result import Plan
@@ -62,13 +63,13 @@ class _Reader:
         self._demand_task: asyncio.Task[None] | None = None
 
     def update(self, is_awaited: bool, needs_demand: bool) -> None:
-        self._is_awaited, source = is_awaited, self._registry.seams.demand_source
+        self._is_awaited, client = is_awaited, self._registry.client
         self._nudge.set()
         if self._demand_task and not needs_demand:
             self._demand_task.cancel()
             self._demand_task = None
-        elif needs_demand and source and not self._demand_task:
-            following = poll(self._name, source.follow_demand, interval=_LONGEST_RETRY)
+        elif needs_demand and not self._demand_task and isinstance(client, DemandSource):
+            following = poll(self._name, client.follow_demand, interval=_LONGEST_RETRY)
             self._demand_task = self._tasks.create_task(following)
 
     def stop(self) -> None:
@@ -79,7 +80,7 @@ class _Reader:
         try:
             await poll(self._name, self._read_if_due, nudge=self._nudge)
         finally:
-            await self._registry.seams.registry.close()
+            await self._registry.client.close()
 
     async def _read_if_due(self) -> float:
         if (started := clock.monotonic()) >= self._read_at + self._interval():
@@ -90,7 +91,7 @@ class _Reader:
         return self._read_at + self._interval() - clock.monotonic()
 
     def _interval(self) -> float:
-        fast, slow = self._registry.seams.registry.poll_seconds
+        fast, slow = self._registry.client.poll_seconds
         if failures := self._registry.failures:
             return Backoff(_FIRST_RETRY, max(_LONGEST_RETRY, fast)).delay(failures - 1)
         return max(fast if self._is_awaited else slow, self._read_seconds * _PAUSE_PER_SECOND_READ)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from datetime import UTC, datetime
 
@@ -44,7 +45,8 @@ class DemandPoller:
             self._named.add(scope.name)
         self._recent: dict[str, float] = {}
         self._refused: dict[str, tuple[float, str]] = {}
-        self._reported: tuple[str | None, float] | None = None
+        self._reported: str | None = None
+        self._reported_at = -math.inf
 
     async def follow(self) -> None:
         rate_limit = self._rate_limit
@@ -147,11 +149,7 @@ class DemandPoller:
         """Write a new problem at once, but wait before overwriting another replica's answer."""
         now = time.monotonic()
         if self._status.read().demand_error != problem:
-            if (
-                self._reported
-                and self._reported[0] == problem
-                and now - self._reported[1] < OVERWRITE_ERROR_SECONDS
-            ):
+            if problem == self._reported and now - self._reported_at < OVERWRITE_ERROR_SECONDS:
                 return
             await self._status.write({"demandError": problem})
-        self._reported = (problem, now)
+        self._reported, self._reported_at = problem, now

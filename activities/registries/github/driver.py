@@ -6,7 +6,7 @@ from dataclasses import replace
 from async_lru import alru_cache
 
 from poolkeeper.activities.errors import CONFLICT, ExternalError
-from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
+from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import BLANK_INFO
 from poolkeeper.activities.registries.github.api import Api, error_for
 from poolkeeper.activities.registries.github.credentials import identity, trust
@@ -140,9 +140,4 @@ class GitHubRunners:
         return Record(name=worker, uid=uid, info=info, busy=runner.busy, registry=registry)
 
 
-def _connect(access: Access, status: StatusStore) -> Seams:
-    runners = GitHubRunners(access, status)
-    return Seams(registry=runners, busy_source=runners, demand_source=runners)
-
-
-DRIVER = Driver(connect=_connect, receive_webhook=receive_webhook)
+DRIVER = Driver(connect=GitHubRunners, receive_webhook=receive_webhook)

@@ -35,13 +35,9 @@ class RunnerCache:
     async def find(self, name: str, runner_id: str | None) -> Runner | None:
         """Find a runner in the cache, or else by an ID, which counts only if the name agrees."""
         runner = next((r for r in self._runners.values() if r.name == name), None)
-        if (
-            not runner
-            and runner_id
-            and runner_id.isdecimal()
-            and int(runner_id) not in self._deleted
-        ):
-            runner = await self._get(int(runner_id))
+        number = int(runner_id) if runner_id and runner_id.isdecimal() else None
+        if runner is None and number is not None and number not in self._deleted:
+            runner = await self._get(number)
         return runner if runner and runner.name == name else None
 
     async def by_name(self, name: str) -> Runner | None:

@@ -10,7 +10,7 @@ from poolkeeper.activities.clusters.decoding import without_deep_values
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_one_of
-from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
+from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import Entry, Reply, conflict
 from poolkeeper.activities.registries.http.connection import HttpConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
@@ -66,7 +66,7 @@ class HttpRecords:
 
     poll_seconds = (1.0, 10.0)
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, _status: StatusStore) -> None:
         spec = access.spec.settings
         assert isinstance(spec, HttpRegistry)
         self._registry = access.name
@@ -177,9 +177,4 @@ class HttpRecords:
             raise self._server.failing(f"sent a reply that cannot be read: {why}") from None
 
 
-def _connect(access: Access, _status: StatusStore) -> Seams:
-    records = HttpRecords(access)
-    return Seams(registry=records, busy_source=records)
-
-
-DRIVER = Driver(connect=_connect)
+DRIVER = Driver(connect=HttpRecords)

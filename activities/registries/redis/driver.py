@@ -16,7 +16,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_one_of
-from poolkeeper.activities.registries.drivers import Access, Driver, Seams, StatusStore
+from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import Entry, Name, conflict
 from poolkeeper.activities.registries.redis.connection import RedisConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
@@ -52,7 +52,7 @@ class RedisRecords:
 
     poll_seconds = (0.25, 5.0)
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, _status: StatusStore) -> None:
         spec = access.spec.settings
         assert isinstance(spec, RedisRegistry)
         self._registry = access.name
@@ -180,9 +180,4 @@ class RedisRecords:
         return f"{self._root}:pool:{pool}"
 
 
-def _connect(access: Access, _status: StatusStore) -> Seams:
-    records = RedisRecords(access)
-    return Seams(registry=records, busy_source=records)
-
-
-DRIVER = Driver(connect=_connect)
+DRIVER = Driver(connect=RedisRecords)

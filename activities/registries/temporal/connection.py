@@ -89,16 +89,13 @@ class TemporalConnection:
     async def call(self, call: Awaitable[T]) -> T:
         name = f"temporal {getattr(call, '__name__', 'call')}"
         with tracing.client_span(name, {"server.address": self._wanted.address}):
-            return await self._call(call)
-
-    async def _call(self, call: Awaitable[T]) -> T:
-        try:
-            async with asyncio.timeout(_TIMEOUT):
-                return await call
-        except RPCError as error:
-            raise self._explain(error) from None
-        except TimeoutError:
-            raise self._error("RegistryUnreachable", "no answer") from None
+            try:
+                async with asyncio.timeout(_TIMEOUT):
+                    return await call
+            except RPCError as error:
+                raise self._explain(error) from None
+            except TimeoutError:
+                raise self._error("RegistryUnreachable", "no answer") from None
 
     async def _connect(self) -> Client:
         if CA_CERT in self._secret:

@@ -7,11 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from temporalio.api.deployment.v1 import WorkerDeploymentVersion, WorkerDeploymentVersionInfo
-from temporalio.api.enums.v1 import (
-    TaskQueueType,
-    WorkerDeploymentVersionStatus,
-    WorkerVersioningMode,
-)
+from temporalio.api.enums.v1 import TaskQueueType, WorkerVersioningMode
+from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus as Status
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -29,7 +26,7 @@ from poolkeeper.plan.routing import (
 T = TypeVar("T")
 
 _STATES = {
-    WorkerDeploymentVersionStatus.Value(f"WORKER_DEPLOYMENT_VERSION_STATUS_{name}"): state
+    Status.Value(f"WORKER_DEPLOYMENT_VERSION_STATUS_{name}"): state
     for name, state in {
         "CREATED": VersionState.NOT_REGISTERED,
         "INACTIVE": VersionState.INACTIVE,
@@ -127,11 +124,9 @@ class DeploymentReader:
         )
 
     async def _describe(self, version: str) -> WorkerDeploymentVersionInfo | None:
+        wanted = WorkerDeploymentVersion(deployment_name=self._name, build_id=version)
         request = rpc.DescribeWorkerDeploymentVersionRequest(
-            namespace=self.client.namespace,
-            deployment_version=WorkerDeploymentVersion(
-                deployment_name=self._name, build_id=version
-            ),
+            namespace=self.client.namespace, deployment_version=wanted
         )
         service = self.client.workflow_service
         reply = await self._or_none(service.describe_worker_deployment_version, request)

@@ -9,6 +9,7 @@ from poolkeeper.activities.cache.store import Listeners, Source
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.registries.drivers import Driver
+from poolkeeper.activities.registries.entries import info_json, info_of
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import WORKER, Json
 from poolkeeper.api.model import timestamp
@@ -29,24 +30,14 @@ class WorkerObjects:
     async def register(
         self, ref: PoolRef, worker: str, info: WorkerInfo, existing: Record | None
     ) -> Expectation:
-        spec = WorkerSpec(
-            pool=ref.name,
-            version=info.version,
-            cluster=info.cluster,
-            pod_name=info.pod_name,
-            node_name=info.node,
-            address=info.address,
-            capacity=info.capacity,
-            one_shot=info.one_shot or None,
-            state=info.state,
-        )
-        annotations = {keys.EXITS: str(info.exits)}
+        spec = info_json(info) | {"pool": ref.name, "oneShot": info.one_shot or None}
+        annotations = {keys.EXITS: str(spec.pop("exits"))}
         unclaimed = info.one_shot and bool(info.capacity)
         if unclaimed:
             annotations[keys.UNCLAIMED_AT] = str(existing.generation + 1 if existing else 1)
         labels = ref.labels(info.version)
         metadata = {"name": worker, "labels": labels, "annotations": annotations}
-        body = {"metadata": metadata, "spec": spec.model_dump(by_alias=True, exclude={"claims"})}
+        body = {"metadata": metadata, "spec": spec}
         if existing is None:
             return await self._create(ref, worker, body)
         # A restart is harmless only if the worker is still as idle as when the step was planned.
@@ -70,9 +61,8 @@ class WorkerObjects:
         try:
             return await self.collection.create(ref, body)
         except KubeError as error:
-            found = error.status == 409 and await self.collection.client.get(
-                WORKER, ref.namespace, worker
-            )
+            client = self.collection.client
+            found = error.status == 409 and await client.get(WORKER, ref.namespace, worker)
             if not found:
                 raise
         # A Worker named by the pod's UID is the pool's, even if it has lost its labels.
@@ -83,17 +73,7 @@ class WorkerObjects:
 def read_worker(obj: Json) -> Record:
     spec = WorkerSpec.model_validate(obj["spec"])
     exits = annotation(obj, keys.EXITS)
-    info = WorkerInfo(
-        version=spec.version,
-        cluster=spec.cluster,
-        pod_name=spec.pod_name,
-        node=spec.node_name,
-        address=spec.address,
-        capacity=spec.capacity,
-        state=spec.state,
-        exits=int(exits) if exits.isdecimal() else 0,
-        one_shot=bool(spec.one_shot),
-    )
+    info = info_of(spec, int(exits) if exits.isdecimal() else 0)
     # A claim and its release may both have been missed, but each has raised the generation.
     generation, unclaimed_at = obj["metadata"]["generation"], annotation(obj, keys.UNCLAIMED_AT)
     touched = unclaimed_at.isdecimal() and generation > int(unclaimed_at)

@@ -8,7 +8,7 @@ import pytest
 from poolkeeper.activities.cache.registry import RegistryCache
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.drivers import Access, Seams
+from poolkeeper.activities.registries.drivers import Access
 from poolkeeper.plan.result import Deletion, Plan
 from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from support.model import REF, START, Model
@@ -55,7 +55,7 @@ def system():
 @pytest.fixture
 def cache(system):
     listeners, access = Listeners(), Access(REF.installation, REF.namespace, "redis", None, {})
-    registry = RegistryCache(access, Seams(system, system, system), listeners)
+    registry = RegistryCache(access, system, listeners)
     caches = SimpleNamespace(current={(REF.namespace, "redis"): registry})
     return SimpleNamespace(listeners=listeners, registry_caches=caches)
 
