@@ -1,5 +1,6 @@
 """The rollout stage under a router: each version runs at full size, and the traffic moves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,7 +10,7 @@ from poolkeeper.plan.clusters.placement import cluster_weights, divide, hand_ove
 from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
 from poolkeeper.plan.registration.finalizers import add_finalizers
 from poolkeeper.plan.resources.entries import version_scalers
-from poolkeeper.plan.result import Decision, Wait
+from poolkeeper.plan.result import Decision, Decisions, StatusUpdate, Wait
 from poolkeeper.plan.rollout import sunset
 from poolkeeper.plan.rollout.routing_query import trusted_routing
 from poolkeeper.plan.rollout.traffic import direct_traffic, leave_router
@@ -30,15 +31,46 @@ def roll_out(
     if isinstance(read, Unknown) and not read.cause:
         return read  # The routing is being read, and may be newer than the status.
     routing = read if isinstance(read, RoutingState) else None
-    decisions: list[Decision] = [read] if isinstance(read, Unknown) else []
     target = None if pool.deleted_at else versions.accepted
     current = routing.current if routing else status.current_version
 
-    # Only versions that the pool created are listed here, so no other version is ever sunset.
-    desired, rows = [], []
-    for name in sorted(
-        {*versions.templates, *workers.versions, *(v.name for v in status.versions)}
-    ):
+    placed = _place_versions(view, pool, versions, workers, routing, current, now)
+    desired, ours = placed.versions, {row.name for row in placed.statuses}
+    sizes = {version.version: _size_of(desired, version.version) for version in desired}
+    rollout, traffic = direct_traffic(view, pool, routing, workers, ours, target, sizes, now)
+    # The status counts the workers of one version, which is the one that an HPA would scale.
+    counted = current if current in sizes else target
+    wanted = 0 if pool.deleted_at else sizes.get(counted or "", 0)
+    missing = workers.describe_missing(counted or "", wanted)
+    waits = [Wait("WaitingForPods", f"waiting for {missing}")] if missing else []
+    fields = {
+        **workers.counts(counted or ""),
+        "draining_replicas": 0,
+        "selector": keys.selector(view.ref.labels(counted)),
+        "current_version": current,
+        "rollout": rollout,
+    }
+    return replace(
+        placed,
+        leading=target or counted,
+        status_fields=fields,
+        decisions=[*placed.decisions, *traffic, *waits, *_use_router(view, pool, read, bool(ours))],
+    )
+
+
+def _place_versions(
+    view: View,
+    pool: Pool,
+    versions: Versions,
+    workers: WorkersByVersion,
+    routing: RoutingState | None,
+    current: str | None,
+    now: datetime,
+) -> DesiredState:
+    """Only versions that the pool created are listed here, so no other version is ever sunset."""
+    target, stored = None if pool.deleted_at else versions.accepted, pool.status.versions
+    desired, rows, decisions = [], [], list[Decision]()
+    for name in sorted({*versions.templates, *workers.versions, *(row.name for row in stored)}):
         lifecycle = sunset.lifecycle_of(pool, routing, name, name == target, now)
         if lifecycle.state in (VersionState.STOPPED, VersionState.DELETING):
             placed = _stopped_version(view, pool, workers, name, lifecycle.state, routing, now)
@@ -53,38 +85,25 @@ def roll_out(
             decisions += deletion
         rows.append(workers.status(name, lifecycle.state, **lifecycle.history))
         decisions += [] if name == target else sunset.describe_wait(lifecycle, now)
-
-    sizes = {name: _size_of(desired, name) for name in {version.version for version in desired}}
-    ours = {row.name for row in rows}
-    rollout, traffic = direct_traffic(view, pool, routing, workers, ours, target, sizes, now)
-    leading = target or (current if current in sizes else None)
-    counted = current if current in sizes else leading
-    decisions += traffic
-    if counted in sizes and (missing := workers.describe_missing(counted, sizes[counted])):
-        decisions += [] if pool.deleted_at else [Wait("WaitingForPods", f"waiting for {missing}")]
-    if routing is None or status.connection is None:
-        message = f"waiting for an answer from {pool.profile.system.title}"
-        decisions.append(Wait("Connecting", message))
-
-    connection = routing.connection if routing else status.connection
-    if pool.deleted_at and routing and not rows:
-        decisions += (leaving := leave_router(view, routing))
-        connection = connection if leaving else None
-    used = status.connection
-    decisions += add_finalizers(view, pool, used is not None, used.secret_name if used else None)
-    fields = {
-        **workers.counts(counted or ""),
-        "draining_replicas": 0,
-        "selector": keys.selector(view.ref.labels(counted)),
-        "current_version": current,
-        "rollout": rollout,
-        "connection": connection,
-        "manager_identity": routing.manager if routing else status.manager_identity,
-    }
     shares = divide(pool.spec.replicas, cluster_weights(view, pool, now))
-    return DesiredState(
-        leading, desired, rows, shares, workers, fields, decisions, uses_router=True
-    )
+    return DesiredState(None, desired, rows, shares, workers, {}, decisions, uses_router=True)
+
+
+def _use_router(
+    view: View, pool: Pool, read: RoutingState | Unknown, has_versions: bool
+) -> Decisions:
+    """Store the connection, protect its registry and Secret, and leave the router at the end."""
+    used = pool.status.connection
+    if isinstance(read, Unknown):
+        yield read
+    else:
+        is_ending = pool.deleted_at is not None and not has_versions
+        yield from (leaving := leave_router(view, read) if is_ending else [])
+        connection = None if is_ending and not leaving else read.connection
+        yield StatusUpdate({"connection": connection, "manager_identity": read.manager})
+    if isinstance(read, Unknown) or used is None:
+        yield Wait("Connecting", f"waiting for an answer from {pool.profile.system.title}")
+    yield from add_finalizers(view, pool, used is not None, used.secret_name if used else None)
 
 
 def running_version(
@@ -155,7 +174,7 @@ def _scaled_to_zero(
     return DesiredVersion(cluster, name, 0, group, Sizing.UNCHANGED if has_scaler else Sizing.FIXED)
 
 
-def _size_of(desired: list[DesiredVersion], name: str) -> int:
+def _size_of(desired: Sequence[DesiredVersion], name: str) -> int:
     def size(version: DesiredVersion) -> int:
         autoscaled = version.sizing is not Sizing.FIXED and version.group.deployment
         return autoscaled.replicas if autoscaled else version.size
