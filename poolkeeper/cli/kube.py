@@ -1,11 +1,16 @@
-"""The Kubernetes calls that several commands share."""
+"""The Kubernetes calls and readers that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+from pydantic import ValidationError
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import Json, Kind
+
+T = TypeVar("T")
 
 _ATTEMPTS = 5
 
@@ -52,6 +57,14 @@ async def remove_finalizer(client: KubeClient, kind: Kind, obj: Json, finalizer:
         with ignoring(409) if attempts_left else ignoring():
             await client.patch(*path, {"metadata": patch})
             return
+
+
+def try_read(read: Callable[[Json], T], obj: Json) -> T | None:
+    """None if this release cannot parse the object, which a newer CRD may have admitted."""
+    try:
+        return read(obj)
+    except ValidationError:
+        return None
 
 
 def full_name(obj: Json) -> str:

@@ -8,9 +8,9 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api import keys
 from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Kind
-from poolkeeper.cli.kube import connect, ignoring, remove_finalizer
+from poolkeeper.cli.kube import connect, ignoring, remove_finalizer, try_read
 from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
-from poolkeeper.plan.view import Pool, SharedObject
+from poolkeeper.plan.view import Pool
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,16 @@ async def find_affected(
     target: str, namespace: str | None, only: str | None
 ) -> tuple[list[AffectedPool], list[str]]:
     """The pools that can abandon the target, and why its other users cannot."""
-    affected, reasons = [], []
+    affected, reasons, found = [], [], None
+    kind, _, target_name = path = _target_path(target, namespace)
     async with await connect() as client:
         listed = await client.items(WORKER_POOL, namespace)
         pools = {(o["metadata"]["namespace"], o["metadata"]["name"]): read_pool(o) for o in listed}
-        target_object = await _read_target(client, target, namespace)
+        with ignoring(403):  # A pool's author may abandon for that pool, without this right.
+            found = await client.get(*path)
+    is_cluster = kind == WORKER_CLUSTER
+    if found and not try_read(read_cluster if is_cluster else read_registry, found):
+        reasons.append(f"This release cannot parse {kind.name} {target_name}.")
     for (pool_namespace, name), pool in pools.items():
         if only in (None, name) and _uses(pool, target):
             if reason := _why_not(pool, target):
@@ -39,9 +44,8 @@ async def find_affected(
             else:
                 left = abandoned_objects(pool, target)
                 affected.append(AffectedPool(pool_namespace, name, left, pool))
-    for finalizer in target_object.finalizers if target_object else ():
+    for finalizer in found["metadata"].get("finalizers", ()) if found else ():
         prefix, _, name = finalizer.partition(f".{GROUP}/")
-        is_cluster = target.startswith("cluster/")
         pool_namespace = prefix.partition(".")[0] if is_cluster else namespace or ""
         selected = namespace in (None, pool_namespace) and only in (None, name)
         if name and selected and (pool_namespace, name) not in pools:
@@ -86,17 +90,6 @@ def _why_not(pool: Pool, target: str) -> str | None:
 def _target_path(target: str, namespace: str | None) -> tuple[Kind, str | None, str]:
     kind, _, name = target.partition("/")
     return (WORKER_CLUSTER, None, name) if kind == "cluster" else (WORKER_REGISTRY, namespace, name)
-
-
-async def _read_target(
-    client: KubeClient, target: str, namespace: str | None
-) -> SharedObject | None:
-    path = _target_path(target, namespace)
-    read = read_cluster if path[0] == WORKER_CLUSTER else read_registry
-    with ignoring(403):  # A pool's author may abandon for that pool, without this right.
-        if found := await client.get(*path):
-            return read(found)
-    return None
 
 
 async def _abandon_for_deleted_pool(client: KubeClient, target: str, entry: AffectedPool) -> None:

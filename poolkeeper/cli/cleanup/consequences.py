@@ -2,11 +2,14 @@
 
 from poolkeeper.activities.cache.readers import read_pod, read_registry
 from poolkeeper.api import keys
+from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import LOCAL
+from poolkeeper.api.systems.base import RouterSettings
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.leftovers import Leftovers
+from poolkeeper.cli.kube import try_read
 from poolkeeper.plan.steps import count
-from poolkeeper.plan.view import Readiness, RegistryObject
+from poolkeeper.plan.view import Readiness
 
 # Kubernetes removes the last two by itself.
 _EXPECTED_FINALIZERS = {keys.FINALIZER, "orphan", "foregroundDeletion"}
@@ -34,7 +37,7 @@ def work_at_risk(leftovers: Leftovers) -> dict[str, str]:
 
 
 def _other_clusters(leftovers: Leftovers) -> set[str]:
-    with_finalizer = {cluster["metadata"]["name"] for cluster in leftovers.clusters}
+    with_finalizer = {cluster["metadata"]["name"] for cluster in leftovers.clusters or ()}
     return with_finalizer | {row.name for row in leftovers.status.clusters if row.identity}
 
 
@@ -51,7 +54,7 @@ def left_behind(leftovers: Leftovers, *, keep_pods: bool) -> list[str]:
     elif not leftovers.parent and running:
         selector = keys.selector(ref.labels())
         lines.append(f"pods without their ConfigMap; if they stay, delete all that has {selector}")
-    lines += [_in_registry(leftovers, obj) for obj in map(read_registry, leftovers.registries)]
+    lines += [_in_registry(leftovers, obj) for obj in leftovers.registries]
     lines += [
         f"its pods and objects in cluster {name}; to remove them, run there"
         f" `kubectl delete configmap {ref.parent} -n {ref.namespace}`,"
@@ -61,21 +64,24 @@ def left_behind(leftovers: Leftovers, *, keep_pods: bool) -> list[str]:
     if status.pending_deletions_total:
         pending = count(status.pending_deletions_total, "pending deletion")
         lines.append(f"{pending}: {', '.join(row.target for row in status.pending_deletions)}")
-    lines += [f"any finalizer on {what}, which you may not list" for what in leftovers.unread]
+    if leftovers.clusters is None and (leftovers.pool is None or status.clusters):
+        lines.append("any finalizer on WorkerClusters, which you may not list")
     if others := {*(leftovers.pool.finalizers if leftovers.pool else ())} - _EXPECTED_FINALIZERS:
         lines.append(f"the pool itself, which also has the finalizers {', '.join(sorted(others))}")
     return lines
 
 
-def _in_registry(leftovers: Leftovers, registry: RegistryObject) -> str:
-    ref, spec = leftovers.ref, registry.spec
-    if spec.system.connect_pod:
-        versions = ", ".join(version.name for version in leftovers.status.versions)
-        name = f"of the pool in {spec.system.title}"
-        if connection := leftovers.status.connection:
-            name = f"{connection.deployment_name} at {connection.address}"
+def _in_registry(leftovers: Leftovers, obj: Json) -> str:
+    if (registry := try_read(read_registry, obj)) is None:
+        name = obj["metadata"]["name"]
+        return f"whatever it has in WorkerRegistry {name}, which this release cannot parse"
+    ref, spec, status = leftovers.ref, registry.spec, leftovers.status
+    if isinstance(router := spec.settings, RouterSettings):
+        versions = ", ".join(version.name for version in status.versions)
+        name = status.connection.deployment_name if status.connection else "of the pool"
+        address = router.connection(name, set(router.secret_keys)).address
         return (
-            f"the Worker Deployment {name}, with its routing, its"
+            f"the Worker Deployment {name} at {address}, with its routing, its"
             f" versions{versions and f' ({versions})'} and the manager {ref.manager_identity};"
             " workflows pinned to a version wait while it has no pods"
         )

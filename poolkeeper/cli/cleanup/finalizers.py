@@ -108,7 +108,7 @@ def _removal_steps(client: KubeClient, leftovers: Leftovers, options: Options) -
     # Each object is released before the one through which a second run would find it.
     for kind, objects, finalizer in (
         (kinds.POD, leftovers.pods, keys.FINALIZER),
-        (kinds.WORKER_CLUSTER, leftovers.clusters, ref.cluster_finalizer),
+        (kinds.WORKER_CLUSTER, leftovers.clusters or [], ref.cluster_finalizer),
         (kinds.SECRET, leftovers.secrets, ref.finalizer),
         (kinds.WORKER_REGISTRY, leftovers.registries, ref.finalizer),
         (kinds.WORKER_POOL, _pool(leftovers), keys.FINALIZER),

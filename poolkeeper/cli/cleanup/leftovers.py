@@ -2,21 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from poolkeeper.activities.cache.readers import (
-    is_rendered,
-    label,
-    read_pod,
-    read_pool,
-    read_registry,
-)
+from poolkeeper.activities.cache.readers import is_rendered, label, read_pod, read_pool
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import installation_of, list_objects
+from poolkeeper.cli.kube import ignoring, installation_of, list_objects
 from poolkeeper.plan.view import Pool
 
 _LABELLED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.POD, kinds.WORKER)
@@ -33,9 +26,8 @@ class Leftovers:
     registries: list[Json]
     """The registries, Secrets and clusters are those that have the pool's finalizer."""
     secrets: list[Json] = field(default_factory=list)
-    clusters: list[Json] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)
-    """The kinds that may have the finalizer too, but that the user may not list."""
+    clusters: list[Json] | None = None
+    """None if the user may not list WorkerClusters."""
 
     @property
     def status(self) -> PoolStatus:
@@ -78,7 +70,9 @@ async def find(
     pods, registries = list(filter(read_pod, pods)), with_finalizer(registries, ref.finalizer)
     leftovers = Leftovers(ref, pool, parent, revisions, pods, workers, registries)
     await _find_secrets(client, leftovers)
-    await _find_clusters(client, leftovers)
+    with ignoring(403):
+        clusters = await list_objects(client, kinds.WORKER_CLUSTER)
+        leftovers.clusters = with_finalizer(clusters, ref.cluster_finalizer)
     return leftovers
 
 
@@ -95,22 +89,14 @@ def _infer_installation(name: str, marked: list[Json], registries: list[Json]) -
 
 async def _find_secrets(client: KubeClient, leftovers: Leftovers) -> None:
     names = set(leftovers.status.held_secrets)
-    names |= {name for obj in leftovers.registries if (name := read_registry(obj).spec.secret_name)}
+    # The spec is not parsed, so that the Secret of a registry of a newer type is found too.
+    for settings in (part for obj in leftovers.registries for part in obj["spec"].values()):
+        if isinstance(settings, dict) and "secretRef" in settings:
+            names.add(settings["secretRef"]["name"])
     for name in sorted(names):
         if secret := await client.get(kinds.SECRET, leftovers.ref.namespace, name):
             without_data = {"metadata": secret["metadata"]}
             leftovers.secrets += with_finalizer([without_data], leftovers.ref.finalizer)
-
-
-async def _find_clusters(client: KubeClient, leftovers: Leftovers) -> None:
-    try:
-        clusters = await list_objects(client, kinds.WORKER_CLUSTER)
-        leftovers.clusters = with_finalizer(clusters, leftovers.ref.cluster_finalizer)
-    except KubeError as error:
-        if error.status != 403:
-            raise
-        if leftovers.pool is None or leftovers.pool.status.clusters:
-            leftovers.unread.append("WorkerClusters")
 
 
 def with_finalizer(objects: list[Json], finalizer: str) -> list[Json]:

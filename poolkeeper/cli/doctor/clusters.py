@@ -1,12 +1,14 @@
 """Checks the Ready condition of each WorkerCluster."""
 
+from poolkeeper.activities.cache.readers import read_cluster
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
+from poolkeeper.api.cluster import ClusterStatus
 from poolkeeper.api.kinds import WORKER_CLUSTER, Json
 from poolkeeper.api.names import LOCAL
-from poolkeeper.cli.doctor.findings import Finding
+from poolkeeper.cli.doctor.findings import Finding, unparsable
 from poolkeeper.cli.doctor.fixes import fix_for
 from poolkeeper.cli.doctor.scope import Scope
+from poolkeeper.cli.kube import try_read
 
 
 async def check_clusters(scope: Scope) -> list[Finding]:
@@ -23,11 +25,11 @@ async def check_clusters(scope: Scope) -> list[Finding]:
         Finding("failed", f"Cluster {name}", "a pool is placed there, but it does not exist", fix)
         for name in sorted(used - clusters.keys())
     ]
-    for name, cluster in clusters.items():
-        spec = ClusterSpec.model_validate(cluster["spec"])
-        if name in used or not scope.namespaces or {*scope.namespaces} & {*spec.allowed_namespaces}:
-            status = ClusterStatus.model_validate(cluster.get("status") or {})
-            findings.append(_readiness(f"Cluster {name}", status))
+    for name, obj in clusters.items():
+        allowed = obj["spec"].get("allowedNamespaces", ())
+        if name in used or not scope.namespaces or {*scope.namespaces} & {*allowed}:
+            subject, cluster = f"Cluster {name}", try_read(read_cluster, obj)
+            findings.append(_readiness(subject, cluster.status) if cluster else unparsable(subject))
     return findings
 
 

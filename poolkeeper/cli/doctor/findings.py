@@ -16,3 +16,8 @@ class Finding:
     def to_json(self) -> dict[str, str]:
         fields = {"result": self.result, "subject": self.subject, "message": self.message}
         return fields | {"mend": self.fix}  # The key's name is public.
+
+
+def unparsable(subject: str) -> Finding:
+    fix = "correct its spec, or use the release that its CRD came with"
+    return Finding("failed", subject, "this release cannot parse it", fix)

@@ -6,10 +6,10 @@ from poolkeeper.activities.cache.readers import read_pool, read_registry, read_s
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import Access, check_registry
 from poolkeeper.api.kinds import SECRET, Json
-from poolkeeper.cli.doctor.findings import Finding
+from poolkeeper.cli.doctor.findings import Finding, unparsable
 from poolkeeper.cli.doctor.fixes import fix_for
 from poolkeeper.cli.doctor.scope import Scope
-from poolkeeper.cli.kube import full_name
+from poolkeeper.cli.kube import full_name, try_read
 from poolkeeper.plan.view import RegistryObject
 
 _CONCURRENCY = 8
@@ -26,10 +26,11 @@ async def check_registries(scope: Scope) -> list[Finding]:
 
 
 async def _check(scope: Scope, obj: Json) -> Finding:
-    namespace, registry = obj["metadata"]["namespace"], read_registry(obj)
     subject = f"Registry {full_name(obj)}"
+    if (registry := try_read(read_registry, obj)) is None:
+        return unparsable(subject)
     try:
-        access = await _access(scope, namespace, registry)
+        access = await _access(scope, obj["metadata"]["namespace"], registry)
         if scope.request.connect:
             await check_registry(access, registry.status)
     except ExternalError as error:

@@ -15,6 +15,7 @@ from poolkeeper.cli.doctor.clusters import placed_in
 from poolkeeper.cli.doctor.findings import Finding, Result
 from poolkeeper.cli.doctor.required_rights import Right
 from poolkeeper.cli.doctor.scope import Scope
+from poolkeeper.cli.kube import try_read
 from poolkeeper.plan.view import Unknown
 
 _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
@@ -89,8 +90,10 @@ async def _required(scope: Scope, account: Account) -> dict[str, set[Right]]:
     needed: dict[str, set[Right]] = {purpose: set() for purpose in _FIXES}
     for namespace in account.namespaces or ("",):
         needed["pools"] |= required_rights.for_pools(namespace, served.values())
-    for registry in in_scope(scope.registries):
-        namespace, spec = registry["metadata"]["namespace"], read_registry(registry).spec
+    for obj in in_scope(scope.registries):
+        if (registry := try_read(read_registry, obj)) is None:
+            continue  # The check of the registries reports it.
+        namespace, spec = obj["metadata"]["namespace"], registry.spec
         webhook = spec.settings.webhook_secret
         for secret in filter(None, (spec.secret_name, webhook[0] if webhook else "")):
             needed["registries"] |= required_rights.for_secret(namespace, secret)

@@ -14,7 +14,7 @@ from poolkeeper.activities.effects.apply import dry_run_apply
 from poolkeeper.api.kinds import SECRET, WORKER_POOL, WORKER_REGISTRY, Json, Kind
 from poolkeeper.api.registry import SECRET_KEYS
 from poolkeeper.api.systems.base import TLS_KEYS
-from poolkeeper.cli.kube import connect
+from poolkeeper.cli.kube import connect, try_read
 from poolkeeper.cli.status.report import ref_of
 from poolkeeper.plan.preview import Preview, preview
 from poolkeeper.plan.registration.finalizers import secrets_in_view
@@ -79,12 +79,14 @@ class _DryRun:
         return result
 
     async def _with_registry(self, cache: Cache, view: View, name: str) -> View:
-        ref = view.ref
-        if written := self._in_file(WORKER_REGISTRY, ref.namespace, name):
-            registry = read_registry(await self._admit(WORKER_REGISTRY, written))
-            view = replace(view, registries={name: registry})
+        if written := self._in_file(WORKER_REGISTRY, view.ref.namespace, name):
+            obj: Json | None = await self._admit(WORKER_REGISTRY, written)
         else:
-            view = replace(view, registries=await cache.registries.live(ref))
+            obj = await self.client.get(WORKER_REGISTRY, view.ref.namespace, name)
+        registry = try_read(read_registry, obj) if obj else None
+        if obj and not registry:
+            raise KubeError(422, f"this release cannot parse WorkerRegistry {name}")
+        view = replace(view, registries={name: registry} if registry else {})
         secrets = {name: await self._secret(cache, view, name) for name in secrets_in_view(view)}
         return replace(view, secrets=secrets)
 

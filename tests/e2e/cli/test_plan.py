@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER_POOL
+from poolkeeper.api.kinds import API_VERSION, CONFIG_MAP, WORKER_POOL, WORKER_REGISTRY
 from support.e2e.versioned import GATE, versioned_pool
 from support.pools import SETTINGS, entry, template
 
@@ -89,3 +89,16 @@ async def test_the_examples_would_be_accepted(harness):
             "plan", "-f", example, "-n", harness.namespace
         )
     assert await harness.kube.items(WORKER_POOL, harness.namespace) == []
+
+
+async def test_plan_takes_a_secret_that_it_may_not_read_to_be_in_order(harness):
+    await harness.operator.stop()
+    secret = {"secretRef": {"name": "hidden"}}
+    temporal = {"address": harness.stack.temporal_address, **secret}
+    await harness.create(WORKER_REGISTRY, "temporal", spec={"temporal": temporal})
+    spec = {"version": "one", "template": template(), "registryRef": {"name": "temporal"}}
+    (problem,) = await plan(harness, spec, code=1)
+    assert "no Secret hidden" in problem
+
+    harness.proxy.fail("get", "secrets", 403)
+    assert ("create", "Deployment crew-one") in await plan(harness, spec)

@@ -13,7 +13,7 @@ from poolkeeper.cli.importers.pods import pod_metadata
 KIND = "WorkerResourceTemplate.temporal.io"
 
 _REFERENCES = ("workerDeploymentRef", "temporalWorkerDeploymentRef")
-# Metrics field_path the deployment with an underscore, where Temporal's API has a slash.
+# Metrics spell the deployment with an underscore, where Temporal's API has a slash.
 _METRIC_LABELS = {
     "temporal_worker_deployment_name": "$(poolkeeper.namespace)_$(poolkeeper.pool)",
     "temporal_worker_build_id": "$(poolkeeper.version)",
