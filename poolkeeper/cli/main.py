@@ -2,20 +2,7 @@
 
 import typer
 
-from poolkeeper.cli.commands import (
-    abandon,
-    crds,
-    demo,
-    doctor,
-    drain,
-    import_,
-    plan,
-    remove_finalizers,
-    rollout,
-    run,
-    sandbox,
-    status,
-)
+from poolkeeper.cli.commands import cleanup, demo, doctor, manifests, rollout, run, sandbox, status
 
 app = typer.Typer(
     help="A Kubernetes operator for pools of workers, driven by Temporal.",
@@ -25,15 +12,15 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(status.status)
-app.command()(plan.plan)
-app.command()(drain.drain)
-app.command()(abandon.abandon)
+app.command()(manifests.plan)
+app.command()(cleanup.drain)
+app.command()(cleanup.abandon)
 app.command()(rollout.promote)
 app.command()(rollout.abort)
 app.command()(rollout.retry)
-app.command("import")(import_.import_)
+app.command("import")(manifests.import_)
 app.command()(doctor.doctor)
-app.command()(remove_finalizers.remove_finalizers)
-app.command()(crds.crds)
+app.command()(cleanup.remove_finalizers)
+app.command()(manifests.crds)
 app.command()(demo.demo)
 app.add_typer(sandbox.app, name="sandbox")

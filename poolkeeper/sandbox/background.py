@@ -50,8 +50,7 @@ def up(directory: Path, clusters: int) -> tuple[Access, bool]:
         if record := Record.find(directory):
             return record.access, False
         find_programs()  # Before the daemon starts, so that the terminal shows the download.
-        _start_daemon(directory, clusters)
-        return access(directory), True
+        return _start_daemon(directory, clusters).access, True
 
 
 def access(directory: Path) -> Access:
@@ -85,7 +84,7 @@ def _locked(directory: Path) -> Iterator[None]:
         raise SandboxError(f"cannot use {directory} for a sandbox: {error}") from None
 
 
-def _start_daemon(directory: Path, clusters: int) -> None:
+def _start_daemon(directory: Path, clusters: int) -> Record:
     daemon = subprocess.Popen(
         python_module("poolkeeper.sandbox.daemon", directory, str(clusters)),
         stdin=subprocess.DEVNULL,
@@ -101,11 +100,10 @@ def _start_daemon(directory: Path, clusters: int) -> None:
     except KeyboardInterrupt:
         daemon.terminate()
         raise
-    if not Record.find(directory):
-        code = daemon.wait()
-        raise SandboxError(
-            output[-1] if output else f"the sandbox's process exited with code {code}"
-        )
+    if record := Record.find(directory):
+        return record
+    code = daemon.wait()
+    raise SandboxError(output[-1] if output else f"the sandbox's process exited with code {code}")
 
 
 def _stop(daemon: Identity) -> None:

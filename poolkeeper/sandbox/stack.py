@@ -40,7 +40,7 @@ class Sandbox:
         self._launcher = Launcher()
         cleanup.callback(self._launcher.close)
 
-        ports = TemporalPorts.reserve(cleanup)
+        ports = TemporalPorts(*(reserve_port(cleanup) for _ in range(4)))
         self.temporal_address = f"{HOST}:{ports.grpc}"
         self.temporal_ui = f"http://{HOST}:{ports.ui}"
         self.temporal_metrics = f"http://{HOST}:{ports.metrics}/metrics"
@@ -53,11 +53,7 @@ class Sandbox:
         self.valkey = valkey_service(
             directory, self.bin, valkey_port, self.valkey_password, self._launcher
         )
-        names = ["local", *(f"remote-{number}" for number in range(1, clusters))]
-        self.clusters = [
-            Cluster(name, directory / name, self.bin, reserve_port(cleanup), self._launcher)
-            for name in names
-        ]
+        self.clusters = [self._new_cluster(number) for number in range(clusters)]
 
     @classmethod
     def start(
@@ -109,8 +105,7 @@ class Sandbox:
 
     def add_cluster(self, manifests: Sequence[Json] = ()) -> Cluster:
         """Start one more cluster, and return when it is ready."""
-        name, port = f"remote-{len(self.clusters)}", reserve_port(self._cleanup)
-        cluster = Cluster(name, self.directory / name, self.bin, port, self._launcher)
+        cluster = self._new_cluster(len(self.clusters))
         cluster.start(manifests)
         self._cleanup.callback(cluster.node.stop)
         self.clusters.append(cluster)
@@ -134,6 +129,10 @@ class Sandbox:
     def stop(self) -> None:
         """Stop what was spawned, latest first, and then kill the rest. The logs stay."""
         self._cleanup.close()
+
+    def _new_cluster(self, number: int) -> Cluster:
+        name, port = f"remote-{number}" if number else "local", reserve_port(self._cleanup)
+        return Cluster(name, self.directory / name, self.bin, port, self._launcher)
 
     def _start_services(self, manifests: Sequence[Json], valkey: bool) -> None:
         self._with_valkey = valkey

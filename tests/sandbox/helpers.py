@@ -8,6 +8,7 @@ import psutil
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.api.kinds import POD, Kind
+from poolkeeper.sandbox.node.names import container_log
 from poolkeeper.sandbox.stack import Cluster
 
 WIDGET = Kind("example.test/v1", "Widget", "widgets")
@@ -121,7 +122,7 @@ class Pods:
         await eventually(check)
 
     async def output(self, ending="\n", name="pod"):
-        log = self.cluster.container_log(self.namespace, name, "main")
+        log = container_log(self.cluster.directory, self.namespace, name, "main")
         await eventually(lambda: log.exists() and log.read_text().endswith(ending))
         return log.read_text()
 

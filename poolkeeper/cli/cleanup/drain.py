@@ -28,7 +28,9 @@ async def drain_workers(
             fields = f"spec.nodeName={node}"
             targets = await _on_node(client, node, namespace)
         for target in targets:
-            await _request(client, target)
+            patch = {"metadata": {"annotations": {keys.DRAIN: target["metadata"]["uid"]}}}
+            with ignoring(404, 409):  # The pod is already deleted.
+                await merge_patch(client, POD, target, patch)
         if not wait:
             typer.echo(f"Asked for {len(targets)} to be drained.")
         elif targets:
@@ -65,12 +67,6 @@ def _why_not(obj: Json) -> str | None:
     if not (pod.guarded or pod.drain_started):
         return "gets its work from a router, and so drains only with its whole version"
     return None
-
-
-async def _request(client: KubeClient, pod: Json) -> None:
-    patch = {"metadata": {"annotations": {keys.DRAIN: pod["metadata"]["uid"]}}}
-    with ignoring(404, 409):  # The pod is already deleted.
-        await merge_patch(client, POD, pod, patch)
 
 
 async def _follow(

@@ -12,7 +12,7 @@ import typer
 from poolkeeper.cli.commands.run import allowed_kinds
 from poolkeeper.cli.doctor.findings import Finding
 from poolkeeper.cli.errors import fail, printable
-from poolkeeper.cli.options import Output, OutputOption
+from poolkeeper.cli.options import AllowKind, Output, OutputOption
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _ACCOUNT = re.compile(r"[a-z0-9][-a-z0-9]*/[a-z0-9][-a-z0-9.]*")
@@ -43,10 +43,7 @@ def doctor(
         str | None,
         typer.Option(metavar="NAMESPACE/NAME", help="The operator's, if the chart was not used."),
     ] = None,
-    allow_kind: Annotated[
-        list[str] | None,
-        typer.Option(envvar="POOLKEEPER_ALLOW_KIND", help="That operator's --allow-kind."),
-    ] = None,
+    allow_kind: AllowKind = None,
     connect: Annotated[
         bool, typer.Option(help="Read each registry from here, with the Secret that it names.")
     ] = True,

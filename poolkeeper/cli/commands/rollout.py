@@ -12,12 +12,11 @@ import typer
 
 from poolkeeper.api import keys
 from poolkeeper.cli.errors import fail, failing_on, run_or_fail
-from poolkeeper.cli.options import Namespace
+from poolkeeper.cli.options import Namespace, PoolName
 
 if TYPE_CHECKING:
     from poolkeeper.plan.view import Pool
 
-PoolName = Annotated[str, typer.Argument(metavar="POOL")]
 Version = Annotated[
     str | None, typer.Option(help="Refuse unless this is the version being rolled out.")
 ]

@@ -4,25 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.cli.doctor.clusters import check_clusters
+from poolkeeper.cli.doctor import clusters, installed, pools, registries, rights, temporal
 from poolkeeper.cli.doctor.findings import Finding
-from poolkeeper.cli.doctor.installed import check_crds, check_guard, check_operators
-from poolkeeper.cli.doctor.pools import check_pools
-from poolkeeper.cli.doctor.registries import check_registries
-from poolkeeper.cli.doctor.rights import check_rights
 from poolkeeper.cli.doctor.scope import Request, Scope, find_scope
-from poolkeeper.cli.doctor.temporal import check_temporal
 from poolkeeper.cli.kube import connect
 
 _CHECKS: dict[str, Callable[[Scope], Awaitable[list[Finding]]]] = {
-    "crds": check_crds,
-    "guard": check_guard,
-    "operator": check_operators,
-    "rbac": check_rights,
-    "temporal": check_temporal,
-    "registries": check_registries,
-    "clusters": check_clusters,
-    "pools": check_pools,
+    "crds": installed.check_crds,
+    "guard": installed.check_guard,
+    "operator": installed.check_operators,
+    "rbac": rights.check_rights,
+    "temporal": temporal.check_temporal,
+    "registries": registries.check_registries,
+    "clusters": clusters.check_clusters,
+    "pools": pools.check_pools,
 }
 
 

@@ -41,9 +41,7 @@ async def _check(scope: Scope, obj: Json) -> Finding:
     if cause := registry.status.demand_error:
         return Finding("failed", subject, cause, fix_for("DemandUnknown"))
     if registry.terminating:
-        message = (
-            f"it is being deleted, and waits for the finalizers {', '.join(registry.finalizers)}"
-        )
+        message = f"its deletion waits for the finalizers {', '.join(registry.finalizers)}"
         fix = "delete the pools they name; for a deleted pool, `poolkeeper remove-finalizers`"
         return Finding("warning", subject, message, fix)
     if not scope.request.connect:

@@ -3,16 +3,10 @@
 import re
 
 from poolkeeper.api.kinds import Json
+from poolkeeper.cli.importers import manifests
 from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
-from poolkeeper.cli.importers.manifests import (
-    entry_name,
-    non_empty,
-    pool,
-    pool_name,
-    seconds,
-    with_counts,
-)
+from poolkeeper.cli.importers.manifests import non_empty
 from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_template
 
@@ -30,8 +24,8 @@ def is_managed(source: Source) -> bool:
 def convert(source: Source, inputs: Inputs) -> list[Json]:
     spec = source.use()
     drop_deployment_fields(spec)
-    converted = pool(
-        pool_name(source.name, source.root["metadata"]["name"]),
+    converted = manifests.pool(
+        manifests.pool_name(source.name, source.root["metadata"]["name"]),
         source.namespace,
         source.metadata(),
         replicas=spec["replicas"].number(),
@@ -62,7 +56,7 @@ def drop_deployment_fields(spec: Field) -> None:
 
 def deadline_of(field: Field) -> str | None:
     count = field.number()
-    return None if count == _DEFAULT_DEADLINE else seconds(count)
+    return None if count == _DEFAULT_DEADLINE else manifests.seconds(count)
 
 
 def _strategy(strategy: Field) -> Json:
@@ -91,7 +85,7 @@ def _scalers(deployment: Source, inputs: Inputs) -> list[Json]:
     for source in inputs.in_namespace_of(deployment, *SCALERS):
         kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
         if name == deployment.name and kind in (None, "Deployment") and not source.owners:
-            entry = entry_name("scaler", deployment.name, entries)
+            entry = manifests.entry_name("scaler", deployment.name, entries)
             entries.append({"name": entry, "template": _scaler(source)})
     return entries
 
@@ -118,5 +112,5 @@ def _scaler(source: Source) -> Json:
         apiVersion=api_version.replace("/v2beta2", "/v2"),
         kind=source.root["kind"].take(),
         metadata=source.metadata(),
-        spec={"scaleTargetRef": {}, **with_counts(spec, rest)},
+        spec={"scaleTargetRef": {}, **manifests.with_counts(spec, rest)},
     )

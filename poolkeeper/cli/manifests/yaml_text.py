@@ -97,10 +97,8 @@ class _Builder:
         if event.tag and event.tag.removeprefix(_TAG) not in _KNOWN_TAGS:
             raise YamlError(line, "it has a !tag, or a value that JSON cannot hold")
         if event.anchor:
-            self._anchors[event.anchor] = (
-                None,
-                _MOST_EXPANSION + 1,
-            )  # A value cannot contain itself.
+            # The weight refuses an alias within its own anchor's value.
+            self._anchors[event.anchor] = None, _MOST_EXPANSION + 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)

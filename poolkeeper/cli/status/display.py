@@ -12,6 +12,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
+from poolkeeper.cli.kube import ignoring
 from poolkeeper.cli.status.follow import changes
 from poolkeeper.cli.status.report import pool_report, ref_of, worker_reports
 from poolkeeper.cli.status.tables import pool_details, pools_table
@@ -28,13 +29,11 @@ class Selection:
         return [(WORKER_POOL, ""), *parts]
 
     async def fetch(self, client: KubeClient) -> Json:
-        try:
+        pools = None
+        with ignoring(404):
             pools = await client.items(WORKER_POOL, self.namespace)
-        except KubeError as error:
-            if error.status == 404:
-                message = "the cluster has no WorkerPool CRD; see `poolkeeper crds`"
-                raise KubeError(0, message) from None
-            raise
+        if pools is None:
+            raise KubeError(0, "the cluster has no WorkerPool CRD; see `poolkeeper crds`")
         if self.pool is None:
             return {"pools": [pool_report(pool) for pool in pools]}
         pool = next((pool for pool in pools if pool["metadata"]["name"] == self.pool), None)

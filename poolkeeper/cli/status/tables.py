@@ -16,21 +16,19 @@ _CLAIMS_SHOWN = 3
 
 
 def pools_table(pools: list[Json]) -> RenderableType:
-    return _table(
-        ("Namespace", "Pool", "Ready", "Active", "Draining", "Version", "Note"),
+    rows = (
         (
-            (
-                pool["namespace"],
-                pool["name"],
-                "yes" if pool["ready"] else "no",
-                f"{pool['active']}/{pool['desired']}",
-                pool["draining"],
-                pool["currentVersion"],
-                next(iter(pool["problems"]), pool["waitingFor"]),
-            )
-            for pool in pools
-        ),
+            pool["namespace"],
+            pool["name"],
+            "yes" if pool["ready"] else "no",
+            f"{pool['active']}/{pool['desired']}",
+            pool["draining"],
+            pool["currentVersion"],
+            next(iter(pool["problems"]), pool["waitingFor"]),
+        )
+        for pool in pools
     )
+    return _table(("Namespace", "Pool", "Ready", "Active", "Draining", "Version", "Note"), rows)
 
 
 def pool_details(pool: Json) -> RenderableType:
@@ -85,13 +83,12 @@ def _claims(worker: Json) -> str:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    cells = [[_text(cell) for cell in row] for row in rows]
     table = Table(box=None, pad_edge=False, show_header=bool(headers))
     for header in headers or ("", ""):
         # Users copy names, so only the other columns wrap.
         table.add_column(header.upper(), overflow="fold", no_wrap=header in ("Pod", "Pool"))
-    for row in cells:
-        table.add_row(*row)
+    for row in rows:
+        table.add_row(*map(_text, row))
     return table
 
 

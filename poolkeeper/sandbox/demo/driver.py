@@ -53,15 +53,12 @@ class Driver:
         except TimeoutError:
             raise BrokenPromise(f"timed out after {self.timeout:g} s waiting for {what}") from None
 
-    def in_state(self, state: str) -> list[Json]:
-        found = (w for w in self.workers.current.values() if w["spec"]["state"] == state)
-        return sorted(found, key=pod_name)
-
     async def active(self, n: int) -> list[Json]:
-        await self.expect(
-            f"{n} Active workers", self.workers, lambda: len(self.in_state("Active")) == n
-        )
-        return self.in_state("Active")
+        def found() -> list[Json] | None:
+            active = [w for w in self.workers.current.values() if w["spec"]["state"] == "Active"]
+            return sorted(active, key=pod_name) if len(active) == n else None
+
+        return await self.expect(f"{n} Active workers", self.workers, found)
 
     async def claim(self, worker: Json, seconds: int) -> str:
         """Give a worker a job, as a scheduler would."""

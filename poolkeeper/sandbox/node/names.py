@@ -11,10 +11,6 @@ IGNORE = f"sandbox.{GROUP}/ignore"
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 
 
-def node_name(cluster: str) -> str:
-    return f"{cluster}-node"
-
-
 def ready_file(pid: int) -> str:
     """The file by which a node's process says that it is registered and watching."""
     return f".node-{pid}"

@@ -13,7 +13,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.sandbox.loopback import HOST
 from poolkeeper.sandbox.node.container import timestamp
-from poolkeeper.sandbox.node.names import node_name, ready_file
+from poolkeeper.sandbox.node.names import ready_file
 from poolkeeper.sandbox.node.pod import Pod
 from poolkeeper.sandbox.node.runtime import Runtime
 from poolkeeper.sandbox.programs import KUBERNETES_VERSION
@@ -27,7 +27,7 @@ class Node:
     """Receives the events of a watch on the pods that are bound to this node."""
 
     def __init__(self, cluster: str, client: KubeClient, runtime: Runtime) -> None:
-        self._name = node_name(cluster)
+        self._name = f"{cluster}-node"
         self._client = client
         self._runtime = runtime
         self._pods: dict[str, Pod] = {}

@@ -11,7 +11,7 @@ from pathlib import Path
 from poolkeeper.api.kinds import CONFIG_MAP, CRD, Json
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.loopback import HOST, https_status
-from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, ready_file
+from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, ready_file
 from poolkeeper.sandbox.processes.launcher import Launcher, bare_environment, python_module
 from poolkeeper.sandbox.processes.service import START_SECONDS, Service
 from poolkeeper.sandbox.servers import flags
@@ -41,10 +41,12 @@ class Cluster:
         self.token = self._add_user("admin", "system:masters")
         self.kubeconfig = self._write_kubeconfig("kubeconfig", self.token)
         self.etcd = self._etcd()
-        self.api_server = self._api_server()
+        self.api_server = self._program(
+            "kube-apiserver", flags.api_server(port), lambda: self._status("/readyz") == 200
+        )
         self.controller_manager = self._controller_manager()
         self.scheduler = self._program(
-            "kube-scheduler", flags.scheduler(self._component_kubeconfig("scheduler"))
+            "kube-scheduler", flags.component(self._component_kubeconfig("scheduler"))
         )
         self.node = self._node()
 
@@ -66,18 +68,11 @@ class Cluster:
         self.api_server.wait_for([partial(self._serves, crd) for crd in crds])
         self._apply(rest)
 
-    def container_log(self, namespace: str, pod: str, container: str) -> Path:
-        return container_log(self.directory, namespace, pod, container)
-
     def _etcd(self) -> Service:
-        etcd = self._program("etcd", flags.etcd(), (self.directory / flags.ETCD_SOCKET).exists)
+        etcd = self._program("etcd", flags.ETCD, (self.directory / flags.ETCD_SOCKET).exists)
         if platform.machine() in ("arm64", "aarch64"):
             etcd.env = {**etcd.env, "ETCD_UNSUPPORTED_ARCH": "arm64"}
         return etcd
-
-    def _api_server(self) -> Service:
-        arguments = flags.api_server(self._port)
-        return self._program("kube-apiserver", arguments, lambda: self._status("/readyz") == 200)
 
     def _controller_manager(self) -> Service:
         orphan = CONFIG_MAP.path("kube-system", _ORPHAN["metadata"]["name"])

@@ -37,20 +37,18 @@ _CONTROLLERS = (
     "validatingadmissionpolicy-status",
 )
 
-
-def etcd() -> list[str]:
-    return [
-        "--data-dir=etcd",
-        f"--listen-client-urls={_ETCD_CLIENTS}",
-        f"--advertise-client-urls={_ETCD_CLIENTS}",
-        f"--listen-peer-urls={_ETCD_PEERS}",
-        f"--initial-advertise-peer-urls={_ETCD_PEERS}",
-        f"--initial-cluster=default={_ETCD_PEERS}",
-        "--enable-grpc-gateway=false",
-        "--unsafe-no-fsync",
-        "--logger=zap",
-        "--log-level=warn",
-    ]
+ETCD = [
+    "--data-dir=etcd",
+    f"--listen-client-urls={_ETCD_CLIENTS}",
+    f"--advertise-client-urls={_ETCD_CLIENTS}",
+    f"--listen-peer-urls={_ETCD_PEERS}",
+    f"--initial-advertise-peer-urls={_ETCD_PEERS}",
+    f"--initial-cluster=default={_ETCD_PEERS}",
+    "--enable-grpc-gateway=false",
+    "--unsafe-no-fsync",
+    "--logger=zap",
+    "--log-level=warn",
+]
 
 
 def api_server(port: int) -> list[str]:
@@ -83,7 +81,7 @@ def api_server(port: int) -> list[str]:
 
 def controller_manager(kubeconfig: Path) -> list[str]:
     return [
-        *_client(kubeconfig),
+        *component(kubeconfig),
         f"--controllers={','.join(f'{name}-controller' for name in _CONTROLLERS)}",
         "--use-service-account-credentials",
         f"--root-ca-file={CERTIFICATE}",
@@ -92,11 +90,8 @@ def controller_manager(kubeconfig: Path) -> list[str]:
     ]
 
 
-def scheduler(kubeconfig: Path) -> list[str]:
-    return _client(kubeconfig)
-
-
-def _client(kubeconfig: Path) -> list[str]:
+def component(kubeconfig: Path) -> list[str]:
+    """The flags that the scheduler and the controller manager share."""
     return [
         f"--kubeconfig={kubeconfig}",
         "--leader-elect=false",

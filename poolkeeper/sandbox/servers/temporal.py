@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from poolkeeper.api.names import SEARCH_ATTRIBUTES
-from poolkeeper.sandbox.loopback import HOST, ask, reserve_port
+from poolkeeper.sandbox.loopback import HOST, ask
 from poolkeeper.sandbox.processes.launcher import Launcher, server_environment
 from poolkeeper.sandbox.processes.service import Service
 
@@ -29,10 +27,6 @@ class TemporalPorts:
     http: int
     metrics: int
     ui: int
-
-    @classmethod
-    def reserve(cls, cleanup: ExitStack) -> Self:
-        return cls(*(reserve_port(cleanup) for _ in range(4)))
 
 
 def temporal_service(
