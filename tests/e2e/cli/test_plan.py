@@ -92,7 +92,6 @@ async def test_the_examples_would_be_accepted(harness):
 
 
 async def test_plan_takes_a_secret_that_it_may_not_read_to_be_in_order(harness):
-    await harness.operator.stop()
     secret = {"secretRef": {"name": "hidden"}}
     temporal = {"address": harness.stack.temporal_address, **secret}
     await harness.create(WORKER_REGISTRY, "temporal", spec={"temporal": temporal})
