@@ -13,23 +13,19 @@ from poolkeeper.activities import metrics
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.collection import Collection, Expectation, await_expectations
 from poolkeeper.activities.errors import CallError, InternalError
-from poolkeeper.api.kinds import EVENT, WORKER_POOL, Json, Kind
+from poolkeeper.api.kinds import EVENT, WORKER_POOL, Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.status import Failure
 from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.result import Plan, S
 from poolkeeper.plan.steps import REGISTRY_LANE, PodStep, lane_of
-from poolkeeper.plan.view import Object, Pod, Pool, View
+from poolkeeper.plan.view import Pod, Pool, View
 
 log = logging.getLogger(__name__)
 
 _CONCURRENCY = 16
 # After this long a batch starts no further step, so that more urgent work can have the lane.
 _BUDGET_SECONDS = 2.0
-
-
-def reference_to(kind: Kind, obj: Object) -> Json:
-    return {"apiVersion": kind.api_version, "kind": kind.name, "name": obj.name, "uid": obj.uid}
 
 
 class BatchContext:
@@ -160,7 +156,7 @@ class BatchContext:
         now, namespace = timestamp(datetime.now(UTC)), self.ref.namespace
         event = {
             "metadata": {"name": f"{pool.name}.{time.time_ns():x}"},
-            "involvedObject": reference_to(WORKER_POOL, pool) | {"namespace": namespace},
+            "involvedObject": WORKER_POOL.reference(pool.name, pool.uid) | {"namespace": namespace},
             "type": type_,
             "reason": reason,
             "message": message[:1024],

@@ -23,37 +23,8 @@ log = logging.getLogger(__name__)
 
 Effect = Callable[[BatchContext], Awaitable[None]]
 
-EFFECTS: dict[Action, Effect] = {
-    Action.DRAIN_WORKERS: workers.drain_workers,
-    Action.REPORT_LOST_WORKERS: workers.report_lost_workers,
-    Action.REGISTER_WORKERS: workers.register_workers,
-    Action.DEREGISTER_WORKERS: workers.deregister_workers,
-    Action.ENROL_RUNNERS: runners.enrol_runners,
-    Action.UNREGISTER_RUNNERS: runners.unregister_runners,
-    Action.NOTE_RUNNERS: runners.note_runners,
-    Action.CREATE_PODS: pods.create_pods,
-    Action.FORGET_PODS: pods.forget_pods,
-    Action.PROTECT_PODS: pods.protect_pods,
-    Action.SET_ROUTING: routing.set_routing,
-    Action.START_GATES: routing.start_gates,
-    Action.PROBE_VERSION: routing.probe_version,
-    Action.DELETE_VERSIONS: routing.delete_versions,
-    Action.LEAVE_ROUTER: routing.leave_router,
-    Action.APPLY_RESOURCES: resources.apply_resources,
-    Action.PRUNE_RESOURCES: resources.prune_resources,
-    Action.KEEP_ORPHANS: resources.keep_orphans,
-    Action.CHOOSE_PODS: pods.choose_pods,
-    Action.DETACH_PODS: pods.detach_pods,
-    Action.RELEASE_PODS: pods.release_pods,
-    Action.SCALE_DEPLOYMENTS: pods.scale_deployments,
-    Action.DELETE_PODS: pods.delete_pods,
-    Action.GUARD_PODS: pods.guard_pods,
-    Action.HOLD_REGISTRY: pool.hold_registry,
-    Action.RECORD_ABANDONMENT: pool.record_abandonment,
-    Action.CHECK_NEEDS: resources.check_needs,
-    Action.REMOVE_FINALIZER: pool.remove_finalizer,
-    Action.WRITE_STATUS: pool.write_status,
-}
+# An action's effect is the function of the same name in one of these modules.
+_MODULES = pods, pool, resources, routing, runners, workers
 
 _HEARTBEAT_SECONDS = 2
 _BENIGN = ApplicationErrorCategory.BENIGN
@@ -82,12 +53,14 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
 
 
 def _define(cache: Cache, action: Action) -> Callable[..., Any]:
+    (effect,) = (getattr(module, action) for module in _MODULES if hasattr(module, action))
+
     @activity.defn(name=action.value)
     async def perform(request: BatchInput) -> int:
         """Return how many steps had an effect. Fail only if none had, and one failed."""
         batch = BatchContext(cache, request)
         with _heartbeats(), tracing.pool_span(action.value, request.pool, parent=request.trace):
-            return await _run_batch(batch, EFFECTS[action], f"{request.lane}/{action}")
+            return await _run_batch(batch, effect, f"{request.lane}/{action}")
 
     return perform
 

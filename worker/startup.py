@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import pod_namespace
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.errors import KubeError, ignoring
 from poolkeeper.api import kinds
 from poolkeeper.api.manifests import guard
 from poolkeeper.worker.payloads import DATA_CONVERTER
@@ -24,12 +24,9 @@ _TEMPORAL_TIMEOUT = 10
 
 
 async def require_crds(client: KubeClient) -> None:
-    try:
+    served = []
+    with ignoring(404):
         served = (await client.request("GET", f"/apis/{kinds.API_VERSION}"))["resources"]
-    except KubeError as error:
-        if error.status != 404:
-            raise
-        served = []
     needed = kinds.WORKER_POOL, kinds.WORKER, kinds.WORKER_REGISTRY, kinds.WORKER_CLUSTER
     if missing := {kind.name for kind in needed} - {resource["kind"] for resource in served}:
         raise StartupError(
@@ -39,14 +36,11 @@ async def require_crds(client: KubeClient) -> None:
 
 
 async def may_use_other_clusters(client: KubeClient) -> bool:
-    try:
+    with ignoring(403):
         await client.request("GET", kinds.WORKER_CLUSTER.path(None), query={"limit": 1})
-    except KubeError as error:
-        if error.status != 403:
-            raise
-        log.info("Without the right to list WorkerClusters, pools run in this cluster only")
-        return False
-    return True
+        return True
+    log.info("Without the right to list WorkerClusters, pools run in this cluster only")
+    return False
 
 
 async def warn_without_guard(client: KubeClient) -> None:

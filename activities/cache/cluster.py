@@ -35,9 +35,8 @@ class Cluster:
         self._selector = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
         self.pods = self._collect(Source(kinds.POD, read_pod, self._selector))
-        self.replica_sets = self._collect(
-            Source(kinds.REPLICA_SET, read_replica_set, self._selector)
-        )
+        replica_sets = Source(kinds.REPLICA_SET, read_replica_set, self._selector)
+        self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
         self._cordoned: Collection[Object] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}

@@ -23,7 +23,7 @@ from kubernetes.aio.client.configuration import Configuration
 from poolkeeper.activities import tracing
 from poolkeeper.activities.clusters.credentials import load_configuration
 from poolkeeper.activities.clusters.decoding import decode
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.errors import KubeError, ignoring
 from poolkeeper.api.keys import FIELD_MANAGER
 from poolkeeper.api.kinds import Json, Kind
 
@@ -72,12 +72,9 @@ class KubeClient:
         return str(self._api.configuration.host)
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
-        try:
+        with ignoring(404):
             return await self.request("GET", kind.path(namespace, name))
-        except KubeError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     async def pages(
         self, kind: Kind, namespace: str | None, labels: str = "", fields: str = ""
@@ -153,11 +150,8 @@ class KubeClient:
             "propagationPolicy": propagation,
             "gracePeriodSeconds": grace_seconds,
         }
-        try:
+        with ignoring(404):
             await self.request("DELETE", kind.path(namespace, name), options)
-        except KubeError as error:
-            if error.status != 404:
-                raise
 
     @asynccontextmanager
     async def watch(
@@ -251,14 +245,15 @@ def open_transport(configuration: Configuration) -> ApiClient:
     configuration.connection_pool_maxsize = 0
     # With trust_env, aiohttp looks for a proxy and a .netrc in a thread before every call.
     configuration.client_session_kwargs = {"trust_env": False}
-    configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
+    configuration.proxy = configuration.proxy or proxy_for(configuration.host)
     try:
         return ApiClient(configuration)
     except OSError as error:
         raise KubeError(0, f"cannot load the cluster's certificates: {error}") from None
 
 
-def _proxy_for(server: str) -> str | None:
+def proxy_for(server: str) -> str | None:
+    """Honour HTTPS_PROXY and NO_PROXY. aiohttp's own lookup would read .netrc too."""
     url = urlsplit(server)
     return None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
 

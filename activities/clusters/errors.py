@@ -1,6 +1,8 @@
 """How a call to Kubernetes fails."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from poolkeeper.activities.errors import CallError
 
@@ -37,3 +39,13 @@ class KubeError(CallError):
         clues = ("failed to create typed patch", "failed to convert new object")
         malformed = self.status == 500 and any(clue in str(self) for clue in clues)
         return malformed or self.status in (400, 413, 422)
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Suppress a `KubeError` that has one of these HTTP statuses."""
+    try:
+        yield
+    except KubeError as error:
+        if error.status not in statuses:
+            raise

@@ -8,7 +8,7 @@ from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.cache.managed_fields import digest_of_our_fields
 from poolkeeper.activities.cache.readers import is_rendered, label
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.errors import KubeError, ignoring
 from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.status import AppliedObject, Failure
@@ -63,9 +63,8 @@ class ApplyAttempt:
         return await self._send(self._update(live) if live else self._create())
 
     async def _read(self) -> Json | None:
-        return await self._client.get(
-            self._collection.kind, self._ref.namespace, self._manifest.name
-        )
+        kind, name = self._collection.kind, self._manifest.name
+        return await self._client.get(kind, self._ref.namespace, name)
 
     def _is_owned(self, live: Json) -> bool:
         return _is_labelled(self._ref, self._manifest, live) or live["metadata"]["uid"] == self._uid
@@ -77,11 +76,8 @@ class ApplyAttempt:
 
     async def _create(self) -> Json:
         if precheck := self._manifest.precheck:
-            try:
+            with ignoring(409):
                 await self._apply(precheck, _CREATE_ONLY, precheck.first_replicas, dry_run=True)
-            except KubeError as error:
-                if error.status != 409:
-                    raise
         return await self._apply(self._manifest, _CREATE_ONLY, self._manifest.first_replicas)
 
     async def _update(self, live: Json) -> Json:

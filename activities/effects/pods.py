@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Sequence
 from datetime import UTC, datetime
 
-from poolkeeper.activities.batch import BatchContext, reference_to
+from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.errors import ExternalError
@@ -40,7 +40,8 @@ async def detach_pods(batch: BatchContext) -> None:
     def detach(step: steps.Detach) -> Awaitable[Expectation]:
         # With the Deployment as its controller, the pod is still garbage-collected with it, and
         # `kubectl drain` and disruption budgets do not treat it as a bare pod.
-        owner = reference_to(DEPLOYMENT, step.deployment) | {"controller": True}
+        owner = DEPLOYMENT.reference(step.deployment.name, step.deployment.uid)
+        owner["controller"] = True
         return batch.patch_pod(step, labels={keys.ATTACHED: "false"}, ownerReferences=[owner])
 
     done = await batch.each(await batch.confirmed(steps.Detach), detach)

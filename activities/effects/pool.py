@@ -5,10 +5,9 @@ from typing import Any
 
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Collection, Expectation
-from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.keys import FINALIZER
 from poolkeeper.api.kinds import SECRET, WORKER_CLUSTER, Json
-from poolkeeper.api.status import PoolStatus
+from poolkeeper.api.status import Abandoned, PoolStatus
 from poolkeeper.plan.steps import Abandon, AddFinalizer, RemoveFinalizer, SetFinalizer, WriteStatus
 from poolkeeper.plan.view import Pool
 

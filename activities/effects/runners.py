@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from datetime import UTC, datetime
 
-from poolkeeper.activities.batch import BatchContext, reference_to
+from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.cache.registry import RegistryCache
@@ -70,7 +70,8 @@ async def note_runners(batch: BatchContext) -> None:
 async def _store_credential(ref: PoolRef, cluster: Cluster, pod: Pod, credential: str) -> bool:
     """Return False if the Secret exists. Its credential is then invalid, or another pod's."""
     name, labels = pod.one_shot.credential_secret, ref.labels(pod.version)
-    metadata = {"name": name, "labels": labels, "ownerReferences": [reference_to(POD, pod)]}
+    owner = POD.reference(pod.name, pod.uid)
+    metadata = {"name": name, "labels": labels, "ownerReferences": [owner]}
     body = {"metadata": metadata, "immutable": True, "stringData": {JIT_CONFIG: credential}}
     try:
         await cluster.client.create(SECRET, ref.namespace, body)

@@ -46,9 +46,7 @@ async def _drains(batch: BatchContext) -> list[Drain]:
 
 async def drain_terminating_workers(batch: BatchContext) -> None:
     """Drain the workers whose process is ending or has ended, and do nothing else."""
-    steps = [
-        step for step in await batch.planned(RecordStep) if not step.record.state.out_of_service
-    ]
+    steps = [s for s in await batch.planned(RecordStep) if not s.record.state.out_of_service]
     terminating: list[RecordStep] = [s for s in steps if isinstance(s, Drain) and s.dying]
     ended = [s for s in steps if isinstance(s, ReportLost) or _is_confirmed_by_pod(s)]
     done = await batch.each(terminating, _drain(batch))

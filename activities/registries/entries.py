@@ -41,9 +41,7 @@ class Entry(Reply):
 
     def record(self, registry: str, *, busy: bool, oldest_claim: datetime | None) -> Record:
         # The time is compared with a kubelet's times, which are in whole seconds.
-        claimed_no_later_than = (
-            oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
-        )
+        claimed = oldest_claim.replace(microsecond=0) if busy and oldest_claim else None
         return Record(
             name=self.id,
             uid=self.id,
@@ -51,8 +49,8 @@ class Entry(Reply):
             registry=registry,
             info=info_of(self, self.exits),
             busy=busy,
-            claimed_no_later_than=claimed_no_later_than,
-            claims_are_dated=claimed_no_later_than is not None,
+            claimed_no_later_than=claimed,
+            claims_are_dated=claimed is not None,
             lost_at=self.lost_at,
             used=self.one_shot and self.capacity == 0,
         )

@@ -4,10 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from poolkeeper.api.abandoned import Abandoned
-from poolkeeper.api.model import Model, keyed_by, rules
+from poolkeeper.api.model import Model, keyed_by, with_rules
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.status import Condition
+from poolkeeper.api.status import Abandoned, Condition
 from poolkeeper.api.systems.base import Reference
 
 EVERY_NAMESPACE = "*"
@@ -53,12 +52,10 @@ class ClusterStatus(Model):
 class WorkerCluster(Model):
     """Another Kubernetes cluster, in which pools may place workers."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (f"self.metadata.name != '{LOCAL}'", f"{LOCAL} is the operator's own cluster"),
-            ("size(self.metadata.name) <= 63", "a cluster's name can have at most 63 characters"),
-        )
-    }
+    model_config = with_rules(
+        (f"self.metadata.name != '{LOCAL}'", f"{LOCAL} is the operator's own cluster"),
+        ("size(self.metadata.name) <= 63", "a cluster's name can have at most 63 characters"),
+    )
 
     spec: ClusterSpec
 

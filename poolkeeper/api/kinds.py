@@ -27,6 +27,9 @@ class Kind:
     def qualified(self) -> str:
         return qualified_kind(self.api_version, self.name)
 
+    def reference(self, name: str, uid: str) -> Json:
+        return {"apiVersion": self.api_version, "kind": self.name, "name": name, "uid": uid}
+
     def path(self, namespace: str | None, name: str = "", subresource: str = "") -> str:
         """The URL path. No namespace means all of them, or a kind that has none."""
         root = "/apis" if "/" in self.api_version else "/api"

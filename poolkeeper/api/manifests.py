@@ -57,15 +57,10 @@ def crds() -> list[Json]:
         "statusReplicasPath": ".status.replicas",
         "labelSelectorPath": ".status.selector",
     }
+    scalable = {"subresources": {"status": {}, "scale": scale}}
     selectable = [{"jsonPath": f".spec.{field}"} for field in ("state", "podName", "nodeName")]
     return [
-        _crd(
-            kinds.WORKER_POOL,
-            WorkerPool,
-            pool_columns,
-            {"shortNames": ["wp"]},
-            {"subresources": {"status": {}, "scale": scale}},
-        ),
+        _crd(kinds.WORKER_POOL, WorkerPool, pool_columns, {"shortNames": ["wp"]}, scalable),
         _crd(kinds.WORKER, Worker, worker_columns, {}, {"selectableFields": selectable}),
         _crd(kinds.WORKER_REGISTRY, WorkerRegistry, registry_columns, {}, with_status),
         _crd(kinds.WORKER_CLUSTER, WorkerCluster, cluster_columns, {}, with_status),
@@ -108,15 +103,13 @@ def to_yaml(manifests: list[Json]) -> str:
 
 
 def _crd(kind: Kind, model: type[Model], columns: list[Json], names: Json, extras: Json) -> Json:
+    age = _column("Age", "date", ".metadata.creationTimestamp")
     version = {
         "name": kind.api_version.rpartition("/")[2],
         "served": True,
         "storage": True,
         **extras,
-        "additionalPrinterColumns": [
-            *columns,
-            _column("Age", "date", ".metadata.creationTimestamp"),
-        ],
+        "additionalPrinterColumns": [*columns, age],
         "schema": {"openAPIV3Schema": structural_schema(model)},
     }
     return {

@@ -20,10 +20,7 @@ class Model(BaseModel):
     """Docstrings become what `kubectl explain` prints. A field without one takes its model's."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
-        validate_by_name=True,
-        use_attribute_docstrings=True,
-        frozen=True,
+        alias_generator=to_camel, validate_by_name=True, use_attribute_docstrings=True, frozen=True
     )
 
     def to_json(self) -> Json:
@@ -35,20 +32,18 @@ def rules(*checks: tuple[str, str]) -> dict[str, Any]:
     return {"x-kubernetes-validations": [{"rule": r, "message": m} for r, m in checks]}
 
 
+def with_rules(*checks: tuple[str, str]) -> ConfigDict:
+    """The `model_config` for CEL rules that concern several of a model's fields."""
+    return ConfigDict(json_schema_extra=rules(*checks))
+
+
 def keyed_by(key: str) -> dict[str, Any]:
     """Schema extension for a list whose items are told apart, and merged, by one field."""
     return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
 
 
-Duration = Annotated[
-    str,
-    Field(
-        max_length=32,
-        json_schema_extra=rules(
-            (f"self.matches(r'{_DURATION}')", "must be a duration such as 90s, 15m or 1h30m")
-        ),
-    ),
-]
+_IS_DURATION = f"self.matches(r'{_DURATION}')", "must be a duration such as 90s, 15m or 1h30m"
+Duration = Annotated[str, Field(max_length=32, json_schema_extra=rules(_IS_DURATION))]
 
 
 def is_too_deep(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.model import Duration, Model, keyed_by, rules
+from poolkeeper.api.model import Duration, Model, keyed_by, rules, with_rules
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.rollout import MAX_REPLICAS, Rollout
 from poolkeeper.api.status import PoolStatus
@@ -88,11 +88,9 @@ class Runner(Model):
 class Autoscale(Model):
     """Sizes the pool by its demand, plus spare workers."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            ("!has(self.min) || !has(self.max) || self.min <= self.max", "min cannot exceed max")
-        )
-    }
+    model_config = with_rules(
+        ("!has(self.min) || !has(self.max) || self.min <= self.max", "min cannot exceed max")
+    )
 
     min: int = Field(0, ge=0, le=MAX_REPLICAS)
     """The minimum number of workers."""
@@ -138,30 +136,28 @@ class Placement(Model):
 class PoolSpec(Model):
     """The desired state of the pool."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                "has(self.registryRef) == has(oldSelf.registryRef)"
-                " && (!has(self.registryRef) || self.registryRef == oldSelf.registryRef)",
-                "registryRef cannot change; make a new pool",
-            ),
-            (
-                "has(self.registryRef) || !(has(self.sunset) || has(self.temporal)"
-                " || has(self.rollout.gate)"
-                " || (has(self.rollout.steps) && self.rollout.steps.exists(s, has(s.gate))))",
-                "gates, sunset and temporal need a registryRef to a Temporal registry",
-            ),
-            (
-                "has(self.registryRef) || !has(self.runner)",
-                "runner needs a registryRef to a GitHub registry",
-            ),
-            ("self.lifecycle == oldSelf.lifecycle", "lifecycle cannot change; make a new pool"),
-            (
-                "!has(self.capacity) || self.capacity == 1 || self.lifecycle != 'OneShot'",
-                "a OneShot worker takes one claim; remove capacity",
-            ),
-        )
-    }
+    model_config = with_rules(
+        (
+            "has(self.registryRef) == has(oldSelf.registryRef)"
+            " && (!has(self.registryRef) || self.registryRef == oldSelf.registryRef)",
+            "registryRef cannot change; make a new pool",
+        ),
+        (
+            "has(self.registryRef) || !(has(self.sunset) || has(self.temporal)"
+            " || has(self.rollout.gate)"
+            " || (has(self.rollout.steps) && self.rollout.steps.exists(s, has(s.gate))))",
+            "gates, sunset and temporal need a registryRef to a Temporal registry",
+        ),
+        (
+            "has(self.registryRef) || !has(self.runner)",
+            "runner needs a registryRef to a GitHub registry",
+        ),
+        ("self.lifecycle == oldSelf.lifecycle", "lifecycle cannot change; make a new pool"),
+        (
+            "!has(self.capacity) || self.capacity == 1 || self.lifecycle != 'OneShot'",
+            "a OneShot worker takes one claim; remove capacity",
+        ),
+    )
 
     template: Json
     """A pod template, as in a Deployment. Changing it rolls out a new version."""
@@ -230,14 +226,12 @@ class WorkerPool(Model):
     """A pool of workers. Poolkeeper runs and registers its pods, and drains a worker, or under
     Temporal a whole version, before removing it."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                "size(self.metadata.name) <= 63",
-                "a pool's name is used as a label value, so it can have at most 63 characters",
-            )
+    model_config = with_rules(
+        (
+            "size(self.metadata.name) <= 63",
+            "a pool's name is used as a label value, so it can have at most 63 characters",
         )
-    }
+    )
 
     spec: PoolSpec
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import AwareDatetime, Field, create_model, model_validator
 
-from poolkeeper.api.abandoned import Abandoned
-from poolkeeper.api.model import Model, rules
+from poolkeeper.api.model import Model, with_rules
+from poolkeeper.api.status import Abandoned
 from poolkeeper.api.systems import SYSTEMS
 from poolkeeper.api.systems.base import Settings, System
 
@@ -25,18 +25,16 @@ else:
 class RegistrySpec(_Systems):
     """Where workers get their work. Give exactly one of these. The choice cannot change."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                f"[{', '.join(f'has(self.{t})' for t in _TYPES)}].exists_one(given, given)",
-                f"give exactly one of {' and '.join(', '.join(_TYPES).rsplit(', ', 1))}",
-            ),
-            (
-                " && ".join(f"has(self.{t}) == has(oldSelf.{t})" for t in _TYPES),
-                "a registry's type cannot change; make a new one",
-            ),
-        )
-    }
+    model_config = with_rules(
+        (
+            f"[{', '.join(f'has(self.{t})' for t in _TYPES)}].exists_one(given, given)",
+            f"give exactly one of {' and '.join(', '.join(_TYPES).rsplit(', ', 1))}",
+        ),
+        (
+            " && ".join(f"has(self.{t}) == has(oldSelf.{t})" for t in _TYPES),
+            "a registry's type cannot change; make a new one",
+        ),
+    )
 
     @model_validator(mode="after")
     def _has_known_type(self) -> Self:

@@ -4,26 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, WithJsonSchema
 
-from poolkeeper.api.model import Duration, Model, rules
+from poolkeeper.api.model import Duration, Model, rules, with_rules
 
 MAX_REPLICAS = 100_000
 
-CountOrPercent = Annotated[
-    int | str,
-    WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "maxLength": 6,
-            **rules(
-                (
-                    f"type(self) == int ? self >= 0 && self <= {MAX_REPLICAS}"
-                    " : self.matches('^(0|[1-9][0-9]{0,3})%$')",
-                    "must be a number of workers, or a percentage such as 25%",
-                )
-            ),
-        }
-    ),
-]
+_COUNT_OR_PERCENT = (
+    f"type(self) == int ? self >= 0 && self <= {MAX_REPLICAS}"
+    " : self.matches('^(0|[1-9][0-9]{0,3})%$')",
+    "must be a number of workers, or a percentage such as 25%",
+)
+_INT_OR_STRING = {"x-kubernetes-int-or-string": True, "maxLength": 6, **rules(_COUNT_OR_PERCENT)}
+CountOrPercent = Annotated[int | str, WithJsonSchema(_INT_OR_STRING)]
 
 
 class Gate(Model):
@@ -50,39 +41,29 @@ class RolloutStep(Model):
     """A workflow that runs once this step is reached, and must complete before the next step."""
 
 
+_RISING = rules(("self.map(s, s.percent).isSorted()", "a step's percent cannot fall"))
+_Steps = Annotated[list[RolloutStep], Field(min_length=1, max_length=20, json_schema_extra=_RISING)]
+
+
 class Rollout(Model):
     """How a new version replaces the old."""
 
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                "!(has(self.maxSurge) && string(self.maxSurge) in ['0', '0%']"
-                " && (!has(self.maxUnavailable) || string(self.maxUnavailable) in ['0', '0%']))",
-                "maxSurge and maxUnavailable cannot both be zero",
-            ),
-            (
-                "(has(self.strategy) && self.strategy == 'Progressive') == has(self.steps)",
-                "the Progressive strategy needs steps, and no other takes them",
-            ),
-        )
-    }
+    model_config = with_rules(
+        (
+            "!(has(self.maxSurge) && string(self.maxSurge) in ['0', '0%']"
+            " && (!has(self.maxUnavailable) || string(self.maxUnavailable) in ['0', '0%']))",
+            "maxSurge and maxUnavailable cannot both be zero",
+        ),
+        (
+            "(has(self.strategy) && self.strategy == 'Progressive') == has(self.steps)",
+            "the Progressive strategy needs steps, and no other takes them",
+        ),
+    )
 
     strategy: Literal["AllAtOnce", "Progressive", "Manual"] = "AllAtOnce"
     """Progressive goes through steps. Manual waits for `poolkeeper promote`."""
 
-    steps: (
-        Annotated[
-            list[RolloutStep],
-            Field(
-                min_length=1,
-                max_length=20,
-                json_schema_extra=rules(
-                    ("self.map(s, s.percent).isSorted()", "a step's percent cannot fall")
-                ),
-            ),
-        ]
-        | None
-    ) = None
+    steps: _Steps | None = None
     """The steps of a Progressive rollout. After the last, the new version gets everything."""
 
     gate: Gate | None = None

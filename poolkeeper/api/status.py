@@ -6,7 +6,6 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.model import Model, keyed_by
 from poolkeeper.api.systems import SYSTEMS
@@ -253,6 +252,22 @@ class PlacementStatus(Model):
 
     failed_over: bool = False
     """Whether the cluster's share has moved to the other clusters."""
+
+
+class Abandoned(Model):
+    """Something that a pool was told to stop waiting for."""
+
+    target: str
+    """The cluster or registry."""
+
+    request: str
+    """The entry of the abandon annotation that asked for this."""
+
+    at: AwareDatetime
+    """When the pool stopped waiting."""
+
+    left: list[str] = Field([])
+    """What is known to have been left in the cluster or registry."""
 
 
 class PoolStatus(Model):

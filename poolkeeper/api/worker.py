@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from poolkeeper.api.model import Model, rules
+from poolkeeper.api.model import Model, with_rules
 from poolkeeper.api.pool import MAX_CLAIMS
 
 _NO_NEW_CLAIM = "self.claims.all(c, c in oldSelf.claims)"
@@ -31,27 +31,25 @@ class WorkerSpec(Model):
 
     # The API server orders the writes to one object, so with these a claim and a drain cannot
     # both win.
-    model_config = Model.model_config | {
-        "json_schema_extra": rules(
-            (
-                f"(self.state == 'Active' && oldSelf.state == 'Active') || {_NO_NEW_CLAIM}",
-                "only an Active worker can be claimed",
-            ),
-            (
-                f"!has(self.capacity) || size(self.claims) <= self.capacity || {_NO_NEW_CLAIM}",
-                "the worker has no capacity for another claim",
-            ),
-            (
-                "!has(oldSelf.capacity) || oldSelf.capacity > 0"
-                " || (has(self.capacity) && self.capacity == 0)",
-                "a one-shot worker that has had its job takes no other",
-            ),
-            (
-                "oldSelf.state in ['Active', 'Unready'] || self.state in [oldSelf.state, 'Lost']",
-                "a Draining or Lost worker never returns to service",
-            ),
-        )
-    }
+    model_config = with_rules(
+        (
+            f"(self.state == 'Active' && oldSelf.state == 'Active') || {_NO_NEW_CLAIM}",
+            "only an Active worker can be claimed",
+        ),
+        (
+            f"!has(self.capacity) || size(self.claims) <= self.capacity || {_NO_NEW_CLAIM}",
+            "the worker has no capacity for another claim",
+        ),
+        (
+            "!has(oldSelf.capacity) || oldSelf.capacity > 0"
+            " || (has(self.capacity) && self.capacity == 0)",
+            "a one-shot worker that has had its job takes no other",
+        ),
+        (
+            "oldSelf.state in ['Active', 'Unready'] || self.state in [oldSelf.state, 'Lost']",
+            "a Draining or Lost worker never returns to service",
+        ),
+    )
 
     pool: str
     """The WorkerPool that the worker belongs to."""

@@ -1,13 +1,12 @@
 """The Kubernetes calls and readers that several commands share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api.kinds import Json, Kind
 
 T = TypeVar("T")
@@ -17,16 +16,6 @@ _ATTEMPTS = 5
 
 async def connect() -> KubeClient:
     return await KubeClient.connect(agent="poolkeeper-cli")
-
-
-@contextmanager
-def ignoring(*statuses: int) -> Iterator[None]:
-    """Suppress a `KubeError` that has one of these HTTP statuses."""
-    try:
-        yield
-    except KubeError as error:
-        if error.status not in statuses:
-            raise
 
 
 async def list_objects(

@@ -10,7 +10,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(run.run)
+app.command(context_settings={"auto_envvar_prefix": "POOLKEEPER"})(run.run)
 app.command()(status.status)
 app.command()(manifests.plan)
 app.command()(cleanup.drain)

@@ -69,9 +69,7 @@ def preview(view: View, pool: Pool, now: datetime) -> Preview:
     inventory = list_objects(view, after, versions, desired, workload)
     result = Preview(problems=_messages([*desired.decisions, *inventory.problems], now))
     _applies(result, view, pool, inventory)
-    here = next(
-        iter(desired.versions), DesiredVersion(LOCAL, target, 0, workers.group(LOCAL, target))
-    )
+    here, *_ = *desired.versions, DesiredVersion(LOCAL, target, 0, workers.group(LOCAL, target))
     result.changes += _rollout(pool, target) + _sizes_and_drains(pool, here, workers)
     result.changes += _placements(pool, desired.replicas_by_cluster)
     result.changes += _deletions(view, pool, inventory, target)
@@ -87,10 +85,8 @@ def _with_status(pool: Pool, **fields: object) -> Pool:
 
 
 def _connection(view: View, pool: Pool) -> Connection | Unknown | None:
-    wanted, used = (
-        connection_of(view, pool) if pool.profile.is_routed else None,
-        pool.status.connection,
-    )
+    used = pool.status.connection
+    wanted = connection_of(view, pool) if pool.profile.is_routed else None
     if not (used and isinstance(wanted, Connection)):
         return wanted
     # Only connecting shows which of the Secret's keys are needed.
@@ -163,9 +159,8 @@ def _sizes_and_drains(
         name = desired.group.deployment.name
         changes.append(Change("scale", f"Deployment {name}", f"from {size} to {desired.size}"))
     if pool.spec.is_one_shot and desired.size > size:
-        changes.append(
-            Change("create", f"{count(desired.size - size, 'pod')} of {desired.version}")
-        )
+        pods = count(desired.size - size, "pod")
+        changes.append(Change("create", f"{pods} of {desired.version}"))
     old = [version for version in workers.versions if version != desired.version]
     if pool.profile.is_routed:
         routed = (VersionState.CURRENT, VersionState.RAMPING)
@@ -174,14 +169,10 @@ def _sizes_and_drains(
         return changes + [Change("drain", f"version {version}", until) for version in running]
 
     limit = f", for at most {pool.spec.drain.timeout}" if pool.spec.drain.timeout else ""
-    for worker in [
-        *pick_for_removal(desired),
-        *(m for version in old for m in workers.serving(version)),
-    ]:
+    replaced = (worker for version in old for worker in workers.serving(version))
+    for worker in (*pick_for_removal(desired), *replaced):
         detail = f"busy, so it is waited for{limit}" if worker.busy else "idle"
-        if (
-            pool.profile.has_external_records
-        ):  # The registry is not read, so other pods may be picked.
+        if pool.profile.has_external_records:  # The preview does not read that registry.
             detail = f"or an idle pod instead; a busy one is waited for{limit}"
         changes.append(Change("drain", f"Pod {worker.pod.name}", detail))
     return changes

@@ -17,7 +17,7 @@ from poolkeeper.sandbox.processes.launcher import Argv, Launcher, python_module
 from poolkeeper.sandbox.processes.service import Service
 from poolkeeper.sandbox.programs import find_programs
 from poolkeeper.sandbox.servers.cluster import Cluster
-from poolkeeper.sandbox.servers.temporal import TemporalPorts, temporal_service
+from poolkeeper.sandbox.servers.temporal import Ports, temporal_service
 from poolkeeper.sandbox.servers.valkey import valkey_service
 
 __all__ = ["Cluster", "Sandbox", "Service"]
@@ -40,7 +40,7 @@ class Sandbox:
         self._launcher = Launcher()
         cleanup.callback(self._launcher.close)
 
-        ports = TemporalPorts(*(reserve_port(cleanup) for _ in range(4)))
+        ports = Ports(*(reserve_port(cleanup) for _ in range(4)))
         self.temporal_address = f"{HOST}:{ports.grpc}"
         self.temporal_ui = f"http://{HOST}:{ports.ui}"
         self.temporal_metrics = f"http://{HOST}:{ports.metrics}/metrics"

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Generic
 
 from async_lru import alru_cache
+from pydantic import SecretStr
 from yarl import URL
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.github.credentials import App, Token
+from poolkeeper.activities.registries.github.credentials import App
 from poolkeeper.activities.registries.github.replies import InstallationToken
 from poolkeeper.activities.registries.github.transport import Reply, S, Transport, malformed
 from poolkeeper.api.kinds import Json
@@ -29,7 +30,7 @@ class _Page(Generic[S]):
 class Api:
     """A `purpose` completes "GitHub refused to ..." in an error's message."""
 
-    def __init__(self, root: URL, identity: Token | App, transport: Transport) -> None:
+    def __init__(self, root: URL, identity: SecretStr | App, transport: Transport) -> None:
         self._root = root
         self._identity = identity
         self._transport = transport
@@ -80,8 +81,8 @@ class Api:
     async def _authenticated(
         self, method: str, url: URL, body: Json | None, etag: str | None
     ) -> Reply:
-        if isinstance(self._identity, Token):
-            return await self._transport.send(method, url, self._identity.value, body, etag)
+        if isinstance(token := self._identity, SecretStr):
+            return await self._transport.send(method, url, token.get_secret_value(), body, etag)
         current = self._issued
         if current and current.expires_at - _RENEW_EARLY > datetime.now(UTC):
             reply = await self._transport.send(method, url, current.token, body, etag)

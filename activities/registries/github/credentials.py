@@ -10,17 +10,13 @@ import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from pydantic import SecretStr
 
 from poolkeeper.activities.registries.connecting import add_authority, unusable
 from poolkeeper.api.systems.base import CA_CERT
 from poolkeeper.api.systems.github import GITHUB_APP, GITHUB_TOKEN
 
 _APP_ID, _INSTALLATION_ID, _PRIVATE_KEY = GITHUB_APP
-
-
-@dataclass(frozen=True)
-class Token:
-    value: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -35,13 +31,13 @@ class App:
         return jwt.encode({"iss": self.id, "iat": now - 60, "exp": now + 540}, self.key, "RS256")
 
 
-def identity(secret: Mapping[str, bytes]) -> Token | App:
+def identity(secret: Mapping[str, bytes]) -> SecretStr | App:
     given = {key: value.strip() for key, value in secret.items() if value.strip()}
     missing = [key for key in GITHUB_APP if key not in given]
     if GITHUB_TOKEN in given:
         if not missing:
             raise unusable(f"it has both {GITHUB_TOKEN} and a GitHub App; remove one")
-        return Token(_text(given, GITHUB_TOKEN, rb"[!-~]+", "a token"))
+        return SecretStr(_text(given, GITHUB_TOKEN, rb"[!-~]+", "a token"))
     if len(missing) == len(GITHUB_APP):
         raise unusable(f"it needs {GITHUB_TOKEN}, or all of {', '.join(GITHUB_APP)}")
     if missing:

@@ -55,9 +55,8 @@ class RunnerCache:
 
     async def _refresh(self) -> None:
         started, before = time.monotonic(), set(self._runners)
-        self._deleted = {
-            id_: at for id_, at in self._deleted.items() if at > started - _LAG_SECONDS
-        }
+        oldest = started - _LAG_SECONDS
+        self._deleted = {id_: at for id_, at in self._deleted.items() if at > oldest}
         found = await self._list()
         # A listing can skip a runner, since its pages are numbered, or lag behind a deletion.
         uncertain = sorted((before - found.keys()) | (found.keys() & self._deleted.keys()))

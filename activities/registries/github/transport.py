@@ -5,13 +5,13 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
-from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 from pydantic import ValidationError
 from yarl import URL
 
 from poolkeeper.activities import tracing
+from poolkeeper.activities.clusters.client import proxy_for
 from poolkeeper.activities.errors import CONFLICT, ExternalError
 from poolkeeper.activities.registries.connecting import read_at_most
 from poolkeeper.activities.registries.github.rate_limit import RateLimit
@@ -125,7 +125,7 @@ class Transport:
                 connector=aiohttp.TCPConnector(ssl=self._trust),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers=_HEADERS,
-                proxy=_proxy(self._root),
+                proxy=proxy_for(str(self._root)) if self._root.scheme == "https" else None,
             )
         return self._session
 
@@ -141,10 +141,3 @@ def _closed_error() -> ExternalError:
 
 def malformed(problem: str) -> ExternalError:
     return ExternalError("RegistryFailing", f"GitHub's reply {problem}")
-
-
-def _proxy(root: URL) -> str | None:
-    """Return HTTPS_PROXY, unless NO_PROXY applies. aiohttp's own lookup would read .netrc too."""
-    if root.scheme != "https" or proxy_bypass(root.host or ""):
-        return None
-    return getproxies_environment().get("https")

@@ -122,9 +122,7 @@ class RedisRecords:
         for _, (_, pool, _, worker, _, _) in changes[1:]:
             touched[pool].add(worker)
         for pool, workers in touched.items():
-            kept = {
-                name: r for name, r in self._by_pool.get(pool, {}).items() if name not in workers
-            }
+            kept = {w: r for w, r in self._by_pool.get(pool, {}).items() if w not in workers}
             self._by_pool[pool] = kept | await self._fetch(pool, sorted(workers))
         self._last_change = changes[-1]
         return True

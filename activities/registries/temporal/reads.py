@@ -54,9 +54,8 @@ class DeploymentReader:
         request = rpc.DescribeWorkerDeploymentRequest(
             namespace=self.client.namespace, deployment_name=self._name
         )
-        reply = await self._or_none(
-            self.client.workflow_service.describe_worker_deployment, request
-        )
+        service = self.client.workflow_service
+        reply = await self._or_none(service.describe_worker_deployment, request)
         # Pools share a connection, but each has its own deployment name.
         in_use = self.server.in_use.model_copy(update={"deployment_name": self._name})
         if reply is None:
@@ -87,9 +86,7 @@ class DeploymentReader:
             if name not in versions and (info := await self._describe(name)):
                 versions[name] = _version(info)
         # An override can pin work to these versions without the server reporting Draining.
-        not_routed = [
-            name for name in old if name in versions and versions[name].state in _NOT_ROUTED
-        ]
+        not_routed = [v for v in old if v in versions and versions[v].state in _NOT_ROUTED]
         if not_routed and await self._has_pinned(not_routed):
             for name in not_routed:
                 pinned = len(not_routed) == 1 or await self._has_pinned([name])
@@ -108,16 +105,13 @@ class DeploymentReader:
             # A version is listed before its queues, and cannot be routed to until they are.
             unready = replace(routing.versions[target], state=VersionState.NOT_REGISTERED)
             return replace(routing, versions={**routing.versions, target: unready})
-        workflow_queues = [
-            q for q, type_ in queues if type_ == TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
-        ]
+        gated = [q for q, type_ in queues if type_ == TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW]
         pollers = [await self._pollers(*queue) for queue in queues] if wants_pollers else []
-        polls = (
-            _time(p, "last_access_time") for ps in pollers for p in ps if self._is_of_target(p)
-        )
+        own = (poller for queue in pollers for poller in queue if self._is_of_target(poller))
+        polls = (_time(poller, "last_access_time") for poller in own)
         return replace(
             routing,
-            gates={q: await self._gate(gate_id + q) for q in workflow_queues} if gate_id else {},
+            gates={q: await self._gate(gate_id + q) for q in gated} if gate_id else {},
             unversioned_pollers=bool(pollers)
             and all(any(map(_is_unversioned, p)) for p in pollers),
             last_poll=max(filter(None, polls), default=None),

@@ -8,14 +8,7 @@ from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model
 from poolkeeper.api.systems import base
-from poolkeeper.api.systems.base import (
-    CA_CERT,
-    CLIENT_CERT,
-    CLIENT_KEY,
-    HOST,
-    Reference,
-    RouterSettings,
-)
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY, HOST, Reference
 
 API_KEY = "api-key"
 
@@ -35,7 +28,7 @@ class Tls(Model):
     """The name to expect in the server's certificate, if not the address's host."""
 
 
-class TemporalRegistry(RouterSettings):
+class TemporalRegistry(base.RouterSettings):
     """A Temporal namespace, whose Worker Versioning routes work to a pool's versions."""
 
     secret_keys = (API_KEY, *base.TLS_KEYS)

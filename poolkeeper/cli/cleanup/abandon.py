@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 from poolkeeper.activities.cache.readers import read_cluster, read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api import keys
-from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import GROUP, WORKER_CLUSTER, WORKER_POOL, WORKER_REGISTRY, Kind
-from poolkeeper.cli.kube import connect, ignoring, remove_finalizer, try_read
+from poolkeeper.api.status import Abandoned
+from poolkeeper.cli.kube import connect, remove_finalizer, try_read
 from poolkeeper.plan.cleanup.abandon import abandoned_objects, request_for
 from poolkeeper.plan.view import Pool
 

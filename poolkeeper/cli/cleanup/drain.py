@@ -8,10 +8,11 @@ import typer
 from poolkeeper.activities.cache.readers import label, read_pod
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import NODE, POD, Json
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import connect, full_name, ignoring, merge_patch
+from poolkeeper.cli.kube import connect, full_name, merge_patch
 from poolkeeper.cli.status.follow import changes
 
 _NODE_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")

@@ -6,13 +6,14 @@ from functools import partial
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json, Kind
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.cli.cleanup.consequences import left_behind, work_at_risk
 from poolkeeper.cli.cleanup.leftovers import Leftovers, find, with_finalizer
 from poolkeeper.cli.errors import echo, fail
-from poolkeeper.cli.kube import connect, ignoring, merge_patch, remove_finalizer
+from poolkeeper.cli.kube import connect, merge_patch, remove_finalizer
 from poolkeeper.plan.steps import count
 
 Step = tuple[str, Callable[[], Awaitable[object]]]

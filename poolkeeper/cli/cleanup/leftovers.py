@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 from poolkeeper.activities.cache.readers import is_rendered, label, read_pod, read_pool
 from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.cli.errors import fail
-from poolkeeper.cli.kube import ignoring, installation_of, list_objects
+from poolkeeper.cli.kube import installation_of, list_objects
 from poolkeeper.plan.view import Pool
 
 _LABELLED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.POD, kinds.WORKER)

@@ -21,51 +21,40 @@ def run(
     installation: Annotated[
         str | None,
         typer.Option(
-            envvar="POOLKEEPER_INSTALLATION",
             help="Labels all that this operator owns. Give one in production; by default it is"
-            " generated once and kept in a ConfigMap.",
+            " generated once and kept in a ConfigMap."
         ),
     ] = None,
     operator_namespace: Annotated[
         str | None,
         typer.Option(
-            envvar="POOLKEEPER_OPERATOR_NAMESPACE",
             help="Where that ConfigMap and WorkerClusters' Secrets are."
-            " By default the operator pod's namespace, or `default`.",
+            " By default the operator pod's namespace, or `default`."
         ),
     ] = None,
     namespace: Annotated[
         list[str] | None,
-        typer.Option(
-            envvar="POOLKEEPER_NAMESPACE",
-            help="A namespace whose pools to manage. Repeatable. By default, all.",
-        ),
+        typer.Option(help="A namespace whose pools to manage. Repeatable. By default, all."),
     ] = None,
     allow_kind: Annotated[
         list[str] | None,
         typer.Option(
-            envvar="POOLKEEPER_ALLOW_KIND",
             help="A kind that pools may render, as Kind or Kind.group. Repeatable. Replaces the"
-            f" default list: {', '.join(DEFAULT_ALLOWED_KINDS)}.",
+            f" default list: {', '.join(DEFAULT_ALLOWED_KINDS)}."
         ),
     ] = None,
     allow_exec_plugin: Annotated[
         list[str] | None,
         typer.Option(
-            envvar="POOLKEEPER_ALLOW_EXEC_PLUGIN",
             metavar="COMMAND",
             help="A command that a WorkerCluster's kubeconfig may run for its credentials, exactly"
             " as it is written there. Repeatable. By default, none.",
         ),
     ] = None,
-    resync: Annotated[
-        str,
-        typer.Option(envvar="POOLKEEPER_RESYNC", help="How often every pool is planned again."),
-    ] = "60s",
+    resync: Annotated[str, typer.Option(help="How often every pool is planned again.")] = "60s",
     http_address: Annotated[
         str | None,
         typer.Option(
-            envvar="POOLKEEPER_HTTP_ADDRESS",
             metavar="HOST:PORT",
             help="Where to serve /healthz, /readyz and /metrics. By default, nowhere.",
         ),
@@ -73,23 +62,19 @@ def run(
     webhook_address: Annotated[
         str | None,
         typer.Option(
-            envvar="POOLKEEPER_WEBHOOK_ADDRESS",
-            metavar="HOST:PORT",
-            help="Where to receive GitHub's webhooks. By default, nowhere.",
+            metavar="HOST:PORT", help="Where to receive GitHub's webhooks. By default, nowhere."
         ),
     ] = None,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
-        typer.Option(envvar="POOLKEEPER_LOG_LEVEL", help="The lowest level that is logged."),
+        typer.Option(help="The lowest level that is logged."),
     ] = "info",
     log_format: Annotated[
-        Literal["text", "json"],
-        typer.Option(envvar="POOLKEEPER_LOG_FORMAT", help="JSON has the pool and the trace ID."),
+        Literal["text", "json"], typer.Option(help="JSON has the pool and the trace ID.")
     ] = "text",
     temporal_ui_url: Annotated[
         str | None,
         typer.Option(
-            envvar="POOLKEEPER_TEMPORAL_UI_URL",
             metavar="URL",
             help="Where people open the Temporal UI. A pool's status then links to its run.",
         ),

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 from poolkeeper.activities.cache.readers import annotation
 from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.clusters.errors import ignoring
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.cli.kube import ignoring, installation_of, list_objects
+from poolkeeper.cli.kube import installation_of, list_objects
 
 _CHART_LABEL = "app.kubernetes.io/name=poolkeeper"
 

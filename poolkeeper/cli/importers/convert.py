@@ -101,7 +101,7 @@ def _attempt(
     output.update({_identity(manifest): manifest for manifest in converted})
     if variables := sorted(set(yaml_text.VARIABLE.findall(str(converted)))):
         names = ", ".join(dict.fromkeys(v if v[2:-1].isidentifier() else "${…}" for v in variables))
-        source.root.note(Level.WARNING, f"kept {names}; expand the output as you did the input")
+        source.root.warn(f"kept {names}; expand the output as you did the input")
 
 
 def _identity(manifest: Json) -> tuple[str, ...]:
@@ -122,7 +122,7 @@ def _finish(manifest: Json, source: Source, redactor: Redactor) -> None:
         advice += redactor.move_to_secret(manifest["spec"]["template"]["spec"], secret)
     advice += redactor.redact_in_place(manifest)
     for text in advice:
-        source.root.note(Level.TODO, text)
+        source.root.todo(text)
     if problem := _problem(manifest):
         source.root.refuse(f"its {manifest['kind']} would be refused: {problem}")
 
@@ -161,7 +161,7 @@ def _advice_on(field: Field, source: Source) -> str:
 def _report_unused(source: Source) -> None:
     if source.used:
         for field in source.root.leftovers():
-            field.note(Level.DROPPED, _advice_on(field, source))
+            field.note_dropped(_advice_on(field, source))
     elif source.blocked_by:
         if source.blocked_by is not source:
             source.root.note(Level.SKIPPED, f"{source.blocked_by.usage.subject} has an error")
@@ -172,9 +172,7 @@ def _report_unused(source: Source) -> None:
     elif source.kind == "RunnerSet.actions.summerwind.dev":
         source.root.note(Level.SKIPPED, "a pool has no StatefulSet's volumes; write it by hand")
     elif meant := _misspelt(source.kind):
-        source.root.note(
-            Level.WARNING, f"is skipped; if it is a {meant}, fix its kind or apiVersion"
-        )
+        source.root.warn(f"is skipped; if it is a {meant}, fix its kind or apiVersion")
     elif source.kind:
         source.root.note(Level.SKIPPED, "not a kind that becomes a pool; keep it as it is")
     else:

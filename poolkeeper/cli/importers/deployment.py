@@ -7,7 +7,6 @@ from poolkeeper.cli.importers import manifests
 from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_template
 
 KIND = "Deployment.apps"
@@ -35,10 +34,9 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         resources=_scalers(source, inputs),
         template=pod_template(spec["template"]),
     )
-    source.root.note(
-        Level.WARNING,
+    source.root.warn(
         "until its workers are claimed while busy (docs/guides/worker-objects.md), they count as"
-        " idle, and get only SIGTERM and their grace period",
+        " idle, and get only SIGTERM and their grace period"
     )
     return [converted]
 
@@ -51,7 +49,7 @@ def drop_deployment_fields(spec: Field) -> None:
         ("paused", "to pause a rollout, use rollout.strategy Manual"),
     ):
         if spec[key].take():
-            spec[key].note(Level.DROPPED, advice)
+            spec[key].note_dropped(advice)
 
 
 def deadline_of(field: Field) -> str | None:
@@ -61,10 +59,9 @@ def deadline_of(field: Field) -> str | None:
 
 def _strategy(strategy: Field) -> Json:
     if strategy["type"].text() == "Recreate":
-        strategy["type"].note(
-            Level.WARNING,
+        strategy["type"].warn(
             "became maxSurge 0 and maxUnavailable 100%, but a new pod may start while an old one"
-            " is still stopping",
+            " is still stopping"
         )
         return {"maxSurge": 0, "maxUnavailable": "100%"}
     limits = {key: _limit(strategy["rollingUpdate"][key]) for key in ("maxSurge", "maxUnavailable")}
@@ -100,13 +97,10 @@ def _scaler(source: Source) -> Json:
         spec["scaleTargetRef"][key].take()
     rest = {key: field.take() for key, field in spec.members().items() if key != "scaleTargetRef"}
     if source.peek("metadata", "annotations", "autoscaling.alpha.kubernetes.io/metrics"):
-        source.root.note(
-            Level.TODO, "some metrics are in an annotation; export it as hpa.v2.autoscaling"
-        )
-    source.root.note(
-        Level.TODO,
+        source.root.todo("some metrics are in an annotation; export it as hpa.v2.autoscaling")
+    source.root.todo(
         "delete the original when you apply the pool: two autoscalers that select the same pods"
-        " both stop",
+        " both stop"
     )
     return non_empty(
         apiVersion=api_version.replace("/v2beta2", "/v2"),

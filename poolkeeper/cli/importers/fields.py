@@ -8,6 +8,7 @@ import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partialmethod
 from typing import Any, NoReturn
 
 from poolkeeper.api.kinds import Json
@@ -119,11 +120,15 @@ class Field:
 
     def drop(self, advice: str) -> None:
         if self and not self._is_handled():
-            self.note(Level.DROPPED, advice)
+            self.note_dropped(advice)
         self.take()
 
     def note(self, level: Level, text: str) -> None:
         self.usage.notes.append(self._new_note(level, text))
+
+    todo = partialmethod(note, Level.TODO)
+    warn = partialmethod(note, Level.WARNING)
+    note_dropped = partialmethod(note, Level.DROPPED)
 
     def refuse(self, cause: str) -> NoReturn:
         raise Unconvertible(self._new_note(Level.ERROR, cause))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from poolkeeper.api.kinds import Json, qualified_kind
 from poolkeeper.cli.importers.credentials import Redactor
 from poolkeeper.cli.importers.fields import Field, FieldUsage
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.manifests.documents import Document
 
 _SERVER_FIELDS = (
@@ -73,7 +72,7 @@ class Source:
                 root[key].text()
             recorded = [metadata[key] for key in _SERVER_FIELDS] + [root["status"]]
             if names := [".".join(map(str, field.at)) for field in recorded if field.take()]:
-                root.note(Level.DROPPED, f"{', '.join(names)}: the cluster's own records")
+                root.note_dropped(f"{', '.join(names)}: the cluster's own records")
         return root["spec"]
 
     def metadata(self) -> Json:
@@ -84,7 +83,7 @@ class Source:
             field = self.root["metadata"][section]
             values = field.mapping()
             if dropped := [key for key in values if key.startswith(prefixes)]:
-                field.note(Level.DROPPED, f"{', '.join(dropped)}: they belong to the original")
+                field.note_dropped(f"{', '.join(dropped)}: they belong to the original")
             if kept := {key: values[key] for key in values if key not in dropped}:
                 found[section] = kept
         return found

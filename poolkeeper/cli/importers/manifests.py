@@ -7,7 +7,6 @@ from typing import Any
 from poolkeeper.api.kinds import API_VERSION, WORKER_POOL, WORKER_REGISTRY, Json
 from poolkeeper.api.names import digest
 from poolkeeper.cli.importers.fields import NAME, Field, is_variable
-from poolkeeper.cli.importers.notes import Level
 
 _LONGEST_NAME = 63
 
@@ -31,7 +30,7 @@ def pool_name(name: str, origin: Field) -> str:
     if len(name) <= _LONGEST_NAME and NAME.fullmatch(name):
         return name
     if slug(name) != name:
-        origin.note(Level.WARNING, f"a pool cannot have this name, so it is called {slug(name)}")
+        origin.warn(f"a pool cannot have this name, so it is called {slug(name)}")
     return slug(name)
 
 

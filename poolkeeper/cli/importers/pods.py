@@ -3,7 +3,6 @@
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.manifests import non_empty
-from poolkeeper.cli.importers.notes import Level
 
 _RESERVED_KEYS = ("poolkeeper.dev/", "kubectl.kubernetes.io/last-applied-configuration")
 
@@ -38,7 +37,7 @@ def pod_spec(spec: Field) -> Json:
     if "volumes" in pod:
         pod["volumes"] = spec["volumes"].mappings()
     if pod.pop("ephemeralContainers", None):
-        spec["ephemeralContainers"].note(Level.DROPPED, "no template can have them")
+        spec["ephemeralContainers"].note_dropped("no template can have them")
     return pod
 
 
@@ -55,7 +54,7 @@ def container(field: Field) -> Json:
         # Kubernetes uses the last value of a variable, and server-side apply refuses repeats.
         latest = {str(variable.get("name")): variable for variable in found["env"]}
         if len(latest) < len(found["env"]):
-            field["env"].note(Level.DROPPED, "all but the last value of a repeated variable")
+            field["env"].note_dropped("all but the last value of a repeated variable")
             found["env"] = [v for v in found["env"] if v is latest[str(v.get("name"))]]
     for variable in found.get("env", ()):
         # Helm values often leave these unquoted, and the API server takes only text.

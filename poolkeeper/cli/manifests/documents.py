@@ -108,10 +108,8 @@ def _explain(error: yaml_text.YamlError, text: str) -> str:
     for number, line in enumerate(text.split("\n"), 1):
         if line.lstrip().startswith("#"):
             continue
-        on_error_line = number == error.line and re.search(
-            rf"(^|[-:] )\s?{_ANY_ACTION.pattern}", line
-        )
-        if on_error_line or HELM_ACTION.search(line):
+        starts_value = re.search(rf"(^|[-:] )\s?{_ANY_ACTION.pattern}", line)
+        if (number == error.line and starts_value) or HELM_ACTION.search(line):
             return f"{number}: {HELM_ADVICE}"
     return f"{error.line}: {error}"
 

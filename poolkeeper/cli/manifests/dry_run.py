@@ -82,7 +82,8 @@ class _DryRun:
         if written := self._in_file(WORKER_REGISTRY, view.ref.namespace, name):
             obj: Json | None = await self._admit(WORKER_REGISTRY, written)
         else:
-            obj = await self.client.get(WORKER_REGISTRY, view.ref.namespace, name)
+            listed = await self.client.items(WORKER_REGISTRY, view.ref.namespace)
+            obj = next((found for found in listed if found["metadata"]["name"] == name), None)
         registry = try_read(read_registry, obj) if obj else None
         if obj and not registry:
             raise KubeError(422, f"this release cannot parse WorkerRegistry {name}")

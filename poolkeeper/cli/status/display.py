@@ -9,10 +9,9 @@ from rich.live import Live
 from rich.text import Text
 
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.clusters.errors import KubeError, ignoring
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
-from poolkeeper.cli.kube import ignoring
 from poolkeeper.cli.status.follow import changes
 from poolkeeper.cli.status.report import pool_report, ref_of, worker_reports
 from poolkeeper.cli.status.tables import pool_details, pools_table

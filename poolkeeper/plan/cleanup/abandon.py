@@ -5,8 +5,8 @@ cluster has come back, therefore abandons nothing.
 """
 
 from poolkeeper.api import keys
-from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.model import timestamp
+from poolkeeper.api.status import Abandoned
 from poolkeeper.plan.clusters.access import is_wanted, unreachable_clusters
 from poolkeeper.plan.result import Decisions, StatusUpdate
 from poolkeeper.plan.steps import Abandon, count
@@ -51,9 +51,7 @@ def record_abandonments(view: View, pool: Pool) -> Decisions:
         return kind != "cluster" or name not in view.clusters or view.clusters[name].abandoned
 
     yield StatusUpdate({"abandoned": list(filter(still_applies, pool.status.abandoned))})
-    awaited = [
-        f"cluster/{name}" for name in unreachable_clusters(view) if not is_wanted(view, name)
-    ]
+    awaited = [f"cluster/{c}" for c in unreachable_clusters(view) if not is_wanted(view, c)]
     for request in sorted(set(pool.requests.get(keys.ABANDON, "").split(","))):
         target = request.partition("@")[0]
         applies = target in awaited or target.startswith("registry/")

@@ -50,9 +50,8 @@ def pending_deregistrations(view: View, pool: Pool, decisions: Sequence[Decision
         for s in planned
     ):
         return
-    if failure := _failure(
-        pool, steps.REGISTRY_LANE, steps.Action.DEREGISTER_WORKERS, steps.Action.UNREGISTER_RUNNERS
-    ):
+    removals = steps.Action.DEREGISTER_WORKERS, steps.Action.UNREGISTER_RUNNERS
+    if failure := _failure(pool, steps.REGISTRY_LANE, *removals):
         yield _ended_workers(pool, failure.message)
         yield Problem(failure.reason, f"deregistering is being retried: {failure.message}")
     elif is_deregistration_pending(pool, None):
@@ -77,14 +76,13 @@ def prune(view: View, cluster: str, kind: Kind, target: Rendered) -> Decision:
 
 def retried_cleanup(view: View, name: str) -> Deletion | None:
     """The pending deletion of a reachable cluster that the pool could not leave at once."""
-    pool = view.pool
+    if not isinstance(pool := view.pool, Pool):
+        return None
     if name == LOCAL or is_wanted(view, name) or view.clusters[name].unsynced:
         return None
-    if isinstance(pool, Pool) and (
-        failure := _failure(pool, steps.lane_of(name), steps.Action.PRUNE_RESOURCES)
-    ):
+    if failure := _failure(pool, steps.lane_of(name), steps.Action.PRUNE_RESOURCES):
         return cluster_deletion(name, failure.message)
-    is_shown = isinstance(pool, Pool) and _is_shown(pool, DeletionKind.CLUSTER, name)
+    is_shown = _is_shown(pool, DeletionKind.CLUSTER, name)
     return cluster_deletion(name, "waiting for its pods to finish and go") if is_shown else None
 
 
@@ -99,10 +97,8 @@ def _ended_workers(pool: Pool, cause: str) -> Deletion:
 
 
 def _is_external(pool: Pool, step: Decision) -> bool:
-    in_own_registry = (
-        isinstance(step, steps.Deregister) and step.record.registry == pool.registry_name
-    )
-    return in_own_registry and pool.profile.has_external_records
+    is_own = isinstance(step, steps.Deregister) and step.record.registry == pool.registry_name
+    return is_own and pool.profile.has_external_records
 
 
 def _is_shown(pool: Pool, kind: DeletionKind, name: str) -> bool:

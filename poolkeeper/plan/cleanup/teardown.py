@@ -117,9 +117,7 @@ def _orphan(view: View) -> list[Decision]:
         pending.insert(0, steps.KeepOrphans(LOCAL, parent))
     if pending or unlabelled_pod_finalizers(view) or view.worker_clusters == Unknown():
         return pending
-    used = (
-        view.worker_cluster(name) for name in sorted(view.clusters) if has_finalizer(view, name)
-    )
+    used = (view.worker_cluster(c) for c in sorted(view.clusters) if has_finalizer(view, c))
     pending += (steps.SetFinalizer(WORKER_CLUSTER, found, False) for found in used if found)
     return pending or _finish(view)
 

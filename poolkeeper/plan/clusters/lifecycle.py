@@ -6,16 +6,11 @@ from poolkeeper.api.kinds import CONFIG_MAP, WORKER_CLUSTER
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import PlacementStatus
 from poolkeeper.plan.cleanup.deletions import cluster_deletion, prune, retried_cleanup
-from poolkeeper.plan.clusters.access import (
-    has_finalizer,
-    is_allowed,
-    is_wanted,
-    recorded_identity,
-    unreachable_clusters,
-)
+from poolkeeper.plan.clusters import access
+from poolkeeper.plan.clusters.access import has_finalizer, is_wanted, unreachable_clusters
 from poolkeeper.plan.clusters.placement import failover_timer, has_failed_over, unreachable_since
 from poolkeeper.plan.desired import DesiredState
-from poolkeeper.plan.resources.limits import finalizer_limit
+from poolkeeper.plan.resources.limits import add_finalizer
 from poolkeeper.plan.result import Decisions, Problem, StatusUpdate, Timer
 from poolkeeper.plan.steps import SetFinalizer
 from poolkeeper.plan.view import Parent, Pool, Unknown, View
@@ -55,14 +50,13 @@ def _join(view: View, name: str) -> Decisions:
         if found.terminating:
             yield Problem("ClusterNotFound", f"WorkerCluster {name} is being deleted")
         else:
-            yield finalizer_limit(WORKER_CLUSTER, found) or SetFinalizer(
-                WORKER_CLUSTER, found, True, name
-            )
+            yield add_finalizer(WORKER_CLUSTER, found, name)
 
 
 def _leave(view: View, name: str, desired: DesiredState | None, now: datetime) -> Decisions:
     pool, found = view.pool if isinstance(view.pool, Pool) else None, view.worker_cluster(name)
-    if pool and not pool.deleted_at and name in pool.spec.weights and not is_allowed(view, name):
+    is_named = pool and not pool.deleted_at and name in pool.spec.weights
+    if is_named and not access.is_allowed(view, name):
         message = f"WorkerCluster {name} does not have this namespace in its allowedNamespaces"
         yield Problem("NamespaceNotAllowed", message)
     if cause := unreachable_clusters(view).get(name):
@@ -78,7 +72,7 @@ def _leave(view: View, name: str, desired: DesiredState | None, now: datetime) -
         yield Timer(_pods_stop_at(view, name, now), "pods to stop")
         yield from filter(None, [retried_cleanup(view, name)])
     # The status drops the identity first: a terminating WorkerCluster goes with its last finalizer.
-    elif found and has_finalizer(view, name) and not recorded_identity(view, name):
+    elif found and has_finalizer(view, name) and not access.recorded_identity(view, name):
         yield SetFinalizer(WORKER_CLUSTER, found, False, name)
 
 
@@ -116,7 +110,7 @@ def _status(
     live = found.status.identity if found and not unsynced and has_finalizer(view, name) else None
     has_left = not (is_wanted(view, name) or unsynced) and _is_empty(view, name, now)
     changes: dict[str, object] = {
-        "identity": None if has_left else recorded_identity(view, name) or live,
+        "identity": None if has_left else access.recorded_identity(view, name) or live,
         "unreachable_since": unreachable_since(view, pool, name, now),
         "failed_over": has_failed_over(view, pool, name, now),
     }

@@ -4,7 +4,7 @@ Each pool has a finalizer of its own on them, so no two pools' workflows ever ha
 """
 
 from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY
-from poolkeeper.plan.resources.limits import finalizer_limit
+from poolkeeper.plan.resources.limits import add_finalizer
 from poolkeeper.plan.result import Decision, Decisions, Problem, StatusUpdate
 from poolkeeper.plan.steps import SetFinalizer
 from poolkeeper.plan.view import Pool, SharedObject, Unknown, View
@@ -52,9 +52,7 @@ def add_finalizers(view: View, pool: Pool, in_use: bool, needed: str | None) -> 
     """Protect the registry, and the `needed` Secret once `status.heldSecrets` names it."""
     registry = view.registry
     if in_use and not isinstance(registry, Unknown) and _lacks_finalizer(view, registry):
-        yield finalizer_limit(WORKER_REGISTRY, registry) or SetFinalizer(
-            WORKER_REGISTRY, registry, True
-        )
+        yield add_finalizer(WORKER_REGISTRY, registry)
 
     names = {needed} if needed else set()
     for name in pool.status.held_secrets:
@@ -62,7 +60,7 @@ def add_finalizers(view: View, pool: Pool, in_use: bool, needed: str | None) -> 
         if isinstance(secret, Unknown):
             names.add(name)
         elif secret and name == needed and _lacks_finalizer(view, secret):
-            yield finalizer_limit(SECRET, secret) or SetFinalizer(SECRET, secret, True)
+            yield add_finalizer(SECRET, secret)
         elif secret and name != needed and view.ref.finalizer in secret.finalizers:
             yield SetFinalizer(SECRET, secret, False)
             names.add(name)

@@ -43,9 +43,8 @@ def reconcile_runners(
         elif pod.uid in marked or pool.is_frozen:
             continue
         elif not pod.one_shot.credential_secret:
-            yield from _check_online(
-                cluster, pod, record, parse_duration(settings.offline_timeout), now
-            )
+            timeout = parse_duration(settings.offline_timeout)
+            yield from _check_online(cluster, pod, record, timeout, now)
         elif registers:
             yield steps.RegisterRunner(cluster, pod, runner_labels(pool), settings.group)
 

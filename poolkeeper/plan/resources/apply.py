@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, WORKER_POOL, Json, Kind
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, WORKER_POOL, Json
 from poolkeeper.api.names import LOCAL, digest
 from poolkeeper.api.status import AppliedObject
 from poolkeeper.plan.backoff import Backoff
@@ -96,17 +96,13 @@ def _owners(view: View, pool: Pool, manifest: Manifest) -> list[Json] | None:
     known = pool.status.applied.get(parent_key) if isinstance(parent, Unknown) else parent
     if known is None or not known.uid:
         return None
-    by_pool = _reference(WORKER_POOL, pool.name, pool.uid)
+    by_pool = WORKER_POOL.reference(pool.name, pool.uid)
     if manifest.kind == CONTROLLER_REVISION:
         # Only the pool owns a revision, so one that outlives the pool shows an orphaning deletion.
         return [by_pool]
-    by_parent = _reference(CONFIG_MAP, view.ref.parent, known.uid)
+    by_parent = CONFIG_MAP.reference(view.ref.parent, known.uid)
     return [by_parent, by_pool] if manifest.cluster == LOCAL else [by_parent]
 
 
 def _hash(pool: Pool, manifest: Manifest, owners: list[Json]) -> str:
     return digest([manifest.body, pool.uid, [owner["uid"] for owner in owners]])
-
-
-def _reference(kind: Kind, name: str, uid: str) -> Json:
-    return {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid}

@@ -172,12 +172,8 @@ def _fill_scale_target(spec: Json, entry: Resource, context: RenderContext, fiel
         if context.keep_one:
             _keep_one(spec, str(entry.template["kind"]))
     for holder in _scaling(spec):
-        if holder["scaleTargetRef"] == {}:
-            holder["scaleTargetRef"] = {
-                "apiVersion": kind.api_version,
-                "kind": kind.name,
-                "name": name,
-            }
+        if (target := holder["scaleTargetRef"]) == {}:
+            target.update(apiVersion=kind.api_version, kind=kind.name, name=name)
 
 
 def _keep_one(spec: Json, kind: str) -> None:

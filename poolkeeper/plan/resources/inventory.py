@@ -105,9 +105,7 @@ def _contexts(
         # An autoscaler of the pool itself belongs beside the pool, wherever the workers run.
         has_ended = pool.deleted_at and not desired.versions
         clusters = {LOCAL} if entries.is_pool_scaler(entry) and not has_ended else desired.clusters
-        return [
-            RenderContext(view.ref, name, pool_version, connection) for name in sorted(clusters)
-        ]
+        return [RenderContext(view.ref, c, pool_version, connection) for c in sorted(clusters)]
     return [
         RenderContext(view.ref, v.cluster, v.version, connection, v.sizing is not Sizing.SCALED)
         for v in desired.versions
@@ -125,7 +123,6 @@ def _render(
         return Problem(error.reason, f"{where}{error}")
     if isinstance(manifest, Manifest) and manifest.key in others:
         message = f"the pool already has a {manifest.kind.name} called {manifest.name}"
-        return Problem(
-            "InvalidSpec", f"spec.resources[{entry.name}]: {message}; give it another name"
-        )
+        entry_path = f"spec.resources[{entry.name}]"
+        return Problem("InvalidSpec", f"{entry_path}: {message}; give it another name")
     return manifest

@@ -6,9 +6,10 @@ Past a limit nothing more is added, and what exists is kept and repaired as befo
 from collections.abc import Iterable, Mapping
 
 from poolkeeper.api.kinds import CONTROLLER_REVISION, Kind
+from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import AppliedObject
 from poolkeeper.plan.result import Problem
-from poolkeeper.plan.steps import count
+from poolkeeper.plan.steps import SetFinalizer, count
 from poolkeeper.plan.view import Pool, SharedObject
 
 KIB = 1024
@@ -52,12 +53,12 @@ def abridged(
     }
 
 
-def finalizer_limit(kind: Kind, target: SharedObject) -> Problem | None:
-    """Each pool that uses a cluster, registry or Secret puts a finalizer on it."""
-    message = (
-        f"{kind.name} {target.name} has as many pools as it can take; make another for this one"
-    )
-    return Problem("LimitExceeded", message) if is_full(target) else None
+def add_finalizer(kind: Kind, target: SharedObject, cluster: str = LOCAL) -> SetFinalizer | Problem:
+    """Each pool that uses a cluster, registry or Secret puts a finalizer on it, if it has room."""
+    if not is_full(target):
+        return SetFinalizer(kind, target, True, cluster)
+    message = "has as many pools as it can take; make another for this one"
+    return Problem("LimitExceeded", f"{kind.name} {target.name} {message}")
 
 
 def is_full(target: SharedObject) -> bool:

@@ -1,14 +1,7 @@
 """The objects that every pool has, and the metadata that all rendered objects carry."""
 
-from poolkeeper.api import keys
-from poolkeeper.api.kinds import (
-    CONFIG_MAP,
-    CONTROLLER_REVISION,
-    DEPLOYMENT,
-    DISRUPTION_BUDGET,
-    Json,
-    Kind,
-)
+from poolkeeper.api import keys, kinds
+from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.plan.resources.pod_template import render_pod
 from poolkeeper.plan.steps import CreatePod, Manifest
@@ -22,17 +15,13 @@ _MORE_THAN_THERE_ARE = 2**31 - 1
 def labelled(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json) -> Json:
     metadata = body.get("metadata") or {}
     ours = {keys.RENDERED_AS: f"{kind.name}/{name}"}
-    return body | {
-        "apiVersion": kind.api_version,
-        "kind": kind.name,
-        "metadata": metadata
-        | {
-            "name": name,
-            "namespace": ref.namespace,
-            "labels": (metadata.get("labels") or {}) | ref.labels(version),
-            "annotations": (metadata.get("annotations") or {}) | ours,
-        },
+    metadata = metadata | {
+        "name": name,
+        "namespace": ref.namespace,
+        "labels": (metadata.get("labels") or {}) | ref.labels(version),
+        "annotations": (metadata.get("annotations") or {}) | ours,
     }
+    return body | {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
 
 
 def parent(ref: PoolRef, cluster: str, *, routed: bool = False, home: str = "") -> Manifest:
@@ -55,9 +44,8 @@ def revision(ref: PoolRef, version: str, template: Json, *, one_shot: bool = Fal
         # A dry run of a bare pod would be refused by a full quota, which a rollout may yet free.
         spec = {key: value for key, value in template["spec"].items() if key not in _PODS_ONLY}
         template = template | {"spec": spec}
-    return Manifest(
-        LOCAL, CONTROLLER_REVISION, body, precheck=deployment(ref, LOCAL, version, template, 0)
-    )
+    precheck = deployment(ref, LOCAL, version, template, 0)
+    return Manifest(LOCAL, CONTROLLER_REVISION, body, precheck=precheck)
 
 
 def deployment(ref: PoolRef, cluster: str, version: str, template: Json, size: int) -> Manifest:
@@ -74,8 +62,8 @@ def busy_budget(ref: PoolRef, cluster: str) -> Manifest:
     """A disruption budget that can never be met, so that no busy pod can be evicted."""
     selector = {"matchLabels": ref.labels() | {keys.BUSY: "true"}}
     body = {"spec": {"minAvailable": _MORE_THAN_THERE_ARE, "selector": selector}}
-    name = ref.object_name("busy")
-    return Manifest(cluster, DISRUPTION_BUDGET, labelled(ref, DISRUPTION_BUDGET, name, None, body))
+    kind, name = kinds.DISRUPTION_BUDGET, ref.object_name("busy")
+    return Manifest(cluster, kind, labelled(ref, kind, name, None, body))
 
 
 def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
@@ -93,13 +81,13 @@ def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
         gates = spec.get("schedulingGates") or ()
         spec["schedulingGates"] = [*gates, {"name": keys.CREDENTIAL_GATE}]
     # With the parent ConfigMap as its controller, `kubectl drain` does not refuse the pod.
-    owner = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "controller": True}
+    owner = CONFIG_MAP.reference(step.parent.name, step.parent.uid) | {"controller": True}
     metadata = {
         "generateName": prefix,
         "labels": pod["metadata"]["labels"],
         "annotations": annotations,
         "finalizers": [keys.FINALIZER],
-        "ownerReferences": [owner | {"name": step.parent.name, "uid": step.parent.uid}],
+        "ownerReferences": [owner],
     }
     return {"metadata": metadata, "spec": spec}
 

@@ -24,9 +24,7 @@ def roll_out(
     view: View, pool: Pool, versions: Versions, workers: WorkersByVersion, size: int, now: datetime
 ) -> DesiredState | Unknown:
     shares, sizes = place(view, pool, size, workers, now)
-    visible = sorted(
-        n for n, cluster in view.clusters.items() if n == LOCAL or not cluster.unsynced
-    )
+    visible = sorted(c for c, found in view.clusters.items() if c == LOCAL or not found.unsynced)
     shares = {name: shares.get(name, 0) for name in visible}
     were_current = {version.name for version in pool.status.versions if version.was_current}
     target, current = versions.accepted, _current(pool, versions, workers)
@@ -59,12 +57,9 @@ def roll_out(
                 decisions.append(version.termination)
 
     states = {leading: VersionState.RAMPING, current: VersionState.CURRENT}
+    ever_current, draining = {current, *were_current}, VersionState.DRAINING
     rows = [
-        workers.status(
-            name,
-            states.get(name, VersionState.DRAINING),
-            was_current=name in {current, *were_current},
-        )
+        workers.status(name, states.get(name, draining), was_current=name in ever_current)
         for name in sorted(kept | {version.version for version in desired})
     ]
     if rollout is None and current and not pool.deleted_at:
@@ -94,9 +89,8 @@ class _NewVersion:
     def reach(self, percent: int) -> Pending | None:
         if self.unreachable:
             return Pending("a cluster to be reachable", timed=False)
-        if not (
-            missing := self.workers.describe_missing(self.name, portion(self.replicas, percent))
-        ):
+        wanted = portion(self.replicas, percent)
+        if not (missing := self.workers.describe_missing(self.name, wanted)):
             return None
         if self.ready < self.workers.pod_count(self.name) - len(self.workers.leaving(self.name)):
             return Pending(missing)

@@ -160,9 +160,8 @@ def _stopped_version(
 
 
 def _groups(view: View, workers: WorkersByVersion, name: str) -> dict[str, VersionGroup]:
-    return {
-        c: workers.group(c, name) for c in sorted(view.clusters) if not view.clusters[c].unsynced
-    }
+    readable = (c for c in sorted(view.clusters) if not view.clusters[c].unsynced)
+    return {cluster: workers.group(cluster, name) for cluster in readable}
 
 
 def _scaled_to_zero(

@@ -48,9 +48,8 @@ def direct_traffic(
     if target is None or target == current:
         return None, _route(view, pool, routing, current) if target and not is_manual else []
 
-    new = _NewVersion(
-        view, pool, routing, workers, target, sizes.get(target, 0), query.gate_id, now
-    )
+    size = sizes.get(target, 0)
+    new = _NewVersion(view, pool, routing, workers, target, size, query.gate_id, now)
     progress = advance(pool, target, new, now)
     state, decisions = progress.state, [*progress.decisions]
     if any(isinstance(wait, Wait) and wait.reason == "RollingOut" for wait in decisions):
@@ -74,9 +73,8 @@ def managed_by_other(view: View, pool: Pool, routing: RoutingState) -> Problem |
     if routing.manager in (None, view.ref.manager_identity, pool.spec.router.take_over_from):
         return None
     message = f"the manager identity in {pool.profile.system.title} is {routing.manager}"
-    return Problem(
-        "ManagedByOther", f"{message}; clear it, or name it in spec.temporal.takeOverFrom"
-    )
+    fix = "clear it, or name it in spec.temporal.takeOverFrom"
+    return Problem("ManagedByOther", f"{message}; {fix}")
 
 
 def leave_router(view: View, routing: RoutingState) -> list[Decision]:
@@ -134,9 +132,8 @@ class _NewVersion:
         """What the version needs before it can be given more work."""
         if not self.size:
             return "spec.replicas to be at least 1"
-        if missing := self.workers.describe_missing(
-            self.name, math.ceil(self.size * _ENOUGH_READY)
-        ):
+        enough = math.ceil(self.size * _ENOUGH_READY)
+        if missing := self.workers.describe_missing(self.name, enough):
             return missing
         found = self.routing.versions.get(self.name)
         if found is None or found.state is VersionState.NOT_REGISTERED:
@@ -174,14 +171,11 @@ class _NewVersion:
 
     def _is_yet_to_poll_again(self) -> bool:
         """The router's record of a version that was stopped says nothing of its new pods."""
-        displaced_at, last_poll = (
-            self.routing.versions[self.name].displaced_at,
-            self.routing.last_poll,
-        )
+        displaced_at = self.routing.versions[self.name].displaced_at
         started = min(worker.pod.created_at for worker in self.workers.serving(self.name))
         if displaced_at is None or started < displaced_at:
             return False
-        return last_poll is None or last_poll < started
+        return self.routing.last_poll is None or self.routing.last_poll < started
 
     def _probe(self) -> list[Decision]:
         """A server limit only makes the workers' polls fail. Registering gets the same error."""

@@ -36,9 +36,8 @@ def pool_size(view: View, pool: Pool, workers: WorkersByVersion, now: datetime) 
         queued = _queued_since(pool, registry)
     spare = int(queued is None) if policy.spare is None else policy.spare
     if queued is None and not spare and policy.min < policy.max:
-        fix = (
-            "give its registry a webhook or poll, or set" if pool.profile.system.runners else "set"
-        )
+        has_jobs = pool.profile.system.runners is not None
+        fix = "give its registry a webhook or poll, or set" if has_jobs else "set"
         message = f"the pool can never see demand beyond its busy workers; {fix}"
         decisions.append(Problem("NoDemandSource", f"{message} spec.autoscale.spare to 1 or more"))
 

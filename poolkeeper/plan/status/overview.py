@@ -100,9 +100,8 @@ def _versions(status: PoolStatus) -> list[str]:
             state += f" at {rollout.percent}%"
         counts = [f"{row.ready_replicas} of {row.replicas} Active"] if row.replicas else []
         counts += [f"{row.draining_replicas} draining"] if row.draining_replicas else []
-        rows.append(
-            f"{plain(row.name)} is {plain(state)}, with {', '.join(counts) or 'no workers'}"
-        )
+        workers = ", ".join(counts) or "no workers"
+        rows.append(f"{plain(row.name)} is {plain(state)}, with {workers}")
     return rows
 
 

@@ -44,9 +44,8 @@ def write_status(view: View, pool: Pool, plan: Plan) -> Decisions:
     planned = {f"{step.lane}/{step.action}" for step in plan.steps}
     of_deletions = {step.deletion_failure_key for step in plan.of(steps.DeleteVersion)}
     of_deletions |= set(map(steps.deletion_failure_key, plan.deletion_lanes()))
-    failures = {
-        k: error for k, error in pool.status.failures.items() if k in planned | of_deletions
-    }
+    relevant = planned | of_deletions
+    failures = {key: error for key, error in pool.status.failures.items() if key in relevant}
     problems = dict.fromkeys(plan.problems)
     for key in sorted(failures.keys() - of_deletions):
         action = key.rpartition("/")[2]
@@ -82,9 +81,8 @@ def report_only(view: View, problem: Problem, now: datetime) -> Plan:
     for type_, is_true in (("Ready", False), ("Degraded", True)):
         status = with_condition(status, type_, is_true, *cause)
     # With `loading`, the deletion workflows are left as they are.
-    return Plan(
-        now, [steps.WriteStatus(status)] * (status != pool.status), problems=[problem], loading=True
-    )
+    write: list[steps.Step] = [] if status == pool.status else [steps.WriteStatus(status)]
+    return Plan(now, write, problems=[problem], loading=True)
 
 
 def with_condition(
@@ -98,12 +96,6 @@ def with_condition(
 ) -> PoolStatus:
     old = status.condition(type_)
     same = old if old and old.status == str(is_true) else None
-    if same and (same.reason, same.message, same.observed_generation) == (
-        reason,
-        message,
-        generation,
-    ):
-        return status
     new = Condition(
         type=type_,
         status="True" if is_true else "False",

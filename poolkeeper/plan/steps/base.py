@@ -107,9 +107,8 @@ def describe(batch: Sequence[Step]) -> str:
     first, n = batch[0], len(batch)
     version, *others = {step.of_version for step in batch}
     of = f" of {len(others) + 1} versions" if others else version and f" of {version}"
-    phrase = (n == 1 and first.single_phrase) or first.phrase.format(
-        n=n, s="" if n == 1 else "s", of=of
-    )
+    counted = first.phrase.format(n=n, s="" if n == 1 else "s", of=of)
+    phrase = (n == 1 and first.single_phrase) or counted
     is_local = first.lane in (lane_of(LOCAL), REGISTRY_LANE, STATUS_LANE)
     return phrase if is_local else f"{phrase} in {describe_lane(first.lane)}"
 

@@ -49,11 +49,8 @@ class RemoveFinalizer(Step):
 @dataclass(frozen=True)
 class WriteStatus(Step):
     action, phrase = Action.WRITE_STATUS, "write the status"
+    lane = STATUS_LANE
     status: PoolStatus
-
-    @property
-    def lane(self) -> str:
-        return STATUS_LANE
 
     @property
     def key(self) -> str:

@@ -11,9 +11,7 @@ from poolkeeper.plan.view import Record, WorkerInfo
 
 
 class RunnerStep(PodStep):
-    @property
-    def lane(self) -> str:
-        return REGISTRY_LANE
+    lane = REGISTRY_LANE
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,8 @@ class DeleteRunner(RunnerStep):
     action, phrase = Action.UNREGISTER_RUNNERS, "unregister {n} runner{s}{of}"
 
 
-@dataclass(frozen=True)
 class RegistryStep(Step):
-    @property
-    def lane(self) -> str:
-        return REGISTRY_LANE
+    lane = REGISTRY_LANE
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,5 @@ class Workload(ABC):
                     yield Problem("PodsRefused", f"{desired.version}{where}: {replica_set.failure}")
             if where and (template := self.templates.get(desired.version)):
                 manifest = self.render(desired, template)
-                yield from check_references(
-                    desired, manifest.body if manifest else template, self.now
-                )
+                body = manifest.body if manifest else template
+                yield from check_references(desired, body, self.now)

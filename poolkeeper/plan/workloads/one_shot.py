@@ -16,12 +16,8 @@ from poolkeeper.plan.scaling.drain import drain_timer
 from poolkeeper.plan.scaling.scale_down import pick_for_removal
 from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePodFinalizer
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
+from poolkeeper.plan.workloads import crash_back_off
 from poolkeeper.plan.workloads.base import Workload
-from poolkeeper.plan.workloads.crash_back_off import (
-    crash_back_off,
-    is_uncounted_failure,
-    report_back_off,
-)
 
 _MOST_AT_ONCE = 500
 
@@ -29,10 +25,10 @@ _MOST_AT_ONCE = 500
 class BarePods(Workload):
     @cached_property
     def back_off(self) -> BackOff | None:
-        return crash_back_off(self.view, self.pool, self.now)
+        return crash_back_off.crash_back_off(self.view, self.pool, self.now)
 
     def collect_finished_pods(self) -> Decisions:
-        yield from report_back_off(self.back_off)
+        yield from crash_back_off.report_back_off(self.back_off)
         yield from remove_finished_pods(self.view, self.pool, self.back_off, self.now)
 
     def scale(self, desired: DesiredVersion) -> Decisions:
@@ -62,9 +58,8 @@ class BarePods(Workload):
         # The key differs for each refill, or refills would look like one batch that keeps failing.
         existing = digest([worker.pod.uid for worker in serving]) if missing > 0 else ""
         for n in range(missing):
-            yield CreatePod(
-                cluster, version, template, parent, runners, f"{version}/{existing}/{n}"
-            )
+            slot = f"{version}/{existing}/{n}"
+            yield CreatePod(cluster, version, template, parent, runners, slot)
 
 
 def finished_pods(view: View) -> list[tuple[str, Pod]]:
@@ -79,7 +74,7 @@ def remove_finished_pods(
     view: View, pool: Pool, back_off: BackOff | None, now: datetime
 ) -> Decisions:
     for cluster, pod in finished_pods(view):
-        is_uncounted = back_off is not None and is_uncounted_failure(pool, pod, now)
+        is_uncounted = back_off is not None and crash_back_off.is_uncounted_failure(pool, pod, now)
         if _is_deregistered(view, pool, pod) and not is_uncounted:
             yield (RemovePodFinalizer if pod.deletion_timestamp else DeletePod)(cluster, pod)
 

@@ -31,8 +31,7 @@ class RoutedDeployments(Workload):
         if deployment is None or deployment.terminating:
             return
         must_wake = desired.sizing is Sizing.SCALED_FROM_ONE and not deployment.replicas
-        replicas = (
-            desired.size if desired.sizing is Sizing.FIXED or must_wake else deployment.replicas
-        )
+        is_ours = desired.sizing is Sizing.FIXED or must_wake
+        replicas = desired.size if is_ours else deployment.replicas
         if replicas != deployment.replicas or deployment.paused:
             yield Scale(desired.cluster, deployment, replicas, paused=False)

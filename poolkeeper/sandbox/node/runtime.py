@@ -7,7 +7,7 @@ from pathlib import Path
 
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.api.kinds import Json
+from poolkeeper.api.kinds import POD, Json
 from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand, relocate
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, pod_folder
 from poolkeeper.sandbox.processes.launcher import Launcher, Process, bare_environment
@@ -54,7 +54,7 @@ class Runtime:
         if path.exists():
             return path
         namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
-        bound = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}
+        bound = POD.reference(name, uid)
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
         tokens = SERVICE_ACCOUNT.path(namespace, pod["spec"]["serviceAccountName"], "token")
         try:

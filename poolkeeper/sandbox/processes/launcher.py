@@ -26,9 +26,7 @@ def python_module(name: str, *arguments: str | Path) -> Argv:
 def bare_environment(*also: str) -> dict[str, str]:
     """PATH and the locale. The user's credentials, proxies and settings stay out."""
     kept = {"PATH", "LANG", "LANGUAGE", *also}
-    return {
-        name: value for name, value in os.environ.items() if name in kept or name.startswith("LC_")
-    }
+    return {k: value for k, value in os.environ.items() if k in kept or k.startswith("LC_")}
 
 
 def server_environment() -> dict[str, str]:

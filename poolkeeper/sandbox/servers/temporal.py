@@ -22,7 +22,7 @@ _SHORT_INTERVALS = {
 
 
 @dataclass(frozen=True)
-class TemporalPorts:
+class Ports:
     grpc: int
     http: int
     metrics: int
@@ -30,11 +30,7 @@ class TemporalPorts:
 
 
 def temporal_service(
-    directory: Path,
-    bin: Path,
-    ports: TemporalPorts,
-    config: Mapping[str, object],
-    launcher: Launcher,
+    directory: Path, bin: Path, ports: Ports, config: Mapping[str, object], launcher: Launcher
 ) -> Service:
     settings = {**_SHORT_INTERVALS, **config}
     argv = [

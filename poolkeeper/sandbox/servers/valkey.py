@@ -22,9 +22,8 @@ def valkey_service(
         *("--appendonly", "yes", "--appendfsync", "no", "--save", ""),
     ]
     log = directory / "valkey.log"
-    return Service(
-        "valkey", launcher, argv, log, cwd=data, checks=[lambda: _answers_ping(port, password)]
-    )
+    checks = [lambda: _answers_ping(port, password)]
+    return Service("valkey", launcher, argv, log, cwd=data, checks=checks)
 
 
 def _answers_ping(port: int, password: str) -> bool:

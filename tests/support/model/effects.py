@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from poolkeeper.api import keys
-from poolkeeper.api.abandoned import Abandoned
 from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
@@ -12,7 +11,7 @@ from poolkeeper.api.kinds import (
     WORKER_CLUSTER,
     WORKER_REGISTRY,
 )
-from poolkeeper.api.status import AppliedObject, PoolStatus
+from poolkeeper.api.status import Abandoned, AppliedObject, PoolStatus
 from poolkeeper.plan import steps, view
 from poolkeeper.plan.view import Readiness, RunnerDeletion
 

@@ -10,7 +10,6 @@ from poolkeeper.cli.importers.arc.runners import Runners
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, pool_name, slug
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.cli.manifests.yaml_text import Location
 
@@ -74,7 +73,7 @@ def _release(source: Source, inputs: Inputs) -> tuple[str, str | None]:
 def _note_unread_values(*others: Field) -> None:
     for field in others:
         if field.take():
-            field.note(Level.TODO, "is not read; import the output of helm get values")
+            field.todo("is not read; import the output of helm get values")
 
 
 def _parsed(holder: Field, text: Field) -> Field:
@@ -115,9 +114,8 @@ def _guess_release(values: Field) -> str:
     file = Path(values.usage.document.file)
     words = [word for word in slug(file.stem).split("-") if word not in ("values", "stdin")]
     name = "-".join(words) or (slug(file.parent.name) if file.parent.name else "runners")
-    values["runnerScaleSetName"].note(
-        Level.TODO,
+    values["runnerScaleSetName"].todo(
         f"is not set, so jobs name the Helm release in runs-on; if that is not {name}, import with"
-        " --release",
+        " --release"
     )
     return name

@@ -3,7 +3,6 @@
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, seconds
-from poolkeeper.cli.importers.notes import Level
 
 KIND = "HorizontalRunnerAutoscaler.actions.summerwind.dev"
 
@@ -46,7 +45,7 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     for section in ("labels", "annotations"):
         source.root["metadata"][section].drop("it becomes a field of the pool, which has none")
     if not spec["maxReplicas"]:
-        spec["maxReplicas"].note(Level.WARNING, "is not set, so the pool has no upper limit")
+        spec["maxReplicas"].warn("is not set, so the pool has no upper limit")
     runners.ensure_demand_source(spec, inputs.options, repository)
 
 

@@ -8,7 +8,6 @@ from poolkeeper.cli.importers.arc.runners import Runners, group_of
 from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, pool_name
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import add, container, mount, named, pod_metadata
 
 KIND = "RunnerDeployment.actions.summerwind.dev"
@@ -55,7 +54,7 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         _work_volume(spec, pod)
         _docker(spec, pod)
     if not spec["ephemeral"].flag(default=True):
-        spec["ephemeral"].note(Level.DROPPED, "each runner takes one job; keep caches in a volume")
+        spec["ephemeral"].note_dropped("each runner takes one job; keep caches in a volume")
     spec["workDir"].drop(f"the work folder is {runner_pod.WORK}")
     outer["selector"].drop("a pool selects its pods by labels of its own")
     outer["effectiveTime"].drop("the controller's own record")
@@ -72,17 +71,16 @@ def _url(spec: Field) -> str:
     is_repository = scopes == ["repository"]
     if not (is_variable(path) or re.fullmatch(r"[\w.-]+" + r"/[\w.-]+" * is_repository, path)):
         field.refuse("must be OWNER/NAME" if is_repository else "must be a name, and not a URL")
-    field.note(Level.WARNING, "is taken to be on github.com; otherwise edit the registry's url")
+    field.warn("is taken to be on github.com; otherwise edit the registry's url")
     return f"https://github.com/{'enterprises/' if scopes == ['enterprise'] else ''}{path}"
 
 
 def _secret(credentials: Field) -> str:
     if name := credentials["secretRef"]["name"].text():
         return name
-    credentials.note(
-        Level.TODO,
+    credentials.todo(
         f"is not set, so the registry names the controller's Secret, {_CONTROLLERS_SECRET}; put a"
-        " copy that outlives ARC in the pool's namespace",
+        " copy that outlives ARC in the pool's namespace"
     )
     return _CONTROLLERS_SECRET
 
@@ -96,9 +94,7 @@ def _labels(spec: Field) -> list[str]:
         "arm64" if re.search(r"arm64|aarch64", clues) else "x64",
     ]
     if added := [label for label in implied if label not in map(str.lower, labels)]:
-        spec["labels"].note(
-            Level.WARNING, f"added {' and '.join(added)}, which the old runners gave themselves"
-        )
+        spec["labels"].warn(f"added {' and '.join(added)}, which the old runners gave themselves")
     return [*filter(None, labels), *added]
 
 
@@ -126,23 +122,21 @@ def _use_official_runner(runner: Json, spec: Field) -> None:
     """Legacy images register with a token, but a pool's runners get a JIT configuration."""
     if not runner.get("image") or _LEGACY_IMAGE.search(str(runner["image"])):
         runner["image"] = runner_pod.IMAGE
-        spec["image"].note(
-            Level.WARNING,
+        spec["image"].warn(
             f"the legacy image is replaced by {runner_pod.IMAGE}, which has fewer tools and runs"
-            " as user 1001",
+            " as user 1001"
         )
     else:
-        spec["image"].note(
-            Level.TODO,
+        spec["image"].todo(
             f"it is started with {runner_pod.COMMAND}; if it is built on a legacy image, rebuild"
-            f" it on {runner_pod.IMAGE}",
+            f" it on {runner_pod.IMAGE}"
         )
     if [own for key in ("command", "args") if (own := runner.pop(key, None))]:
-        spec["containers"].note(Level.DROPPED, "the runner's command and args, for the old image")
+        spec["containers"].note_dropped("the runner's command and args, for the old image")
     runner["command"] = [runner_pod.COMMAND]
     for variable in [v for v in runner.get("env", ()) if str(v.get("name")) in _LEGACY_VARIABLES]:
         runner["env"].remove(variable)
-        spec["env"].note(Level.DROPPED, f"{variable['name']}: only the legacy images read it")
+        spec["env"].note_dropped(f"{variable['name']}: only the legacy images read it")
     _move_work_folder(runner, spec)
 
 
@@ -186,7 +180,7 @@ def _docker(spec: Field, pod: Json) -> None:
             if str(item.get("mountPath")).startswith(_DAEMONS_FOLDERS):
                 runner["volumeMounts"].remove(item)
                 own["volumeMounts"].append(item)
-        spec["dockerdWithinRunnerContainer"].note(
-            Level.WARNING, "the official image has no daemon; give the sidecar its resources"
+        spec["dockerdWithinRunnerContainer"].warn(
+            "the official image has no daemon; give the sidecar its resources"
         )
     runner_pod.add_docker(pod, spec["dockerEnabled"], flags, non_empty(**own))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.manifests import manifest
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import add, mount, named, set_env
 
 IMAGE = "ghcr.io/actions/actions-runner:latest"
@@ -67,7 +66,7 @@ def add_docker(
     ]
     volumes = ("work", "dind-sock", "dind-externals")
     add(pod, "volumes", *({"name": name, "emptyDir": {}} for name in volumes))
-    origin.note(Level.WARNING, "Docker runs in a privileged sidecar, which the template spells out")
+    origin.warn("Docker runs in a privileged sidecar, which the template spells out")
 
 
 def add_container_hooks(pod: Json, claim: Field | None) -> None:
@@ -97,10 +96,9 @@ def add_container_hooks(pod: Json, claim: Field | None) -> None:
 def hooks_account(pod: Json, pool: str, namespace: str | None, origin: Field) -> list[Json]:
     """Run the pod as a new ServiceAccount that has the rights which the container hooks need."""
     name = pod["serviceAccountName"] = f"{pool}-runner"
-    origin.note(
-        Level.WARNING,
+    origin.warn(
         f"jobs run as the new ServiceAccount {name}, which may manage this namespace's pods and"
-        " Secrets, as under ARC",
+        " Secrets, as under ARC"
     )
     rules = [
         {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}

@@ -7,7 +7,6 @@ from poolkeeper.api.systems.github import GITHUB_WEBHOOK_SECRET
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Options
 from poolkeeper.cli.importers.manifests import non_empty, pool, registry
-from poolkeeper.cli.importers.notes import Level
 
 
 @dataclass
@@ -33,24 +32,20 @@ class Runners:
         assert self.autoscale is not None
         self.webhook_secret = options.webhook_secret or self.webhook_secret
         if self.webhook_secret:
-            origin.note(
-                Level.TODO,
+            origin.todo(
                 "send GitHub's workflow_job webhook to the operator, at"
                 f" /webhooks/github/{self.namespace or '<namespace>'}/{self.name}, signed with"
-                f" {GITHUB_WEBHOOK_SECRET} of the Secret {self.webhook_secret} in that namespace",
+                f" {GITHUB_WEBHOOK_SECRET} of the Secret {self.webhook_secret} in that namespace"
             )
         elif self.polled or repository:
             self.polled = self.polled or [str(repository)]
-            origin.note(
-                Level.WARNING, "queued jobs are polled for, so the credentials must read Actions"
-            )
+            origin.warn("queued jobs are polled for, so the credentials must read Actions")
         elif not self.autoscale.get("spare"):
             self.autoscale["spare"] = 1
-            origin.note(
-                Level.WARNING,
+            origin.warn(
                 "one runner is kept idle, since the pool cannot see queued jobs; to scale from"
                 " zero, import with --webhook-secret, or give the registry poll.repositories and"
-                " set autoscale.spare to 0",
+                " set autoscale.spare to 0"
             )
 
     def manifests(self) -> list[Json]:
@@ -88,7 +83,7 @@ def group_of(field: Field, repository: str | None) -> str | None:
     if group is None or group.lower() == "default":
         return None
     if repository:
-        field.note(Level.DROPPED, "a repository has no runner groups")
+        field.note_dropped("a repository has no runner groups")
     return None if repository else group
 
 

@@ -10,7 +10,6 @@ from poolkeeper.cli.importers.arc.runners import Runners, check_bounds, group_of
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Options, Source
 from poolkeeper.cli.importers.manifests import non_empty, pool_name
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import add, from_secret, mount, pod_metadata, pod_spec, set_env
 
 KIND = "AutoscalingRunnerSet.actions.github.com"
@@ -31,8 +30,8 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     if account.endswith("-gha-rs-kube-mode"):
         runners.extra_manifests = runner_pod.hooks_account(pod, name, source.namespace, spec)
     elif account.endswith("-gha-rs-no-permission"):
-        spec["template"]["spec"]["serviceAccountName"].note(
-            Level.DROPPED, "it is the chart's; the pods get no token instead"
+        spec["template"]["spec"]["serviceAccountName"].note_dropped(
+            "it is the chart's; the pods get no token instead"
         )
         del pod["serviceAccountName"]
         pod.setdefault("automountServiceAccountToken", False)
@@ -76,7 +75,7 @@ def _url(field: Field) -> tuple[str, str | None]:
         field.refuse("must be https://HOST/ORG, /OWNER/REPO or /enterprises/NAME")
     scheme, host, owner, name = match.groups()
     if "@" in url:
-        field.note(Level.DROPPED, "the credentials in it; they belong in the Secret")
+        field.note_dropped("the credentials in it; they belong in the Secret")
     path = "/".join(filter(None, (owner, name)))
     is_repository = name and owner.lower() != "enterprises"
     return f"{scheme}{host.removeprefix('www.')}/{path}", path if is_repository else None
@@ -85,16 +84,14 @@ def _url(field: Field) -> tuple[str, str | None]:
 def _secret(spec: Field, pool: str) -> str:
     field, vault = spec["githubConfigSecret"], either(spec["vaultConfig"], spec["keyVault"])
     if vault.take():
-        vault.note(Level.DROPPED, "Poolkeeper reads only Secrets; sync one from the vault")
+        vault.note_dropped("Poolkeeper reads only Secrets; sync one from the vault")
     elif isinstance(field.value, str) and (is_variable(field.value) or _is_name(field.value)):
         if field.value.endswith("-gha-rs-github-secret"):
-            field.note(Level.TODO, "uninstalling the chart deletes this Secret; name a copy of it")
+            field.todo("uninstalling the chart deletes this Secret; name a copy of it")
         return field.required()
     field.take()
     name = f"{pool}-github"
-    field.note(
-        Level.TODO, f"credentials are not printed; create the Secret {name} with {_SECRET_KEYS}"
-    )
+    field.todo(f"credentials are not printed; create the Secret {name} with {_SECRET_KEYS}")
     return name
 
 
@@ -106,7 +103,7 @@ def _is_name(text: str) -> bool:
 def _template(template: Field) -> Json:
     pod = pod_spec(template["spec"])
     if pod.pop("restartPolicy", "Never") != "Never":
-        template["spec"]["restartPolicy"].note(Level.DROPPED, "a runner's pod is never restarted")
+        template["spec"]["restartPolicy"].note_dropped("a runner's pod is never restarted")
     pod["containers"] = pod.get("containers") or [{"name": "runner"}]
     runner = runner_pod.runner_of(pod)
     pod["containers"].sort(key=lambda other: other is not runner)  # The first is the main one.
@@ -121,10 +118,7 @@ def _server_tls(tls: Field, runners: Runners) -> None:
     if not (source := tls["certificateFrom"]["configMapKeyRef"]):
         return
     name, key = source["name"].required(), source["key"].required()
-    tls.note(
-        Level.TODO,
-        f"copy {key} of the ConfigMap {name} to {CA_CERT} of the Secret {runners.secret}",
-    )
+    tls.todo(f"copy {key} of the ConfigMap {name} to {CA_CERT} of the Secret {runners.secret}")
     if folder := tls["runnerMountPath"].text():
         pod, volume = runners.template["spec"], "github-server-tls-cert"
         runner, path = runner_pod.runner_of(pod), f"{folder.rstrip('/')}/{key}"
@@ -143,11 +137,11 @@ def _proxy(proxy: Field, runner: Json) -> None:
             add(runner, "env", from_secret(user, secret, "username"))
             add(runner, "env", from_secret(password, secret, "password"))
             url = url.replace("://", f"://$({user}):$({password})@", 1)
-            proxy[scheme]["credentialSecretRef"].note(
-                Level.WARNING, "its values go into a URL as they are; percent-encode them"
+            proxy[scheme]["credentialSecretRef"].warn(
+                "its values go into a URL as they are; percent-encode them"
             )
         set_env(runner, **{f"{scheme}_proxy": url})
     if hosts := [host.required() for host in proxy["noProxy"]]:
         set_env(runner, no_proxy=",".join(hosts))
     if proxy:
-        proxy.note(Level.WARNING, "is set for the runners; give the operator HTTPS_PROXY too")
+        proxy.warn("is set for the runners; give the operator HTTPS_PROXY too")

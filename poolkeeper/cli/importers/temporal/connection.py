@@ -8,7 +8,6 @@ from poolkeeper.api.systems.temporal import API_KEY
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, registry, slug
-from poolkeeper.cli.importers.notes import Level
 
 KINDS = ("Connection.temporal.io", "TemporalConnection.temporal.io")
 CLUSTER_KIND = "ClusterConnection.temporal.io"
@@ -34,20 +33,18 @@ def registry_for(worker: Source, options: Field, inputs: Inputs) -> tuple[str, l
     registry_name = name if namespace == "default" else f"{name}-{slug(namespace)}"
     if found := inputs.find(worker, name, *kinds):
         return registry_name, [_registry(found, registry_name, worker.namespace, namespace)]
-    reference.note(
-        Level.TODO,
+    reference.todo(
         f"the Connection {name} is in no file; import the two together, or write the WorkerRegistry"
-        f" {registry_name} for the Temporal namespace {namespace}",
+        f" {registry_name} for the Temporal namespace {namespace}"
     )
     return registry_name, []
 
 
 def convert_alone(source: Source, _: Inputs) -> list[Json]:
     converted = _registry(source, source.name, source.namespace, "default")
-    source.root.note(
-        Level.WARNING,
+    source.root.warn(
         "no WorkerDeployment in these files uses it, so its registry is for the Temporal namespace"
-        " default",
+        " default"
     )
     return [converted]
 
@@ -60,8 +57,8 @@ def _registry(source: Source, name: str, namespace: str | None, temporal_namespa
     elif not is_variable(address):
         spec["hostPort"].refuse("must be HOST:PORT")
     if spec["serviceAccountToken"].take():
-        spec["serviceAccountToken"].note(
-            Level.TODO, "is not supported; give the registry a Secret with a key or a certificate"
+        spec["serviceAccountToken"].todo(
+            "is not supported; give the registry a Secret with a key or a certificate"
         )
     temporal = non_empty(
         address=address,
@@ -82,11 +79,10 @@ def _secret(spec: Field) -> str | None:
     elif api_key:
         secret = api_key["name"].required()
         if (key := api_key["key"].text()) not in (None, API_KEY):
-            api_key["key"].note(
-                Level.TODO,
-                f"Poolkeeper reads the key {API_KEY}; in the Secret {secret}, copy {key} to it",
+            api_key["key"].todo(
+                f"Poolkeeper reads the key {API_KEY}; in the Secret {secret}, copy {key} to it"
             )
     ca_secret = authority["name"].text()
     if secret and ca_secret not in (None, secret):
-        authority.note(Level.TODO, f"copy {CA_CERT} from the Secret {ca_secret} to {secret}")
+        authority.todo(f"copy {CA_CERT} from the Secret {ca_secret} to {secret}")
     return secret or ca_secret

@@ -7,7 +7,6 @@ from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS, Json, qualified_kind
 from poolkeeper.cli.importers.fields import Field, either
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import entry_name, non_empty, with_counts
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_metadata
 
 KIND = "WorkerResourceTemplate.temporal.io"
@@ -58,9 +57,7 @@ def scaler_minimum(resources: list[Json]) -> int | str | None:
 def _template(field: Field) -> Json:
     kind = qualified_kind(field["apiVersion"].required(), field["kind"].required())
     if kind not in DEFAULT_ALLOWED_KINDS:
-        field["kind"].note(
-            Level.TODO, f"allow it with --allow-kind {kind}, or the chart's allowedKinds"
-        )
+        field["kind"].todo(f"allow it with --allow-kind {kind}, or the chart's allowedKinds")
     metadata = non_empty(metadata=pod_metadata(field["metadata"]))
     rest = {k: v.take() for k, v in field.members().items() if k not in ("metadata", "status")}
     template = {key: rest.pop(key) for key in ("apiVersion", "kind")} | metadata | non_empty(**rest)
@@ -73,7 +70,7 @@ def _template(field: Field) -> Json:
     for text in field.strings():
         for token in _TOKEN.findall(text.value):
             if token.startswith("temporal_") and token not in tokens:
-                text.note(Level.TODO, f"{{{{{token}}}}} is unknown, and is left as it is")
+                text.todo(f"{{{{{token}}}}} is unknown, and is left as it is")
     if field["spec"]:
         template["spec"] = with_counts(field["spec"], template["spec"])
         _fill_blanks(field["spec"], template["spec"], labels)

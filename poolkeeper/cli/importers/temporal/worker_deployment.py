@@ -9,7 +9,6 @@ from poolkeeper.cli.importers.deployment import deadline_of, drop_deployment_fie
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, pool, pool_name, seconds, slug
-from poolkeeper.cli.importers.notes import Level
 from poolkeeper.cli.importers.pods import pod_template
 from poolkeeper.cli.importers.temporal import connection, resource_template
 
@@ -49,15 +48,14 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         resources=resources,
         template=template,
     )
-    source.root.note(
-        Level.WARNING,
+    source.root.warn(
         "do not delete or prune the original: its finalizer resets the routing in Temporal and"
         " deletes every version, which strands pinned workflows;"
-        " follow docs/getting-started/migrating.md",
+        " follow docs/getting-started/migrating.md"
     )
     if source.peek("metadata", "deletionTimestamp"):
-        source.root.note(
-            Level.TODO, "it is already being deleted; stop its controller now, to keep its versions"
+        source.root.todo(
+            "it is already being deleted; stop its controller now, to keep its versions"
         )
     return [*registries, converted]
 
@@ -78,20 +76,18 @@ def _replicas(field: Field, resources: list[Json]) -> int | str | None:
         return field.number()
     if floor := resource_template.scaler_minimum(resources):
         return floor
-    field.note(
-        Level.WARNING,
+    field.warn(
         "is not set and no scaler is in these files, so each version stays at 1 pod; set"
-        " replicas, or import the WorkerResourceTemplate too",
+        " replicas, or import the WorkerResourceTemplate too"
     )
     return None
 
 
 def _version(field: Field) -> str | None:
     if field:
-        field.note(
-            Level.TODO,
+        field.todo(
             "became spec.version, which must change whenever the template does. If this build is"
-            " running, give the pool a new one: the old Deployment has the name that it needs",
+            " running, give the pool a new one: the old Deployment has the name that it needs"
         )
     return field.text()
 
@@ -101,8 +97,8 @@ def _deployment_name(source: Source, pool_name: str) -> str | None:
     if "." not in pool_name:
         return None
     name = "/".join(filter(None, (source.namespace, slug(pool_name))))
-    source.root["metadata"]["name"].note(
-        Level.WARNING, f"Temporal allows no dot in a deployment's name, so there it is {name}"
+    source.root["metadata"]["name"].warn(
+        f"Temporal allows no dot in a deployment's name, so there it is {name}"
     )
     return name
 
@@ -110,10 +106,9 @@ def _deployment_name(source: Source, pool_name: str) -> str | None:
 def _manager(source: Source) -> str | None:
     identity = source.root["status"]["managerIdentity"].text()
     if not (identity or source.root["status"]):
-        source.root.note(
-            Level.TODO,
+        source.root.todo(
             "if it is running, set the pool's spec.temporal.takeOverFrom to its"
-            " status.managerIdentity, or import an export from the cluster, which has it",
+            " status.managerIdentity, or import an export from the cluster, which has it"
         )
     return identity
 
@@ -156,18 +151,16 @@ def _gate(source: Source, gate: Field, inputs: Inputs) -> Json:
                 converted["input"] = json.loads(text)
             except (ValueError, RecursionError):
                 reference.refuse(f"{key} of ConfigMap {name} is not JSON")
-            reference.note(Level.WARNING, "is copied into rollout.gate.input; edit it there")
+            reference.warn("is copied into rollout.gate.input; edit it there")
         else:
-            reference.note(
-                Level.TODO,
-                f"ConfigMap {name} is in no file, or lacks {key}; copy it into rollout.gate.input",
+            reference.todo(
+                f"ConfigMap {name} is in no file, or lacks {key}; copy it into rollout.gate.input"
             )
     if reference := gate["inputFrom"]["secretKeyRef"]:
         reference.take()
-        reference.note(
-            Level.TODO,
+        reference.todo(
             "a gate's input cannot come from a Secret, so this gate gets none; give the Secret to"
-            " the workers, and read it in an activity",
+            " the workers, and read it in an activity"
         )
     return converted
 
