@@ -6,6 +6,9 @@ RUNNABLE := $(VENV)/runnable
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PIP_INSTALL := $(BIN)/pip install --quiet
 
+# The demo and the tests start many processes, of which only the first should compile the source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test faults quick lint format manifests docs bench test-install
 
 install: $(INSTALLED)
@@ -24,9 +27,8 @@ $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
 	$(UV_INSTALL) --compile-bytecode -r requirements-dev.txt -e . || $(PIP_INSTALL) -r requirements-dev.txt -e .
 	touch $@ $(RUNNABLE)
 
-# Nothing is byte-compiled beforehand, so the demo's first process compiles for the others.
 demo: $(RUNNABLE)
-	@PYTHONDONTWRITEBYTECODE= $(BIN)/poolkeeper demo $(ARGS)
+	@$(BIN)/poolkeeper demo $(ARGS)
 
 # Each test process starts a sandbox of its own, of about 2 GB.
 test: $(INSTALLED)

@@ -96,8 +96,9 @@ async def test_a_restart_of_the_control_plane_disturbs_no_pod(cluster, kube, pod
     await pods.create(commandless())
     before = await pods.until(ready)
     cluster.controller_manager.stop()
-    # In a thread, so that the client hears its connections close.
-    assert await asyncio.to_thread(cluster.api_server.stop) == 0
+    # In a thread, so that the client hears its connections close. Once a minute the server counts
+    # its objects, which times out on this etcd, and a shutdown waits for counts under way.
+    assert await asyncio.to_thread(cluster.api_server.stop, grace_seconds=120) == 0
     await asyncio.to_thread(cluster.api_server.start)
     cluster.controller_manager.start()
     await pods.node_caught_up()
