@@ -108,6 +108,8 @@ class HttpRecords:
         return lost
 
     async def deregister(self, ref: PoolRef, record: Record) -> None:
+        if not record.resource_version:  # The scheduler would answer every attempt with Changed.
+            raise self._server.failing(f"lists worker {record.name} without a valid revision")
         query = self._scope | {"pool": ref.name, "revision": record.resource_version}
         status, reply = await self._server.call("DELETE", f"/{record.name}", query)
         if status == 409:
@@ -156,7 +158,8 @@ class HttpRecords:
         except ValidationError as error:
             why = entries.describe_invalid(error)
             cause = f"cannot read {listed.id} at {self._server.url}: {why}"
-            revision = str(getattr(listed, "revision", ""))[:253]
+            given = getattr(listed, "revision", None)
+            revision = given if isinstance(given, str) and len(given) <= 253 else ""
             return entries.unreadable_record(self._registry, listed.id, revision, cause)
         return self._record(worker, pool)
 

@@ -119,6 +119,16 @@ async def test_a_malformed_worker_is_busy_and_does_not_fail_the_listing(external
         assert not (records["w"].busy or records["w"].unreadable)
 
 
+@pytest.mark.parametrize("revision", [None, 7, "", "9" * 254])
+async def test_deregistering_without_a_valid_revision_fails_visibly(
+    external, store, worker, revision
+):
+    """A conflict would be retried for ever, and never show in the pool's status."""
+    external.proxy.fail(page(worker | {"revision": revision}), times=1)
+    record = (await store.list_records())["crew"]["w"]
+    await fails(store.deregister(CREW, record), "RegistryFailing", "without a valid revision")
+
+
 async def test_a_worker_without_a_name_or_of_another_owner_fails_the_listing(
     external, store, worker
 ):
