@@ -24,7 +24,7 @@ $(RUNNABLE): pyproject.toml requirements-dev.txt | $(BIN)/uv
 	touch $@
 
 $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(UV_INSTALL) --compile-bytecode -r requirements-dev.txt -e . || $(PIP_INSTALL) -r requirements-dev.txt -e .
+	$(UV_INSTALL) -r requirements-dev.txt -e . || $(PIP_INSTALL) -r requirements-dev.txt -e .
 	touch $@ $(RUNNABLE)
 
 demo: $(RUNNABLE)

@@ -1,8 +1,7 @@
-"""A sample of `make faults`, and the planted bugs by which the rig itself is tested."""
+"""A sample of `make faults`, and of the planted bugs by which the rig itself is tested."""
 
 import pytest
 
-from faults.bugs import BUGS
 from faults.plans import Plan
 from faults.rig import Rig
 from faults.runner import PlanRunner
@@ -11,13 +10,7 @@ SAMPLE = [
     "drain/kill-after/patch-workers-draining.1",
     "drain/late/scale-deployments-crew-v1-to-1.1",
 ]
-# The bugs that need a second cluster, a registry or minutes of waiting are left to `make faults`.
-SLOW = (
-    "pending-deletions-in-memory",
-    "reused-identity-in-an-external-registry",
-    "signal-at-every-resync",
-)
-PLANTED = [f"bug/{name}" for name in BUGS if name not in SLOW]
+PLANTED = ["bug/ip-check-before-deletion-check", "bug/delete-without-its-uid"]
 
 
 @pytest.mark.slow

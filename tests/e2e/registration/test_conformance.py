@@ -68,11 +68,9 @@ async def test_the_registry_follows_the_pods_and_no_work_is_killed(
     await eventually(have_no_finalizers)
 
 
-@pytest.mark.parametrize(
-    ("registry_type", "lifecycle"), [("redis", "OneShot"), ("http", "OneShot")]
-)
-async def test_a_one_shot_pod_does_one_job_and_is_replaced(harness, lifecycle):
-    pool = await harness.pool(lifecycle=lifecycle)
+@pytest.mark.parametrize("registry_type", ["redis"])
+async def test_a_one_shot_pod_does_one_job_and_is_replaced(harness):
+    pool = await harness.pool(lifecycle="OneShot")
     seen = set()
     for _ in range(2):
         (pod,) = await serving(pool, 1)

@@ -5,7 +5,6 @@ import asyncio
 import grpc
 import pytest
 from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
-from temporalio.common import PinnedVersioningOverride, WorkerDeploymentVersion
 
 from poolkeeper.api.kinds import (
     CONTROLLER_REVISION,
@@ -54,10 +53,6 @@ TRIGGER = {
 WITH_KEDA = [
     per_version("keda", SCALED_OBJECT, scaleTargetRef={}, minReplicaCount=0, triggers=[TRIGGER])
 ]
-
-
-def pinned_to(pool, version):
-    return PinnedVersioningOverride(WorkerDeploymentVersion(str(pool.ref), version))
 
 
 @pytest.fixture
@@ -235,7 +230,7 @@ async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinn
     pool = await (await versioned_pool(harness)).routes("v1")
     await pool.edit(rollout={"strategy": "Manual"}, **pool.at("v2"))
     await pool.condition("Progressing", reason="WaitingForPromotion")
-    order = await pool.pin_order(versioning_override=pinned_to(pool, "v2"))
+    order = await pool.pin_order(versioning_override=await pool.pinned_to("v2"))
     await eventually(lambda: pool.count_pinned("v2"))
     await pool.deploy("v3", polls=False)
     await pool.has_versions(v1="Current", v2="Draining", v3="NotRegistered")
@@ -249,10 +244,11 @@ async def test_a_version_that_was_never_promoted_is_removed_once_nothing_is_pinn
 
 async def test_a_stopped_version_that_gets_pinned_work_again_is_started_again(harness):
     pool = await (await versioned_pool(harness, sunset={"scaleDownAfter": "0s"})).routes("v1")
+    to_v1 = await pool.pinned_to("v1")
     await pool.deploy("v2")
     await pool.has_size("v1", 0)
 
-    order = await pool.start_order(versioning_override=pinned_to(pool, "v1"))
+    order = await pool.start_order(versioning_override=to_v1)
 
     await eventually(lambda: pool.count_pinned("v1"))
     # At rest the next read would be minutes away.

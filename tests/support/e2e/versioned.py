@@ -2,8 +2,9 @@
 
 import uuid
 
-from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
+from temporalio.api.enums.v1 import TaskQueueType, WorkerDeploymentVersionStatus
 from temporalio.api.workflowservice import v1 as rpc
+from temporalio.common import PinnedVersioningOverride, WorkerDeploymentVersion
 from temporalio.service import RPCError, RPCStatusCode
 
 from poolkeeper.api import keys
@@ -124,6 +125,22 @@ class VersionedPool(Pool):
 
         await eventually(is_pinned)
         return order
+
+    async def pinned_to(self, version):
+        """A versioning override. Until the version's activity queue is registered, Temporal would
+        give a pinned workflow's activities to the current version, so this waits for that."""
+        wanted = {"deployment_name": str(self.ref), "build_id": version}
+        request = rpc.DescribeWorkerDeploymentVersionRequest(
+            namespace="default", deployment_version=wanted
+        )
+        describe = self.harness.temporal.workflow_service.describe_worker_deployment_version
+
+        async def has_activity_queue():
+            info = (await describe(request, retry=True)).worker_deployment_version_info
+            return TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY in [q.type for q in info.task_queue_infos]
+
+        await eventually(has_activity_queue)
+        return PinnedVersioningOverride(WorkerDeploymentVersion(**wanted))
 
     async def count_pinned(self, version):
         """Count in the visibility store, which lags."""
