@@ -59,10 +59,14 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
     await pool.settled()
     events = await harness.kube.items(EVENT, harness.namespace, fields="reason=Routed")
     changes = [event["message"].partition(": ")[2] for event in events]
-    assert changes == [
+    expected = [
         *("v1 is current", "v2 gets 30%", "v2 gets 60%", "v2 is current"),
         *("v3 gets 30%", "v3 gets 60%", "the ramp has ended", "v1 is current"),
     ]
+    # A call that times out may still take effect, and then no Event records it.
+    remaining, unanswered = iter(expected), harness.operator.log.count("set_routing failed")
+    assert all(change in remaining for change in changes), changes
+    assert len(changes) >= len(expected) - unanswered, changes
     assert await pool.owned(WORKER) == []
 
 
