@@ -94,8 +94,10 @@ def with_condition(
     generation: int,
     now: datetime,
 ) -> PoolStatus:
-    old = status.condition(type_)
+    old, wanted = status.condition(type_), (reason, message, generation)
     same = old if old and old.status == str(is_true) else None
+    if same and (same.reason, same.message, same.observed_generation) == wanted:
+        return status
     new = Condition(
         type=type_,
         status="True" if is_true else "False",
