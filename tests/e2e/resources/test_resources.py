@@ -6,6 +6,7 @@ from poolkeeper.api.kinds import (
     CONFIG_MAP,
     CONTROLLER_REVISION,
     DEPLOYMENT,
+    DISRUPTION_BUDGET,
     EVENT,
     POD,
     REPLICA_SET,
@@ -17,7 +18,6 @@ from support.pools import SETTINGS, entry, names, uid
 from support.waiting import eventually
 
 SERVICE = Kind("v1", "Service", "services")
-BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 SCALER = Kind("autoscaling/v1", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
@@ -28,7 +28,7 @@ def of_kind(kind, **spec):
 RESOURCES = [
     entry(),
     entry("service", of_kind(SERVICE, selector={}, ports=[{"port": 80}])),
-    entry("budget", of_kind(BUDGET, selector={"matchLabels": {}}, maxUnavailable=1)),
+    entry("budget", of_kind(DISRUPTION_BUDGET, selector={"matchLabels": {}}, maxUnavailable=1)),
     # Not the API version that is watched.
     entry("scaler", of_kind(SCALER, scaleTargetRef={}, maxReplicas=5)),
 ]
@@ -39,7 +39,7 @@ async def test_every_rendered_object_comes_back_when_deleted(harness):
     assert (await harness.get(CONFIG_MAP, "crew-settings"))["data"] == {"pool": "crew"}
     assert (await harness.get(SERVICE, "crew-service"))["spec"]["selector"] == pool.ref.labels()
 
-    for kind in (CONFIG_MAP, SERVICE, BUDGET, SCALER, CONTROLLER_REVISION, DEPLOYMENT):
+    for kind in (CONFIG_MAP, SERVICE, DISRUPTION_BUDGET, SCALER, CONTROLLER_REVISION, DEPLOYMENT):
         for obj in await pool.owned(kind):
             await harness.delete(kind, obj)
             await harness.replaced(kind, obj)
@@ -146,7 +146,7 @@ async def test_what_is_no_longer_rendered_is_pruned_but_a_copy_of_it_is_not(harn
 
     await pool.settled()
     assert names(await pool.owned(CONFIG_MAP)) == {pool.ref.parent, "crew-budget", "copy"}
-    assert [await pool.owned(kind) for kind in (SERVICE, BUDGET, SCALER)] == [[], [], []]
+    assert [await pool.owned(kind) for kind in (SERVICE, DISRUPTION_BUDGET, SCALER)] == [[], [], []]
     assert len((await pool.status())["applied"]) == 4
 
 

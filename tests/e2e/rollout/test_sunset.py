@@ -9,17 +9,17 @@ from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus
 from poolkeeper.api.kinds import (
     CONTROLLER_REVISION,
     DEPLOYMENT,
+    DISRUPTION_BUDGET,
     POD,
     WORKER_REGISTRY,
     Kind,
 )
+from support.e2e.harness import AUTOSCALER
 from support.e2e.versioned import AT_ONCE, finish, registry, versioned_pool
 from support.pools import entry, names
 from support.proxy.grpc import GrpcProxy
 from support.waiting import eventually
 
-HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
-BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 SCALED_OBJECT = Kind("keda.sh/v1alpha1", "ScaledObject", "scaledobjects")
 
 
@@ -39,8 +39,8 @@ BACKLOG = {
     },
 }
 WITH_HPA = [
-    per_version("hpa", HPA, scaleTargetRef={}, maxReplicas=5, metrics=[BACKLOG]),
-    per_version("budget", BUDGET, selector={"matchLabels": {}}, maxUnavailable=1),
+    per_version("hpa", AUTOSCALER, scaleTargetRef={}, maxReplicas=5, metrics=[BACKLOG]),
+    per_version("budget", DISRUPTION_BUDGET, selector={"matchLabels": {}}, maxUnavailable=1),
 ]
 TRIGGER = {
     "type": "temporal",
@@ -69,7 +69,7 @@ async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_
     await pool.deploy("v2")
     await pool.has_versions(v1="Draining", v2="Current")
     assert [await pool.size_of(version) for version in ("v1", "v2")] == [2, 2]
-    scaler = (await harness.get(HPA, "crew-hpa-v2"))["spec"]
+    scaler = (await harness.get(AUTOSCALER, "crew-hpa-v2"))["spec"]
     assert scaler["scaleTargetRef"]["name"] == "crew-v2"
     assert scaler["metrics"][0]["external"]["metric"]["selector"]["matchLabels"] == {
         "temporal_worker_build_id": "v2"
@@ -80,7 +80,7 @@ async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_
         "patch", "workerpools", 409, when=lambda c: isinstance(c.body, list)
     )
     await finish(order)
-    await pool.count(HPA, 1)
+    await pool.count(AUTOSCALER, 1)
     await pool.count(DEPLOYMENT, 1)
     assert (
         conflicts.fired
@@ -90,7 +90,9 @@ async def test_a_version_deployed_again_after_its_sunset_has_its_deployment_and_
 
     await pool.deploy("v1")
     await pool.routes("v1")
-    assert await harness.get(HPA, "crew-hpa-v1") and await harness.get(BUDGET, "crew-budget-v1")
+    assert await harness.get(AUTOSCALER, "crew-hpa-v1") and await harness.get(
+        DISRUPTION_BUDGET, "crew-budget-v1"
+    )
     conflicts.lift()
     await pool.has_versions(v1="Current")
     assert list(await pool.version_statuses()) == ["v1"]
