@@ -74,8 +74,11 @@ class Pool:
     async def status(self):
         return (await self.get()).get("status", {})
 
-    async def condition(self, type_, status="True", reason=None):
-        """Wait for a condition about the current spec, and return its message."""
+    async def condition(self, type_, status="True", reason=None, saying=()):
+        """Wait for a condition about the current spec, and return its message.
+
+        A message grows as its causes are found, so this also waits for the phrases in `saying`.
+        """
 
         async def check():
             pool = await self.get()
@@ -83,6 +86,7 @@ class Pool:
             found = next((c for c in conditions if c["type"] == type_), {})
             assert found.get("observedGeneration") == pool["metadata"]["generation"], conditions
             assert found["status"] == status and reason in (None, found["reason"]), conditions
+            assert all(phrase in found["message"] for phrase in saying), found
             return found
 
         return (await eventually(check))["message"]

@@ -99,8 +99,8 @@ async def test_a_bad_spec_is_named_spares_the_workers_and_clears_when_fixed(harn
         (resource(data={"not a key": ""}), "InvalidSpec", "not a key"),
     ]:
         await pool.edit(**bad)
-        message = await pool.condition("Degraded", reason=reason)
-        assert cause in message and "271828" not in message
+        message = await pool.condition("Degraded", reason=reason, saying=[cause])
+        assert "271828" not in message
         await pool.condition("Ready", "False", reason)
         await pool.has_exactly(pods)
         assert (await pool.status())["readyReplicas"] == 2
@@ -142,8 +142,8 @@ async def test_an_exceeded_quota_is_reported_backs_off_and_clears(harness):
         return record and record["repeats"] >= 1
 
     await eventually(has_retried)
-    message = await pool.condition("Degraded", reason="QuotaExceeded")
-    assert "ConfigMap crew-settings" in message and "limited: pods=1" in message
+    causes = ["ConfigMap crew-settings", "limited: pods=1"]
+    await pool.condition("Degraded", reason="QuotaExceeded", saying=causes)
     assert len([c for c in harness.proxy.writes("configmaps") if c.name == "crew-settings"]) <= 3
 
     await harness.delete(QUOTA, quota)

@@ -37,7 +37,7 @@ async def test_deletion_waits_for_busy_workers_and_then_leaves_nothing(harness, 
 
     await pool.has_exactly(busy)
     await pool.draining(2)
-    assert "2 busy workers" in await pool.condition("Progressing", reason="Deleting")
+    await pool.condition("Progressing", reason="Deleting", saying=["2 busy workers"])
     settings = await harness.get(CONFIG_MAP, "crew-settings")
     await harness.delete(CONFIG_MAP, settings)
     await harness.replaced(CONFIG_MAP, settings)

@@ -143,7 +143,7 @@ async def test_a_cluster_that_never_answers_keeps_its_replicas_and_delays_no_oth
 
     await pool.edit(replicas=2)
     await pool.count(POD, 1)
-    assert "timed out" in await pool.condition("Degraded", reason="ClusterUnreachable")
+    await pool.condition("Degraded", reason="ClusterUnreachable", saying=["timed out"])
     await pool.edit(replicas=6)
     await pool.count(POD, 3)
     for pod in remote_pods:
@@ -167,7 +167,7 @@ async def test_a_broken_kubeconfig_is_named_and_its_replicas_fail_over_and_back(
     await harness.operator.kill()
     await harness.operator.start()
     await pool.edit(replicas=2, capacity=5)
-    assert remote.name in await pool.condition("Degraded", reason="KubeconfigInvalid")
+    await pool.condition("Degraded", reason="KubeconfigInvalid", saying=[remote.name])
     assert (await remote.row(pool))["unreachableSince"] == since
     assert await pool.pods() == []
 
@@ -280,21 +280,17 @@ async def test_what_is_missing_or_forbidden_remotely_is_named(harness, remote):
     await remote.use(kubeconfig_for(remote.proxy.url, remote.cluster, user))
     with_secret = template(command=SLEEPER, envFrom=[{"secretRef": {"name": "database"}}])
     pool = await harness.pool(placement=remote.placement(), template=with_secret)
-    assert "--allow-exec-plugin" in await pool.condition("Degraded", reason="KubeconfigRefused")
+    await pool.condition("Degraded", reason="KubeconfigRefused", saying=["--allow-exec-plugin"])
 
     await harness.operator.stop()
     await harness.operator.start(f"--allow-exec-plugin={sys.executable}")
-    assert "Secret database" in await pool.condition("Degraded", reason="DependencyMissing")
+    await pool.condition("Degraded", reason="DependencyMissing", saying=["Secret database"])
     await remote.kube.create(SECRET, remote.namespace, {"metadata": {"name": "database"}})
     await pool.settled()
 
     for nonsense, cause in ((b"\xe9", "not JSON"), (b"[]", "as Kubernetes does")):
         remote.proxy.go_down(nonsense)
-
-        async def is_named(cause=cause):
-            return cause in await pool.condition("Degraded")
-
-        await eventually(is_named)
+        await pool.condition("Degraded", saying=[cause])
     remote.proxy.come_back()
     await pool.settled()
 
@@ -308,7 +304,7 @@ async def test_what_is_missing_or_forbidden_remotely_is_named(harness, remote):
     await pool.edit(placement=remote.placement())
     await pool.condition("Degraded", reason="NamespaceNotAllowed")
     await pool.edit(placement={"clusters": [{"name": "misspelt"}]})
-    assert "misspelt" in await pool.condition("Degraded", reason="ClusterNotFound")
+    await pool.condition("Degraded", reason="ClusterNotFound", saying=["misspelt"])
     assert (await pool.worker(here[0]))["spec"]["state"] == "Active"
     await pool.delete()
     await pool.deleted()

@@ -150,7 +150,7 @@ async def test_a_namespace_that_takes_the_operators_roles_with_it_can_be_cleaned
     operator = harness.new_operator(user={"token": await asyncio.to_thread(release.new_token)})
     await operator.start()
     pool = await harness.settled_pool(drain={"protectBusy": True})
-    assert "cordons go unnoticed" in await pool.condition("Progressing", "False")
+    await pool.condition("Progressing", "False", saying=["cordons go unnoticed"])
     await operator.stop()
     await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
@@ -218,7 +218,7 @@ async def test_authors_and_schedulers_get_no_more_than_their_roles_promise(harne
 
         for name, (_, reason) in forbidden.items():
             await Pool(harness, name).condition("Degraded", reason=reason)
-        assert "PodSecurity" in await root.condition("Degraded", reason="PodsRefused")
+        await root.condition("Degraded", reason="PodsRefused", saying=["PodSecurity"])
         assert await harness.get(CONFIG_MAP, "theirs") == theirs
         for kind in (POD, CONFIG_MAP):
             assert await harness.kube.items(kind, elsewhere, keys.POOL) == []

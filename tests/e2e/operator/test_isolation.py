@@ -33,7 +33,7 @@ async def test_odd_objects_degrade_only_their_own_pools(harness):
         "kind must be a bare name": await harness.pool("dotted", resources=[entry(body=dotted)]),
     }
     for cause, pool in pools.items():
-        assert cause in await pool.condition("Degraded")
+        await pool.condition("Degraded", saying=[cause])
 
     # As JSON, this object is one watch event of six megabytes.
     settings = await harness.get(CONFIG_MAP, "neighbour-settings")
@@ -62,7 +62,7 @@ async def test_an_unreadable_record_degrades_only_its_pool_and_goes_with_its_pod
     await external.redis.hset(key, uid(pod), json.dumps(record))
     await harness.operator.start()
 
-    assert "state is missing" in await alpha.condition("Degraded", reason="RecordUnreadable")
+    await alpha.condition("Degraded", reason="RecordUnreadable", saying=["state is missing"])
     await beta.edit(replicas=2)
     await beta.ready()
     await harness.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
@@ -99,11 +99,7 @@ async def test_an_unexpected_failure_shows_in_the_conditions_of_its_pool(harness
     await pool.in_state(pod, "Active")
     await pool.claim(pod)
     await pool.annotate(pod, keys.DRAIN_STARTED, "9999-12-31T23:59:59Z")
-
-    async def planning_fails():
-        return "unexpected OverflowError" in await pool.condition("Degraded")
-
-    await eventually(planning_fails)
+    await pool.condition("Degraded", saying=["unexpected OverflowError"])
     await harness.operator.kill()
     harness.operator.service.log.write_text(
         ""

@@ -142,8 +142,7 @@ async def test_a_failing_deregistration_shows_and_completes_after_a_restart(harn
         fault = harness.proxy.fail("delete", "workers")
         reason, cause = "ActivityFailing", "injected fault"
     await harness.delete(POD, first)
-    message = await pool.condition("Degraded", reason=reason)
-    assert "deregister_workers" in message and cause in message
+    await pool.condition("Degraded", reason=reason, saying=["deregister_workers", cause])
 
     # The failing deregistration blocks nothing else in its lane.
     await pool.make_unready(second)

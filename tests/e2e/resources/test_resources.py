@@ -92,7 +92,7 @@ async def test_an_object_is_applied_again_when_its_check_fails(harness):
     await harness.delete(CONFIG_MAP, settings)
 
     await harness.replaced(CONFIG_MAP, settings)
-    assert "cannot watch configmaps" in await pool.condition("Degraded", reason="ReadFailed")
+    await pool.condition("Degraded", reason="ReadFailed", saying=["cannot watch configmaps"])
 
     # While ConfigMaps cannot be read, a new name may belong to somebody else.
     await pool.edit(resources=[entry(), entry("new")])
@@ -107,7 +107,7 @@ async def test_somebody_elses_object_of_our_name_is_untouched_and_the_rest_is_ap
     theirs = await harness.create(CONFIG_MAP, "crew-settings", data={"owner": "them"})
     pool = await harness.pool(resources=[entry(), entry("other")])
 
-    assert "ConfigMap crew-settings" in await pool.condition("Degraded", reason="Conflict")
+    await pool.condition("Degraded", reason="Conflict", saying=["ConfigMap crew-settings"])
     await pool.in_state((await eventually(pool.pods))[0], "Active")
     assert await harness.get(CONFIG_MAP, "crew-other")
 

@@ -73,7 +73,7 @@ async def test_an_edited_template_under_the_same_version_changes_nothing(harness
     pods = await pool.pods()
 
     await pool.edit(template=template("v2"))
-    assert "spec.version is still 1.0" in await pool.condition("Degraded", reason="VersionReused")
+    await pool.condition("Degraded", reason="VersionReused", saying=["spec.version is still 1.0"])
     await pool.has_exactly(pods)
 
     await pool.edit(replicas=3)

@@ -40,7 +40,7 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
     long_lived["v2"] = await pool.pin_order()
 
     await pool.deploy("v3", BROKEN="yes")
-    assert "SmokeTest" in await pool.condition("Degraded", reason="GateFailed")
+    await pool.condition("Degraded", reason="GateFailed", saying=["SmokeTest"])
     await pool.routes("v2")
 
     await pool.deploy("v1")
@@ -89,8 +89,7 @@ async def test_a_failed_gate_gives_no_traffic_and_can_be_retried(harness):
     (first,) = await eventually(gates)
     assert "neither failed nor" in await pool.command("retry", code=1)
     await first.terminate()
-    message = await pool.condition("Degraded", reason="GateFailed")
-    assert first.id in message and "holding at 0%" in message
+    await pool.condition("Degraded", reason="GateFailed", saying=[first.id, "holding at 0%"])
     assert await pool.routing() == ("v1",)
 
     await pool.command("retry")
@@ -170,7 +169,7 @@ async def test_another_manager_is_respected_until_it_is_named(harness):
     )
 
     await pool.deploy("v2")
-    assert "someone" in await pool.condition("Degraded", reason="ManagedByOther")
+    await pool.condition("Degraded", reason="ManagedByOther", saying=["someone"])
     assert (await pool.status())["managerIdentity"] == "someone"
     assert await pool.routing() == ("v1",)
 

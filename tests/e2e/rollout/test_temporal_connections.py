@@ -137,12 +137,7 @@ async def test_each_wrong_setting_is_named_and_removes_nothing(harness, dead_por
         ]:
             reference = {"secretRef": {"name": secret}} if secret else {}
             await point(harness, address=address, namespace=namespace or "default", **reference)
-
-            async def is_named(reason=reason, cause=cause):
-                assert cause in await pool.condition("Degraded", reason=reason)
-                return True
-
-            await eventually(is_named, timeout=20)
+            await pool.condition("Degraded", reason=reason, saying=[cause])
 
     await point(harness, address=upstream)
     await pool.ready()
@@ -207,7 +202,7 @@ async def test_the_servers_limit_on_versions_is_named(harness):
 
     await pool.deploy("v4")
 
-    assert "maximum number of versions" in await pool.condition("Degraded", reason="LimitReached")
+    await pool.condition("Degraded", reason="LimitReached", saying=["maximum number of versions"])
     assert await pool.routing() == ("v3",)
     await pool.count(DEPLOYMENT, 4)
 

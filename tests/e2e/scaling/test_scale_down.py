@@ -85,7 +85,7 @@ async def test_idle_workers_are_removed_first_and_busy_ones_as_they_finish(harne
 
     await pool.edit(replicas=5)
     draining = await pool.draining(4)
-    assert "4 busy workers" in await pool.condition("Progressing", reason="WaitingForBusyWorkers")
+    await pool.condition("Progressing", reason="WaitingForBusyWorkers", saying=["4 busy workers"])
     assert (await pool.status())["replicas"] == 5
     for pod in draining:
         await pool.has_exactly(busy)

@@ -143,13 +143,13 @@ async def test_a_new_template_replaces_idle_workers_and_lets_busy_ones_finish(ha
     always = template("v3")
     always["spec"]["restartPolicy"] = "Always"
     await pool.edit(template=always, version="v3")
-    assert "restartPolicy" in await pool.condition("Degraded", reason="InvalidSpec")
+    await pool.condition("Degraded", reason="InvalidSpec", saying=["restartPolicy"])
 
 
 async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(harness):
     pool = await harness.pool(lifecycle="OneShot", replicas=2, template=template(command=["false"]))
 
-    assert "exited with code 1, 3 times" in await pool.condition("Degraded", reason="PodsCrashing")
+    await pool.condition("Degraded", reason="PodsCrashing", saying=["exited with code 1, 3 times"])
     assert len(harness.pod_history.states) <= 12
 
     await pool.edit(template=template(command=["true"]))
@@ -178,7 +178,7 @@ async def test_evictions_are_not_crashes_and_a_full_quota_costs_no_capacity(harn
     await eventually(lambda: has_counted(harness))
     before = len(harness.proxy.writes("pods"))
     await pool.edit(replicas=50)
-    assert "exceeded quota" in await pool.condition("Degraded", reason="PodsRefused")
+    await pool.condition("Degraded", reason="PodsRefused", saying=["exceeded quota"])
     assert len(harness.proxy.writes("pods")) - before < 25
 
     await pool.edit(replicas=3)
@@ -261,4 +261,4 @@ async def test_autoscale_keeps_spare_workers_beyond_the_busy_and_shrinks_after_a
     assert uid(first[0]) in map(uid, await pool.count(POD, 3))
 
     await pool.edit(autoscale=policy | {"spare": 0})
-    assert "spare" in await pool.condition("Degraded", reason="NoDemandSource")
+    await pool.condition("Degraded", reason="NoDemandSource", saying=["spare"])

@@ -185,7 +185,7 @@ async def test_deleting_the_namespace_deregisters_its_runners(harness, fleet, gi
 async def test_a_secret_that_never_existed_does_not_block_the_namespace(harness, fleet, github):
     await fleet.register(secret=False)
     pool = await fleet.pool()
-    assert "no Secret github" in await pool.condition("Degraded", reason="SecretNotFound")
+    await pool.condition("Degraded", reason="SecretNotFound", saying=["no Secret github"])
 
     await harness.kubectl("delete", "namespace", harness.namespace, "--wait=false")
 
@@ -262,7 +262,7 @@ async def test_polling_scales_from_zero_and_says_when_it_fails(harness, fleet, g
     pods = await fleet.online(pool, 2)
 
     github.hidden.add("acme/app")
-    assert "acme/app" in await pool.condition("Degraded", reason="DemandUnknown")
+    await pool.condition("Degraded", reason="DemandUnknown", saying=["acme/app"])
     await pool.has_exactly(pods)
     assert len((await fleet.status())["queuedJobs"]) == len(jobs)
 
