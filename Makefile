@@ -18,9 +18,9 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv==0.13.15
 
-# Only what Poolkeeper needs to run, at the pinned versions.
+# Only what the demo needs, at the pinned versions.
 $(RUNNABLE): pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(UV_INSTALL) -c requirements-dev.txt -e . || $(PIP_INSTALL) -c requirements-dev.txt -e .
+	$(UV_INSTALL) -c requirements-dev.txt -e ".[demo]" || $(PIP_INSTALL) -c requirements-dev.txt -e ".[demo]"
 	touch $@
 
 $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv

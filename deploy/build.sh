@@ -3,6 +3,6 @@
 # build step. It is a separate script so that it can be tested without a container engine.
 set -eu
 "${PYTHON:-python3}" -m venv "$1"
-"$1/bin/pip" install --quiet --no-cache-dir --constraint requirements-dev.txt .
+"$1/bin/pip" install --quiet --no-cache-dir --constraint requirements-dev.txt ".[celery]"
 # Only the sandbox needs py-rattler, to download its programs.
 "$1/bin/pip" uninstall --quiet --yes py-rattler pip setuptools

@@ -78,9 +78,9 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 1
-                description: The number of workers that are not Draining. In a Temporal pool, each running
-                  version has this many. With autoscale or a version's own autoscaler, this is only the
-                  starting size.
+                description: The number of workers that are not Draining. Under Worker Versioning, each
+                  running version has this many. With autoscale or a version's own autoscaler, this is
+                  only the starting size.
                 maximum: 100000
                 minimum: 0
                 type: integer
@@ -167,7 +167,62 @@ spec:
                     type: boolean
                     description: Whether busy pods resist eviction and node autoscalers, and a cordoned
                       node's workers are replaced. Protection costs a write for each job. The default
-                      is true for OneShot pools. Temporal pools cannot set it.
+                      is true for OneShot pools.
+                  busyProbe:
+                    description: A GET that says whether a worker is busy. The reply is a number, true
+                      or false. True and any number above zero mean busy. A worker that gives any other
+                      reply, or none, is waited for.
+                    properties:
+                      port:
+                        description: The port's number, or the name of a container's port.
+                        maxLength: 15
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number from 1 to 65535, or the name of a container's port
+                          rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[-a-z0-9]*[a-z][-a-z0-9]*$'')'
+                      path:
+                        default: /
+                        description: The URL's path, and an optional query.
+                        maxLength: 500
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a path such as /busy or /metrics?name=jobs, without `..`
+                          rule: self.matches('^/[-A-Za-z0-9._~/]*([?][-A-Za-z0-9._~/=&%+:,]*)?$') && !self.contains('..')
+                      metric:
+                        maxLength: 500
+                        type: string
+                        description: If set, the reply is a Prometheus page, and the sum of this metric
+                          counts. A label selector with = and != may follow the name, as in jobs_running{queue="video"}.
+                        x-kubernetes-validations:
+                        - message: must be a metric's name, with an optional selector such as {queue="a",state!="idle"}
+                          rule: self.matches('^[A-Za-z_:][A-Za-z0-9_:]*([{] *(([A-Za-z_][A-Za-z0-9_]*)
+                            *(!?=) *"([^"]*)" *(, *([A-Za-z_][A-Za-z0-9_]*) *(!?=) *"([^"]*)" *)*)?[}])?$')
+                    required:
+                    - port
+                    type: object
+                  stopIntake:
+                    description: A POST that tells a draining worker to take no new job. Poolkeeper repeats
+                      it until the reply is 2xx, and again after a container restarts. Only then can the
+                      worker count as drained.
+                    properties:
+                      port:
+                        description: The port's number, or the name of a container's port.
+                        maxLength: 15
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number from 1 to 65535, or the name of a container's port
+                          rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[-a-z0-9]*[a-z][-a-z0-9]*$'')'
+                      path:
+                        default: /
+                        description: The URL's path, and an optional query.
+                        maxLength: 500
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a path such as /busy or /metrics?name=jobs, without `..`
+                          rule: self.matches('^/[-A-Za-z0-9._~/]*([?][-A-Za-z0-9._~/=&%+:,]*)?$') && !self.contains('..')
+                    required:
+                    - port
+                    type: object
                 type: object
                 default: {}
               rollout:
@@ -186,7 +241,7 @@ spec:
                       description: One step of a Progressive rollout.
                       properties:
                         percent:
-                          description: 'The new version''s share: of new workflows in a Temporal pool,
+                          description: 'The new version''s share: of new workflows under Worker Versioning,
                             and otherwise of the replicas, rounded up.'
                           maximum: 100
                           minimum: 1
@@ -227,8 +282,8 @@ spec:
                     description: The steps of a Progressive rollout. After the last, the new version gets
                       everything.
                   gate:
-                    description: A workflow that must complete before the new version gets any work. Temporal
-                      only.
+                    description: A workflow that must complete before the new version gets work. Worker
+                      Versioning only.
                     properties:
                       workflowType:
                         description: The workflow's type. The gate runs once on each of the version's
@@ -266,7 +321,7 @@ spec:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
                     description: How many pods a rollout may add above replicas, draining pods included.
-                      A percentage is rounded up. The default is 25%. Temporal pools cannot set it.
+                      A percentage is rounded up. The default is 25%. Not under Worker Versioning.
                   maxUnavailable:
                     maxLength: 6
                     x-kubernetes-int-or-string: true
@@ -274,7 +329,7 @@ spec:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
                     description: How far the Active workers may fall below replicas during a rollout.
-                      A percentage is rounded down. The default is 0. Temporal pools cannot set it.
+                      A percentage is rounded down. The default is 0. Not under Worker Versioning.
                 type: object
                 x-kubernetes-validations:
                 - message: maxSurge and maxUnavailable cannot both be zero
@@ -284,7 +339,8 @@ spec:
                   rule: (has(self.strategy) && self.strategy == 'Progressive') == has(self.steps)
                 default: {}
               sunset:
-                description: When a version that no workflow needs any more is removed. Temporal only.
+                description: When a version that no workflow needs any more is removed. Worker Versioning
+                  only.
                 properties:
                   scaleDownAfter:
                     default: 1h
@@ -307,8 +363,13 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                 type: object
               temporal:
-                description: The pool's Worker Deployment in Temporal.
+                description: How the pool's workers use Temporal.
                 properties:
+                  versioning:
+                    default: true
+                    description: Whether the workers use Worker Versioning. Unversioned workers are rolled
+                      out by replicas, as in a Deployment. The choice cannot change.
+                    type: boolean
                   deploymentName:
                     maxLength: 127
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_/]*$
@@ -319,6 +380,9 @@ spec:
                     type: string
                     description: A manager identity that Poolkeeper may replace with its own.
                 type: object
+                x-kubernetes-validations:
+                - message: unversioned workers have no Worker Deployment; remove deploymentName and takeOverFrom
+                  rule: self.versioning || !(has(self.deploymentName) || has(self.takeOverFrom))
               runner:
                 description: The pool's GitHub Actions runners.
                 properties:
@@ -347,8 +411,7 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                 type: object
               autoscale:
-                description: Sizes the pool by its demand, plus spare workers. Temporal pools cannot set
-                  it.
+                description: Sizes the pool by its demand, plus spare workers. Not under Worker Versioning.
                 properties:
                   min:
                     default: 0
@@ -435,6 +498,8 @@ spec:
                 || (has(self.rollout.steps) && self.rollout.steps.exists(s, has(s.gate))))
             - message: runner needs a registryRef to a GitHub registry
               rule: has(self.registryRef) || !has(self.runner)
+            - message: temporal.versioning cannot change; make a new pool
+              rule: (!has(self.temporal) || self.temporal.versioning) == (!has(oldSelf.temporal) || oldSelf.temporal.versioning)
             - message: lifecycle cannot change; make a new pool
               rule: self.lifecycle == oldSelf.lifecycle
             - message: a OneShot worker takes one claim; remove capacity
@@ -574,6 +639,9 @@ spec:
                     - http
                     - github
                     - temporal
+                    - celery
+                    - sidekiq
+                    - rq
                     type: string
                   reached:
                     description: Whether the registry has ever answered. Until it has, no worker is registered.
@@ -602,6 +670,44 @@ spec:
                       to have started.
                 required:
                 - size
+                type: object
+              activity:
+                description: What is known of workers that are asked whether they are busy, by a probe
+                  or a broker.
+                properties:
+                  answered:
+                    description: The busy sources that have answered for at least one of the pool's pods.
+                    items:
+                      type: string
+                    type: array
+                  workers:
+                    description: At most 20 of the workers that are draining or Unknown. Other workers
+                      are not listed, so that their jobs cost no write.
+                    items:
+                      description: What one worker last said.
+                      properties:
+                        pod:
+                          description: The name of the worker's pod.
+                          type: string
+                        state:
+                          enum:
+                          - Busy
+                          - Idle
+                          - Unknown
+                          type: string
+                          description: Busy, Idle or Unknown. An Unknown worker is waited for as a busy
+                            one is.
+                        reason:
+                          type: string
+                          description: Why the state is Unknown, as one word for programs.
+                        message:
+                          type: string
+                          description: Why the state is Unknown, for people.
+                      required:
+                      - pod
+                      - state
+                      type: object
+                    type: array
                 type: object
               backOff:
                 description: Set while one-shot pods are failing.
@@ -1192,7 +1298,7 @@ spec:
                 - secretRef
                 type: object
               temporal:
-                description: A Temporal namespace, whose Worker Versioning routes work to a pool's versions.
+                description: A Temporal namespace, which gives a pool's workers their tasks.
                 properties:
                   address:
                     description: The frontend's HOST:PORT, which both the operator and the pods must reach.
@@ -1232,14 +1338,100 @@ spec:
                 required:
                 - address
                 type: object
+              celery:
+                description: The Redis or RabbitMQ broker of Celery workers that have remote control on.
+                properties:
+                  url:
+                    description: redis://HOST:PORT/DB or amqp://HOST:PORT/VHOST, or rediss:// or amqps://
+                      for TLS.
+                    maxLength: 300
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be redis://HOST:PORT/DB or amqp://HOST:PORT/VHOST, or rediss:// or
+                        amqps:// for TLS; put a username and password in the Secret
+                      rule: self.matches('^(rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?|amqps?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%/]*)?)$')
+                  keyPrefix:
+                    maxLength: 100
+                    minLength: 1
+                    type: string
+                    description: On Redis, the global_keyprefix of the workers' broker_transport_options.
+                  secretRef:
+                    description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: keyPrefix needs a redis:// or rediss:// url
+                  rule: '!has(self.keyPrefix) || self.url.startsWith(''redis'')'
+              sidekiq:
+                description: The Redis or Valkey server of Sidekiq processes.
+                properties:
+                  url:
+                    description: redis://HOST:PORT/DB, or rediss:// for TLS.
+                    maxLength: 300
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in
+                        the Secret
+                      rule: self.matches('^rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?$')
+                  secretRef:
+                    description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - url
+                type: object
+              rq:
+                description: The Redis or Valkey server of RQ workers.
+                properties:
+                  url:
+                    description: redis://HOST:PORT/DB, or rediss:// for TLS.
+                    maxLength: 300
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in
+                        the Secret
+                      rule: self.matches('^rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?$')
+                  secretRef:
+                    description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - url
+                type: object
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of redis, http, github and temporal
-              rule: '[has(self.redis), has(self.http), has(self.github), has(self.temporal)].exists_one(given,
-                given)'
+            - message: give exactly one of redis, http, github, temporal, celery, sidekiq and rq
+              rule: '[has(self.redis), has(self.http), has(self.github), has(self.temporal), has(self.celery),
+                has(self.sidekiq), has(self.rq)].exists_one(given, given)'
             - message: a registry's type cannot change; make a new one
               rule: has(self.redis) == has(oldSelf.redis) && has(self.http) == has(oldSelf.http) && has(self.github)
-                == has(oldSelf.github) && has(self.temporal) == has(oldSelf.temporal)
+                == has(oldSelf.github) && has(self.temporal) == has(oldSelf.temporal) && has(self.celery)
+                == has(oldSelf.celery) && has(self.sidekiq) == has(oldSelf.sidekiq) && has(self.rq) ==
+                has(oldSelf.rq)
           status:
             description: What the operator's replicas have learned from the registry, and share.
             properties:

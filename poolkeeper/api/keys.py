@@ -18,6 +18,8 @@ BUSY = f"{GROUP}/busy"
 
 # Annotations on pods.
 DRAIN_STARTED = f"{GROUP}/drain-started"
+# How often the pod's containers had ended when drain.stopIntake answered.
+INTAKE_STOPPED = f"{GROUP}/intake-stopped"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
 
@@ -55,8 +57,9 @@ UNCLAIMED_AT = f"{GROUP}/unclaimed-at"
 # labels (KEDA does, to the autoscaler it makes), but a copy does not match this.
 RENDERED_AS = f"{GROUP}/rendered-as"
 
-# Keys in a pool's parent ConfigMap. ORPHANED: the pool's pods are meant to outlive it. ROUTED: its
-# workers have no records. HOME, in another cluster: the identity of the pool's own cluster.
+# Keys in a pool's parent ConfigMap. ORPHANED: the pool's pods are meant to outlive it. ROUTED: no
+# record shows whether its workers are busy. HOME, in another cluster: the identity of the pool's
+# own cluster.
 ORPHANED = "orphaned"
 ROUTED = "routed"
 HOME = "home"

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from poolkeeper.api.drain import Drain
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Duration, Model, keyed_by, rules, with_rules
 from poolkeeper.api.names import LOCAL
@@ -33,21 +34,8 @@ class Resource(Model):
     $(poolkeeper.temporalNamespace) and $(poolkeeper.temporalDeployment) are replaced."""
 
 
-class Drain(Model):
-    """How busy workers are removed."""
-
-    timeout: Duration | None = None
-    """How long a removal, or the pool's deletion, waits for a busy worker or for pinned workflows,
-    such as 90s or 1h30m. By default there is no limit."""
-
-    protect_busy: bool | None = None
-    """Whether busy pods resist eviction and node autoscalers, and a cordoned node's workers are
-    replaced. Protection costs a write for each job. The default is true for OneShot pools.
-    Temporal pools cannot set it."""
-
-
 class Sunset(Model):
-    """When a version that no workflow needs any more is removed. Temporal only."""
+    """When a version that no workflow needs any more is removed. Worker Versioning only."""
 
     scale_down_after: Duration = "1h"
     """How long after a version has drained its pods are stopped. Until then, the pods answer
@@ -58,7 +46,18 @@ class Sunset(Model):
 
 
 class Temporal(Model):
-    """The pool's Worker Deployment in Temporal."""
+    """How the pool's workers use Temporal."""
+
+    model_config = with_rules(
+        (
+            "self.versioning || !(has(self.deploymentName) || has(self.takeOverFrom))",
+            "unversioned workers have no Worker Deployment; remove deploymentName and takeOverFrom",
+        )
+    )
+
+    versioning: bool = True
+    """Whether the workers use Worker Versioning. Unversioned workers are rolled out by replicas, as
+    in a Deployment. The choice cannot change."""
 
     deployment_name: str | None = Field(
         None, max_length=127, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_/]*$"
@@ -152,6 +151,11 @@ class PoolSpec(Model):
             "has(self.registryRef) || !has(self.runner)",
             "runner needs a registryRef to a GitHub registry",
         ),
+        (
+            "(!has(self.temporal) || self.temporal.versioning)"
+            " == (!has(oldSelf.temporal) || oldSelf.temporal.versioning)",
+            "temporal.versioning cannot change; make a new pool",
+        ),
         ("self.lifecycle == oldSelf.lifecycle", "lifecycle cannot change; make a new pool"),
         (
             "!has(self.capacity) || self.capacity == 1 || self.lifecycle != 'OneShot'",
@@ -163,8 +167,8 @@ class PoolSpec(Model):
     """A pod template, as in a Deployment. Changing it rolls out a new version."""
 
     replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
-    """The number of workers that are not Draining. In a Temporal pool, each running version has
-    this many. With autoscale or a version's own autoscaler, this is only the starting size."""
+    """The number of workers that are not Draining. Under Worker Versioning, each running version
+    has this many. With autoscale or a version's own autoscaler, this is only the starting size."""
 
     lifecycle: Literal["Service", "OneShot"] = "Service"
     """Service runs a Deployment for each version. OneShot runs a pod for each job. The lifecycle
@@ -199,7 +203,7 @@ class PoolSpec(Model):
     runner: Runner | None = None
 
     autoscale: Autoscale | None = None
-    """Sizes the pool by its demand, plus spare workers. Temporal pools cannot set it."""
+    """Sizes the pool by its demand, plus spare workers. Not under Worker Versioning."""
 
     placement: Placement | None = None
     """The clusters that the workers run in. The default is the operator's own cluster."""

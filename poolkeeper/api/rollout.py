@@ -18,7 +18,7 @@ CountOrPercent = Annotated[int | str, WithJsonSchema(_INT_OR_STRING)]
 
 
 class Gate(Model):
-    """A workflow, pinned to the new version, that must complete. Temporal only."""
+    """A workflow, pinned to the new version, that must complete. Worker Versioning only."""
 
     workflow_type: str = Field(min_length=1, max_length=255)
     """The workflow's type. The gate runs once on each of the version's workflow task queues."""
@@ -31,8 +31,8 @@ class RolloutStep(Model):
     """One step of a Progressive rollout."""
 
     percent: int = Field(ge=1, le=100)
-    """The new version's share: of new workflows in a Temporal pool, and otherwise of the replicas,
-    rounded up."""
+    """The new version's share: of new workflows under Worker Versioning, and otherwise of the
+    replicas, rounded up."""
 
     pause: Duration = "0s"
     """How long to stay at this step once it is reached."""
@@ -67,7 +67,7 @@ class Rollout(Model):
     """The steps of a Progressive rollout. After the last, the new version gets everything."""
 
     gate: Gate | None = None
-    """A workflow that must complete before the new version gets any work. Temporal only."""
+    """A workflow that must complete before the new version gets work. Worker Versioning only."""
 
     deadline: Duration = "10m"
     """How long a rollout may go without progress, and each gate may run. Pauses do not count."""
@@ -78,8 +78,8 @@ class Rollout(Model):
 
     max_surge: CountOrPercent | None = None
     """How many pods a rollout may add above replicas, draining pods included. A percentage is
-    rounded up. The default is 25%. Temporal pools cannot set it."""
+    rounded up. The default is 25%. Not under Worker Versioning."""
 
     max_unavailable: CountOrPercent | None = None
     """How far the Active workers may fall below replicas during a rollout. A percentage is
-    rounded down. The default is 0. Temporal pools cannot set it."""
+    rounded down. The default is 0. Not under Worker Versioning."""

@@ -204,6 +204,39 @@ class AutoscaleStatus(Model):
     """When the pool will scale up, unless the jobs that seem to wait turn out to have started."""
 
 
+class BusyState(StrEnum):
+    BUSY = "Busy"
+    IDLE = "Idle"
+    UNKNOWN = "Unknown"
+
+
+class WorkerActivity(Model):
+    """What one worker last said."""
+
+    pod: str
+    """The name of the worker's pod."""
+
+    state: BusyState
+    """Busy, Idle or Unknown. An Unknown worker is waited for as a busy one is."""
+
+    reason: str | None = None
+    """Why the state is Unknown, as one word for programs."""
+
+    message: str | None = None
+    """Why the state is Unknown, for people."""
+
+
+class ActivityStatus(Model):
+    """What is known of workers that are asked whether they are busy, by a probe or a broker."""
+
+    answered: list[str] = Field([])
+    """The busy sources that have answered for at least one of the pool's pods."""
+
+    workers: list[WorkerActivity] = Field([])
+    """At most 20 of the workers that are draining or Unknown. Other workers are not listed, so
+    that their jobs cost no write."""
+
+
 class BackOff(Model):
     """One-shot pods are failing, so new pods are delayed."""
 
@@ -303,6 +336,8 @@ class PoolStatus(Model):
     registry: Binding | None = None
 
     autoscale: AutoscaleStatus | None = None
+
+    activity: ActivityStatus | None = None
 
     back_off: BackOff | None = None
     """Set while one-shot pods are failing."""

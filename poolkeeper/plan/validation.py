@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from poolkeeper.api.model import MAX_DEPTH, is_too_deep
-from poolkeeper.api.systems import titles
-from poolkeeper.api.systems.base import Registration
+from poolkeeper.api.systems import CI_SYSTEMS, ROUTERS
 from poolkeeper.plan.resources.entries import is_pool_scaler
 from poolkeeper.plan.result import Problem
 from poolkeeper.plan.view import Pool
@@ -31,7 +30,7 @@ def _mistakes(pool: Pool) -> Iterator[str]:
             "rollout.maxUnavailable": rollout.max_unavailable,
         }
     else:
-        mistake = f"needs a {titles(Registration.POLLING)} registry"
+        mistake = f"needs a {ROUTERS} registry"
         fields = {"sunset": spec.sunset, "temporal": spec.temporal, **gates}
     for name in (name for name, value in fields.items() if value is not None):
         yield f"spec.{name} {mistake}; remove it"
@@ -41,4 +40,4 @@ def _mistakes(pool: Pool) -> Iterator[str]:
     for name in (name for name, gate in gates.items() if gate and is_too_deep(gate.input)):
         yield f"spec.{name}.input is nested more than {MAX_DEPTH} levels deep; flatten it"
     if spec.runner and not system.runners:
-        yield f"spec.runner needs a {titles(Registration.RUNNERS)} registry; remove it"
+        yield f"spec.runner needs a {CI_SYSTEMS} registry; remove it"

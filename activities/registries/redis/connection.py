@@ -16,7 +16,7 @@ from redis.backoff import NoBackoff
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import describe_failure, tls_context, unusable
-from poolkeeper.api.systems.redis import PASSWORD, USERNAME
+from poolkeeper.api.systems.base import PASSWORD, USERNAME
 
 T = TypeVar("T")
 

@@ -22,8 +22,8 @@ from poolkeeper.activities.registries.redis.connection import RedisConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
-from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT
-from poolkeeper.api.systems.redis import PASSWORD, USERNAME, RedisRegistry
+from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, PASSWORD, USERNAME
+from poolkeeper.api.systems.redis import RedisRegistry
 from poolkeeper.plan.view import Record, WorkerInfo
 
 SCRIPT = resources.files(__package__).joinpath("workers.lua").read_bytes()

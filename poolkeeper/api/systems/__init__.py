@@ -1,7 +1,9 @@
 """The worker systems: a model of each one's settings, and the table that lists them."""
 
-from poolkeeper.api.systems import github, http, redis, temporal
-from poolkeeper.api.systems.base import Registration, Runners, System
+from datetime import timedelta
+
+from poolkeeper.api.systems import celery, github, http, redis, rq, sidekiq, temporal
+from poolkeeper.api.systems.base import Registration, Runners, SelfReporting, System
 
 BUILT_IN = "workers"
 
@@ -33,11 +35,47 @@ SYSTEMS: dict[str, System] = {
         Registration.POLLING,
         lifecycle="Service",
         connect_pod=temporal.connect_pod,
+        reporting=SelfReporting(
+            "check that the server and the workers' SDK have worker heartbeats",
+            # A worker sends its first heartbeat after one interval, which is at most a minute.
+            first_report=timedelta(seconds=90),
+            is_optional=True,
+        ),
+    ),
+    "celery": System(
+        "Celery",
+        "poolkeeper.activities.registries.celery",
+        celery.CeleryRegistry,
+        Registration.POLLING,
+        lifecycle="Service",
+        reporting=SelfReporting(
+            "check that the workers use this broker, that worker_enable_remote_control is on,"
+            " and that their node names end in @%h"
+        ),
+    ),
+    "sidekiq": System(
+        "Sidekiq",
+        "poolkeeper.activities.registries.sidekiq",
+        sidekiq.SidekiqRegistry,
+        Registration.POLLING,
+        lifecycle="Service",
+        reporting=SelfReporting(
+            "check that the workers use this server and database, without a Redis namespace"
+        ),
+    ),
+    "rq": System(
+        "RQ",
+        "poolkeeper.activities.registries.rq",
+        rq.RqRegistry,
+        Registration.POLLING,
+        lifecycle="Service",
+        reporting=SelfReporting(
+            "check that the workers use this server and database", stops_on_sigterm=True
+        ),
     ),
 }
 """By the name of the system's field in a WorkerRegistry's spec."""
 
-
-def titles(registration: Registration) -> str:
-    """The systems of one kind, for a message such as "needs a GitHub registry"."""
-    return " or ".join(s.title for s in SYSTEMS.values() if s.registration is registration)
+# For messages such as "needs a GitHub registry".
+CI_SYSTEMS = " or ".join(system.title for system in SYSTEMS.values() if system.runners)
+ROUTERS = " or ".join(system.title for system in SYSTEMS.values() if system.connect_pod)

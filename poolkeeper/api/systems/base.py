@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass
+from datetime import timedelta
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,10 +13,27 @@ from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Model, rules
 
 CA_CERT, CLIENT_CERT, CLIENT_KEY = TLS_KEYS = "ca.crt", "tls.crt", "tls.key"
+USERNAME, PASSWORD = "username", "password"
 
 HOST = r"([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])"
 HTTP_ORIGIN = f"^https?://{HOST}(:[0-9]{{1,5}})?"
 HTTP_URL = f"{HTTP_ORIGIN}(/[-A-Za-z0-9._~%]*)*$"
+REDIS_URL = (
+    f"^rediss?://{HOST}(:[0-9]{{1,5}})?(/[0-9]{{0,5}})?$",
+    "redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in the Secret",
+)
+
+
+def matching(pattern: str, expected: str) -> dict[str, Any]:
+    return rules((f"self.matches('{pattern}')", f"must be {expected}"))
+
+
+def fixed_url(pattern: str, expected: str) -> dict[str, Any]:
+    """Another store would know nothing of the claims, and every worker would look idle there."""
+    return rules(
+        (f"self.matches('{pattern}')", f"must be {expected}"),
+        ("self == oldSelf", "url cannot change; make a new registry, and new pools"),
+    )
 
 
 class Reference(Model):
@@ -47,6 +65,19 @@ class Settings(Model):
         return None
 
 
+class RedisSettings(Settings):
+    """The settings of a system whose workers register themselves in Redis."""
+
+    secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
+
+    url: str = Field(max_length=300, json_schema_extra=matching(*REDIS_URL))
+    """redis://HOST:PORT/DB, or rediss:// for TLS."""
+
+    if not TYPE_CHECKING:
+        secret_ref: Reference | None = None
+        """A Secret with any of password, username, ca.crt, and tls.crt with tls.key."""
+
+
 class RouterSettings(Settings):
     """The settings of a system that sends work to whole versions."""
 
@@ -63,7 +94,7 @@ class Registration(Enum):
     RUNNERS = auto()
     """Poolkeeper registers each pod before it starts, and gives it a credential for one job."""
     POLLING = auto()
-    """Workers poll the system for work. Poolkeeper registers nothing."""
+    """Workers register themselves, and poll the system for work. Poolkeeper registers nothing."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +104,20 @@ class Runners:
     credential_variable: str
     """The variable from which a runner reads its credential."""
     default_labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SelfReporting:
+    """How the workers of a system say whether they are busy."""
+
+    hint: str
+    """What a user should check if the system has no worker with a pod's name."""
+    first_report: timedelta = timedelta(seconds=30)
+    """How long a worker may take to appear in the system, once its container runs."""
+    stops_on_sigterm: bool = False
+    """Whether SIGTERM alone stops a worker's intake. Its pod then gets a long grace period."""
+    is_optional: bool = False
+    """Whether workers may be too old to report."""
 
 
 @dataclass(frozen=True)
@@ -89,17 +134,12 @@ class System:
     lifecycle: str | None = None
     """The only `spec.lifecycle` that the system works with, if it restricts that."""
     runners: Runners | None = None
-    connect_pod: Callable[[Json, Connection, str], None] | None = None
-    """Set for a router: adds a connection and a version to a pod's spec."""
+    connect_pod: Callable[[Json, Connection, str | None], None] | None = None
+    """Set for a router: adds a connection, and the version unless it is None, to a pod's spec."""
+    reporting: SelfReporting | None = None
+    """Set if the system is a busy source for workers that register themselves."""
 
-
-def matching(pattern: str, expected: str) -> dict[str, Any]:
-    return rules((f"self.matches('{pattern}')", f"must be {expected}"))
-
-
-def fixed_url(pattern: str, expected: str) -> dict[str, Any]:
-    """Another store would know nothing of the claims, and every worker would look idle there."""
-    return rules(
-        (f"self.matches('{pattern}')", f"must be {expected}"),
-        ("self == oldSelf", "url cannot change; make a new registry, and new pools"),
-    )
+    @property
+    def has_records(self) -> bool:
+        """Whether Poolkeeper registers single workers in the system."""
+        return self.registration is not Registration.POLLING

@@ -3,9 +3,8 @@
 from pydantic import Field
 
 from poolkeeper.api.model import rules
-from poolkeeper.api.systems.base import HOST, TLS_KEYS, Reference, Settings, fixed_url
-
-USERNAME, PASSWORD = "username", "password"
+from poolkeeper.api.systems import base
+from poolkeeper.api.systems.base import PASSWORD, TLS_KEYS, USERNAME, Reference, Settings
 
 
 class RedisRegistry(Settings):
@@ -13,13 +12,7 @@ class RedisRegistry(Settings):
 
     secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
 
-    url: str = Field(
-        max_length=300,
-        json_schema_extra=fixed_url(
-            f"^rediss?://{HOST}(:[0-9]{{1,5}})?(/[0-9]{{0,5}})?$",
-            "redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in the Secret",
-        ),
-    )
+    url: str = Field(max_length=300, json_schema_extra=base.fixed_url(*base.REDIS_URL))
     """redis://HOST:PORT/DB, or rediss:// for TLS. The URL cannot change."""
 
     key_prefix: str = Field(

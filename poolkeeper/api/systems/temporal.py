@@ -29,7 +29,7 @@ class Tls(Model):
 
 
 class TemporalRegistry(base.RouterSettings):
-    """A Temporal namespace, whose Worker Versioning routes work to a pool's versions."""
+    """A Temporal namespace, which gives a pool's workers their tasks."""
 
     secret_keys = (API_KEY, *base.TLS_KEYS)
 
@@ -63,13 +63,16 @@ class TemporalRegistry(base.RouterSettings):
         )
 
 
-def connect_pod(pod: Json, connection: Connection, version: str) -> None:
-    """Add temporal-worker-controller's variables and mounts, so that its images run unchanged."""
+def connect_pod(pod: Json, connection: Connection, version: str | None) -> None:
+    """Add temporal-worker-controller's variables and mounts, so that its images run unchanged.
+
+    An unversioned worker that comes with its own address keeps all its own settings.
+    """
     files = [key for key in connection.secret_keys if key in _PATHS]
     values = {
         "TEMPORAL_ADDRESS": connection.address,
         "TEMPORAL_NAMESPACE": connection.namespace,
-        "TEMPORAL_DEPLOYMENT_NAME": connection.deployment_name,
+        "TEMPORAL_DEPLOYMENT_NAME": version and connection.deployment_name,
         "TEMPORAL_WORKER_BUILD_ID": version,
         "TEMPORAL_TLS": "true" if connection.tls else None,
         "TEMPORAL_TLS_SERVER_NAME": connection.server_name,
@@ -81,6 +84,9 @@ def connect_pod(pod: Json, connection: Connection, version: str) -> None:
         variables.append({"name": "TEMPORAL_API_KEY", "valueFrom": source})
 
     for container in pod["containers"]:
+        own = {variable.get("name") for variable in container.get("env") or ()}
+        if version is None and "TEMPORAL_ADDRESS" in own:
+            continue
         container["env"] = _with(variables, container.get("env"), "name")
         if files:
             mount = {"name": _VOLUME, "mountPath": _FOLDER, "readOnly": True}

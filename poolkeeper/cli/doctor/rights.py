@@ -8,8 +8,7 @@ from poolkeeper.activities.cache.readers import read_pool, read_registry
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.api.kinds import Json, Kind
-from poolkeeper.api.systems import titles
-from poolkeeper.api.systems.base import Registration
+from poolkeeper.api.systems import CI_SYSTEMS
 from poolkeeper.cli.doctor import required_rights
 from poolkeeper.cli.doctor.clusters import placed_in
 from poolkeeper.cli.doctor.findings import Finding, Result
@@ -25,7 +24,7 @@ _SELF_ACCESS_REVIEW = Kind(_AUTHORIZATION, "SelfSubjectAccessReview", "selfsubje
 _ACCOUNTS = "system:serviceaccount:"
 _CONCURRENCY = 16
 _TARGETS_SHOWN = 6
-_RUNNERS = f"{titles(Registration.RUNNERS)} runners"
+_RUNNERS = f"{CI_SYSTEMS} runners"
 _FIXES = {
     "pools": "check the chart's `namespaces` and `allowedKinds`, and `helm upgrade` it;"
     " a namespace that is being deleted loses its Roles",

@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.rollout import Gate
-from poolkeeper.api.systems import titles
-from poolkeeper.api.systems.base import Registration
+from poolkeeper.api.systems import ROUTERS
 from poolkeeper.plan.clusters.access import is_wanted
 from poolkeeper.plan.clusters.placement import place
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
@@ -98,8 +97,7 @@ class _NewVersion:
         return Pending(f"room within rollout.maxSurge, and then {missing}", timed=False)
 
     def pass_gate(self, gate: Gate) -> Pending:
-        routers = titles(Registration.POLLING)
-        return Pending(f"its gate to be removed, since only {routers} can run one", timed=False)
+        return Pending(f"its gate to be removed, since only {ROUTERS} can run one", timed=False)
 
 
 def _current(pool: Pool, versions: Versions, workers: WorkersByVersion) -> str | None:
