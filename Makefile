@@ -5,11 +5,14 @@ INSTALLED := $(VENV)/installed
 RUNNABLE := $(VENV)/runnable
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PIP_INSTALL := $(BIN)/pip install --quiet
+# Each test process starts a sandbox of its own, of about 2 GB. A file's tests stay in one process,
+# so that servers which only that file needs start once.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # The demo and the tests start many processes, of which only the first should compile the source.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test faults quick lint format manifests docs bench test-install
+.PHONY: install demo test test-extended faults quick lint format manifests docs bench test-install
 
 install: $(INSTALLED)
 
@@ -30,9 +33,11 @@ $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
 demo: $(RUNNABLE)
 	@$(BIN)/poolkeeper demo $(ARGS)
 
-# Each test process starts a sandbox of its own, of about 2 GB.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not extended" $(ARGS)
+
+test-extended: $(INSTALLED)
+	$(PYTEST) -m extended $(ARGS)
 
 faults: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)

@@ -17,11 +17,7 @@ for name in [name for name in os.environ if name.startswith("OTEL_")]:
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: runs first, so that no process ends the run alone")
-
-
-def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+    config.addinivalue_line("markers", "extended: run by `make test-extended`, not by `make test`")
 
 
 @pytest.hookimpl(wrapper=True)

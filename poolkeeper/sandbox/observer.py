@@ -26,9 +26,6 @@ class History:
         self._changed = asyncio.Event()
         self._open = False
 
-    def timeline(self) -> list[Json]:
-        return sorted((state for states in self.states.values() for state in states), key=_version)
-
     async def until(self, check: Callable[[], T | None], timeout: float = 60) -> T:
         """Wait for `check` to return a true value. Raises `TimeoutError`."""
         async with asyncio.timeout(timeout):

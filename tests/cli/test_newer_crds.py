@@ -14,6 +14,8 @@ from poolkeeper.cli.main import app
 from poolkeeper.sandbox.stack import Sandbox
 from support.pools import template
 
+pytestmark = pytest.mark.extended
+
 CREW, DELETED = (PoolRef("test", "default", name) for name in ("crew", "deleted"))
 NEWER = {"newer": {"secretRef": {"name": "jobs"}}}
 POOL = {"registryRef": {"name": "jobs"}, "template": template()}

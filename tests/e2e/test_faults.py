@@ -6,6 +6,8 @@ from faults.plans import Plan
 from faults.rig import Rig
 from faults.runner import PlanRunner
 
+pytestmark = pytest.mark.extended
+
 SAMPLE = [
     "drain/kill-after/patch-workers-draining.1",
     "drain/late/scale-deployments-crew-v1-to-1.1",
@@ -13,7 +15,6 @@ SAMPLE = [
 PLANTED = ["bug/ip-check-before-deletion-check", "bug/delete-without-its-uid"]
 
 
-@pytest.mark.slow
 async def test_the_promises_hold_under_a_sample_of_faults_and_planted_bugs_are_caught(
     stack, tmp_path
 ):

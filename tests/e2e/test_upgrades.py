@@ -22,6 +22,8 @@ from support.histories import record
 from support.pools import Pool, entry, names, template, uid
 from support.waiting import eventually
 
+pytestmark = pytest.mark.extended
+
 LAST_RELEASE = "78957d4"
 
 

@@ -10,6 +10,8 @@ from poolkeeper.sandbox.background import Record
 
 from .helpers import WITH_CHILDREN, alive, eventually
 
+pytestmark = pytest.mark.extended
+
 POOLKEEPER = Path(sys.executable).with_name("poolkeeper")
 
 

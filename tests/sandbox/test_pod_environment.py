@@ -11,6 +11,8 @@ from poolkeeper.sandbox.node.environment import expand
 
 from .helpers import python, ready, shell, waiting
 
+pytestmark = pytest.mark.extended
+
 SHOW = "import json, os, time; print(json.dumps(dict(os.environ))); time.sleep(600)"
 
 

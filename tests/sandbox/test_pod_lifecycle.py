@@ -20,6 +20,8 @@ from .helpers import (
     waiting,
 )
 
+pytestmark = pytest.mark.extended
+
 WITH_FINALIZER = {"finalizers": ["example.test/hold"]}
 IGNORES_SIGTERM = "trap 'echo term' TERM; echo up; while :; do sleep 0.1; done"
 

@@ -6,6 +6,8 @@ from poolkeeper.sandbox import programs
 from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.programs import OWN_PROGRAMS, PROGRAMS, find_programs
 
+pytestmark = pytest.mark.extended
+
 SUCCEEDS = f'mkdir "$1" "$1/bin" && cd "$1/bin" && touch kubelet {" ".join(PROGRAMS)} && chmod +x *'
 
 

@@ -20,6 +20,8 @@ from poolkeeper.sandbox.stack import Sandbox
 
 from .helpers import WIDGET, commandless, eventually, ready
 
+pytestmark = pytest.mark.extended
+
 
 def test_everything_listens_on_loopback_alone(stack, cluster):
     services = [

@@ -35,6 +35,12 @@ def uid(obj):
     return obj["metadata"]["uid"]
 
 
+def timeline(history):
+    """Every state of every object, oldest first."""
+    states = (state for states in history.states.values() for state in states)
+    return sorted(states, key=lambda state: int(state["metadata"]["resourceVersion"]))
+
+
 def process_of(pod):
     """The process ID of the pod's container, or None if the container is not running."""
     container = pod["status"].get("containerStatuses", [{}])[0]

@@ -15,6 +15,8 @@ from support.forking import poolkeeper_command
 from support.pools import template, uid
 from support.waiting import eventually
 
+pytestmark = pytest.mark.extended
+
 GUIDE = (Path(__file__).parents[3] / "docs/getting-started/migrating.md").read_text()
 CONNECTION, WORKER_DEPLOYMENT, TEMPLATE = (
     Kind("temporal.io/v1alpha1", name, f"{name.lower()}s")
@@ -116,7 +118,6 @@ async def route_as(pool, manager, build):
     await eventually(promote, every=0.3)
 
 
-@pytest.mark.slow
 async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_workflow(harness):
     pool = VersionedPool(harness, "orders")
     await leave_as_the_old_controller_would(harness, pool)

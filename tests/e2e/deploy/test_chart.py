@@ -33,6 +33,8 @@ from support.pools import SETTINGS, Pool, entry, template, uid
 from support.proxy.grpc import GrpcProxy
 from support.waiting import eventually
 
+pytestmark = pytest.mark.extended
+
 CONFINED = ["sh", str(ROOT / "tests/support/confined.sh")]
 ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 

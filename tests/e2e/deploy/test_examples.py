@@ -5,11 +5,14 @@ import shutil
 import sys
 
 import psutil
+import pytest
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, SECRET, WORKER
 from support.external.registries import EXAMPLES, ExternalRedis
 from support.pools import Pool, process_of, uid
 from support.waiting import eventually
+
+pytestmark = pytest.mark.extended
 
 
 async def test_the_redis_scheduler_runs_a_lost_job_again(harness, dead_port):

@@ -23,6 +23,8 @@ from support.pools import template
 from support.telemetry import failing_activities, histories, overview
 from support.waiting import eventually
 
+pytestmark = pytest.mark.extended
+
 MARKUP = r"12. *a* _b_ `c` ~~d~~ $e$ <b>f</b> &amp; ![g](h) http://i.test www.j.test \k #l | m--n"
 # Without a GPU, the UI's animations take a whole core.
 STILL = """addEventListener("DOMContentLoaded", () => document.head.insertAdjacentHTML(

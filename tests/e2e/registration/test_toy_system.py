@@ -17,6 +17,8 @@ from support.pools import uid
 from support.waiting import eventually
 from toy_system.driver import SCHEMA
 
+pytestmark = pytest.mark.extended
+
 
 def with_toy_row(code):
     """A new interpreter, because the row must be added before the WorkerRegistry model is built."""

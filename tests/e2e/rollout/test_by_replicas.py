@@ -3,7 +3,7 @@
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, POD
 from poolkeeper.sandbox.observer import is_ending
-from support.pools import entry, names, template, uid
+from support.pools import entry, names, template, timeline, uid
 from support.waiting import eventually
 
 
@@ -13,7 +13,7 @@ def version_of(pod):
 
 def running_totals(history, counts):
     current = {}
-    for state in history.timeline():
+    for state in timeline(history):
         current[uid(state)] = counts(state)
         yield sum(current.values())
 
@@ -44,7 +44,7 @@ async def test_a_rollout_keeps_its_bounds_and_takes_busy_workers_last(harness):
     assert max(running_totals(harness.pod_history, lambda pod: not is_ending(pod))) == 6 + 2
     active = list(running_totals(harness.worker_history, lambda w: w["spec"]["state"] == "Active"))
     assert min(active[active.index(6) :]) == 6
-    drained = [w for w in harness.worker_history.timeline() if w["spec"]["state"] == "Draining"]
+    drained = [w for w in timeline(harness.worker_history) if w["spec"]["state"] == "Draining"]
     first_drained = list(dict.fromkeys(w["metadata"]["name"] for w in drained))
     assert uid(busy) in first_drained[-2:]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import pytest
 from temporalio.api.workflowservice import v1 as rpc
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -16,7 +15,6 @@ def progressive(*steps, **fields):
     return {"strategy": "Progressive", "steps": list(steps), **fields}
 
 
-@pytest.mark.slow
 async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_a_return(harness):
     rollout = progressive(
         {"percent": 30, "pause": "2s"},

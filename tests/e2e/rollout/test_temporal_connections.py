@@ -3,12 +3,11 @@
 import json
 
 import grpc
-import pytest
 
 from poolkeeper.api.kinds import DEPLOYMENT, EVENT, SECRET, WORKER_REGISTRY
 from support.certificates import Authority
 from support.e2e.versioned import AT_ONCE, VersionedPool, finish, registry, versioned_pool
-from support.pools import names
+from support.pools import names, timeline
 from support.proxy.grpc import GrpcProxy
 from support.waiting import eventually
 
@@ -64,7 +63,7 @@ async def test_a_move_from_mtls_to_a_rotating_api_key_needs_no_restart(harness):
 
         await eventually(has_moved)
         assert await finish(order) == ["v1", "v1"]
-        seen = [environment(pod) for pod in harness.pod_history.timeline()]
+        seen = [environment(pod) for pod in timeline(harness.pod_history)]
         assert before in seen and all(env in (before, after) for env in seen)
 
         async def only_the_new_secret_has_the_finalizer():
@@ -191,7 +190,6 @@ async def test_a_deletion_that_cannot_reach_temporal_waits_and_can_be_turned_to_
     assert "finalizers" not in (await harness.get(WORKER_REGISTRY, "temporal"))["metadata"]
 
 
-@pytest.mark.slow
 async def test_the_servers_limit_on_versions_is_named(harness):
     pool = await (await versioned_pool(harness)).routes("v1")
     # The sandbox's limit is 3. These versions are draining or polled, so none can be deleted.

@@ -13,7 +13,7 @@ from poolkeeper.api.kinds import DEPLOYMENT, EVENT, POD, REPLICA_SET, WORKER, Ki
 from poolkeeper.sandbox.node.names import READY
 from poolkeeper.sandbox.observer import is_ending
 from support.external.registries import ClaimRefused
-from support.pools import entry, names, template, uid
+from support.pools import entry, names, template, timeline, uid
 from support.waiting import eventually
 
 BINDING = Kind(
@@ -257,5 +257,5 @@ async def test_no_claimed_worker_is_removed_while_claims_race_the_drains(harness
             scheduler.cancel()
 
     assert len(jobs) > 10
-    states = {worker["spec"]["state"] for worker in harness.worker_history.timeline()}
+    states = {worker["spec"]["state"] for worker in timeline(harness.worker_history)}
     assert "Lost" not in states

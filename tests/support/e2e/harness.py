@@ -25,7 +25,7 @@ from support.chart import installed
 from support.e2e.operator import Operator
 from support.external.pools import REGISTRY, ExternalPool, external_registry
 from support.forking import poolkeeper_command
-from support.pools import Pool, uid
+from support.pools import Pool, timeline, uid
 from support.promises import PromiseChecker
 from support.proxy.kubernetes import KubernetesProxy
 from support.waiting import eventually
@@ -84,11 +84,9 @@ class Harness:
 
     def _report_histories(self):
         """All kinds share the sandbox's one etcd, so resource versions order pods and Workers."""
-        pods, deleted = self.pod_history.timeline(), set()
+        pods, deleted = timeline(self.pod_history), set()
         pod_names = {uid(pod): pod["metadata"]["name"] for pod in pods}
-        states = [(POD, pod) for pod in pods] + [
-            (WORKER, w) for w in self.worker_history.timeline()
-        ]
+        states = [(POD, pod) for pod in pods] + [(WORKER, w) for w in timeline(self.worker_history)]
         for kind, obj in sorted(states, key=lambda s: int(s[1]["metadata"]["resourceVersion"])):
             name = obj["metadata"]["name"]
             if kind == WORKER:
