@@ -671,7 +671,7 @@ spec:
                 required:
                 - size
                 type: object
-              activity:
+              busy:
                 description: What is known of workers that are asked whether they are busy, by a probe
                   or a broker.
                 properties:

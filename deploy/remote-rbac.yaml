@@ -47,3 +47,11 @@ rules:
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: *render}
   - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: *render}
   - {apiGroups: [monitoring.coreos.com], resources: [podmonitors], verbs: *render}
+---
+# Bind this role too, in the same way, where pools set drain.busyProbe or drain.stopIntake. It opens
+# every port of every pod in the namespace to Poolkeeper.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: poolkeeper-remote-probes}
+rules:
+  - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}

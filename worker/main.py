@@ -33,6 +33,7 @@ from poolkeeper.worker.signals.trigger import Dependencies
 from poolkeeper.worker.signals.workflow_client import WorkflowClient
 from poolkeeper.worker.telemetry.setup import Telemetry
 from poolkeeper.worker.tuning import tune_the_process
+from poolkeeper.worker.watches.busy_poller import BusyPoller
 from poolkeeper.worker.watches.cluster_connections import maintain_connections
 from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from poolkeeper.worker.watches.routing_poller import RoutingPoller
@@ -73,7 +74,8 @@ async def _operate(settings: Settings) -> None:
         except KubeError as error:
             raise StartupError(f"cannot use the Kubernetes cluster: {error}") from None
         cache = Cache(client, installation, settings.namespaces, catalog)
-        cache.remotes.enabled = with_remotes
+        cache.remotes.enabled, cache.proxies_local_pods = with_remotes, settings.pod_proxy
+        stack.push_async_callback(cache.busy.aclose)
         if ui := settings.temporal_ui_url:
             cache.workflows_url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows"
         telemetry = await stack.enter_async_context(Telemetry(cache))
@@ -100,6 +102,7 @@ def _start_tasks(
         Watchers(cache, tasks, settings.allowed_kinds).note_plan,
         RoutingPoller(cache, tasks).note_plan,
         RegistryPoller(cache, tasks).note_plan,
+        BusyPoller(cache.busy, tasks).note_plan,
     )
     workflows = WorkflowClient(temporal, cache)
     stuck_runs = StuckRuns(workflows, cache)

@@ -20,3 +20,4 @@ class Settings:
     http_address: tuple[str, int] | None
     webhook_address: tuple[str, int] | None
     temporal_ui_url: str | None = None
+    pod_proxy: bool = False

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from poolkeeper.activities.busy.cache import BusyCache
 from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Collection
 from poolkeeper.activities.cache.readers import read_pool, read_registry
@@ -47,6 +48,8 @@ class Cache:
         self.search_attributes: frozenset[str] = frozenset()
         """The names of Poolkeeper's search attributes that are registered in Temporal."""
         self.routing = RoutingCache(self.listeners)
+        self.busy = BusyCache(self.listeners, self._proxy_for)
+        self.proxies_local_pods = False
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)
         watch = driver_of(SYSTEMS[BUILT_IN]).watch
@@ -59,6 +62,11 @@ class Cache:
         if (found := self.local if name == LOCAL else self.remotes.connected().get(name)) is None:
             raise KubeError(409, f"the connection to cluster {name} has been lost")
         return found
+
+    def _proxy_for(self, cluster: str) -> KubeClient | None:
+        """A pod's address means nothing outside its own cluster."""
+        is_direct = cluster == LOCAL and not self.proxies_local_pods
+        return None if is_direct else self.cluster(cluster).client
 
     def registry(self, ref: PoolRef, name: str) -> CachedRegistry:
         """Return a WorkerRegistry in the pool's namespace, or without a name the built-in one."""
@@ -78,7 +86,8 @@ class Cache:
         }
         view = self._with_remotes(with_records(view, external), {})
         url = self.workflows_url and f"{self.workflows_url}/{quote(ref.workflow_id, safe='')}"
-        return replace(view, routing=self.routing.cached(view), workflow_url=url)
+        routing, reports = self.routing.cached(view), self.busy.cached(view)
+        return replace(view, routing=routing, reports=reports, workflow_url=url)
 
     async def live(self, ref: PoolRef, remote: Iterable[str], *, every_kind: bool = False) -> View:
         """Build a view from the servers, each read at least as new as the one before it. Only the
@@ -94,7 +103,8 @@ class Cache:
         named = pool.registry_name if isinstance(pool, Pool) else ""
         if named or pool is None or self.registries.cached(ref) != {}:
             view = await self._with_live_registries(view, named)
-        return self._with_remotes(view, dict(zip(names, others, strict=True)))
+        view = self._with_remotes(view, dict(zip(names, others, strict=True)))
+        return replace(view, reports=await self.busy.live(view))
 
     def _with_remotes(self, view: View, read: dict[str, ClusterView]) -> View:
         view = replace(view, worker_clusters=self.remotes.known(view.ref), home=self.remotes.home)
@@ -116,7 +126,7 @@ class Cache:
         caches, found = self.registry_caches.in_namespace(view.ref.namespace), dict[str, Records]()
         for name, registry in view.registries.items():
             if isinstance(external := caches.get(name, Unknown()), Unknown):
-                if registry.spec.system.connect_pod is None:
+                if registry.spec.system.has_records:
                     found[name] = external
                 continue
             cached = external.cached(view.ref)

@@ -90,13 +90,23 @@ class Collection(Generic[T]):
         return lambda: self._store(ref.namespace).get(self._scope(ref), seen.name) != seen
 
     async def delete(
-        self, ref: PoolRef, seen: Object, *, if_unchanged: bool = False
+        self,
+        ref: PoolRef,
+        seen: Object,
+        *,
+        if_unchanged: bool = False,
+        grace_seconds: int | None = None,
     ) -> Expectation:
         store = self._store(ref.namespace)
         before = store.get(self._scope(ref), seen.name)
         version = seen.resource_version if if_unchanged else None
         await self.client.delete(
-            self.kind, self._scope(ref), seen.name, uid=seen.uid, resource_version=version
+            self.kind,
+            self._scope(ref),
+            seen.name,
+            uid=seen.uid,
+            resource_version=version,
+            grace_seconds=grace_seconds,
         )
         return lambda: before is None or store.get(self._scope(ref), seen.name) != before
 

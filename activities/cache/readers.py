@@ -110,8 +110,8 @@ def read_pod(obj: Json) -> view.Pod | None:
     drain_started = moment(annotation(obj, keys.DRAIN_STARTED))
     main = _main_container(obj)
     state = main.get("state") or {}
-    # Between a crash and the restart, the count does not include that crash yet.
-    down = "terminated" in state or ("waiting" in state and bool(main.get("lastState")))
+    containers = status.get("containerStatuses") or ()
+    all_exits = sum(map(_exits, containers))
     # A sidecar or a finalizer can keep a one-shot pod after its worker has ended.
     has_ended = one_shot and ("terminated" in state or meta.get("deletionGracePeriodSeconds") == 0)
     return view.Pod(
@@ -127,9 +127,15 @@ def read_pod(obj: Json) -> view.Pod | None:
         released=not guarded and bool(drain_started and annotation(obj, keys.DELETION_COST)),
         drain_started=drain_started,
         deletion_timestamp=moment(meta.get("deletionTimestamp")),
+        grace_seconds=meta.get("deletionGracePeriodSeconds") or 0,
         finished=has_ended or status.get("phase") in ("Succeeded", "Failed"),
-        exits=main.get("restartCount", 0) + down,
-        running_since=moment(state.get("running", {}).get("startedAt")),
+        exits=_exits(main),
+        running_since=_running_since(main),
+        all_exits=all_exits,
+        started_at=min(filter(None, map(_running_since, containers)), default=None),
+        intake_stopped=annotation(obj, keys.INTAKE_STOPPED) == str(all_exits),
+        host_network=bool(obj["spec"].get("hostNetwork")),
+        named_ports=_named_ports(obj),
         waiting_reason=_waiting_reason(status),
         drain_requested=annotation(obj, keys.DRAIN) == meta["uid"],
         protected=bool(label(obj, keys.BUSY)),
@@ -270,6 +276,23 @@ def _main_container(pod: Json) -> Json:
     main = chosen if chosen in names else names[0]
     statuses = (pod.get("status") or {}).get("containerStatuses") or ()
     return next((status for status in statuses if status["name"] == main), {})
+
+
+def _exits(container: Json) -> int:
+    state = container.get("state") or {}
+    # Between a crash and the restart, the count does not include that crash yet.
+    is_down = "terminated" in state or ("waiting" in state and bool(container.get("lastState")))
+    return int(container.get("restartCount", 0)) + is_down
+
+
+def _running_since(container: Json) -> datetime | None:
+    return moment((container.get("state") or {}).get("running", {}).get("startedAt"))
+
+
+def _named_ports(pod: Json) -> tuple[tuple[str, int], ...]:
+    containers = *pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())
+    ports = (port for container in containers for port in container.get("ports") or ())
+    return tuple((port["name"], port["containerPort"]) for port in ports if "name" in port)
 
 
 def _readiness(pod: Json) -> view.Readiness:

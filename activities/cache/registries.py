@@ -34,7 +34,7 @@ class RegistryCaches:
         caches = {
             name: self._cache(namespace, registry)
             for name, registry in found.items()
-            if registry.spec.system.connect_pod is None
+            if registry.spec.system.has_records
         }
         for key in [key for key in self.current if key[0] == namespace and key[1] not in caches]:
             del self.current[key]
@@ -76,7 +76,7 @@ class RegistryCaches:
             for namespace in self._namespaces()
             if not isinstance(found := self._registries.cached(self._scope(namespace)), Unknown)
             for registry in found.values()
-            if registry.spec.system.connect_pod is None and (name := registry.spec.secret_name)
+            if registry.spec.system.has_records and (name := registry.spec.secret_name)
         }
 
     def _namespaces(self) -> set[str]:

@@ -25,7 +25,7 @@ class RoutingRequest:
 
     @classmethod
     def of(cls, view: View) -> "RoutingRequest | Unknown":
-        if not (isinstance(view.pool, Pool) and view.pool.profile.is_routed):
+        if not (isinstance(view.pool, Pool) and view.pool.profile.connects_pods):
             return Unknown()
         query = routing_query(view, view.pool)
         if isinstance(query, Unknown):

@@ -178,6 +178,25 @@ class KubeClient:
                 reply: Json = decode(await response.read())
                 return reply
 
+    async def open_proxied(
+        self, method: str, path: str, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        """Call a pod through the proxy. Unlike the official client, this follows no redirect."""
+        api = self._api
+        if self._closed or (session := api.rest_client.pool_manager) is None:
+            raise KubeError(0, f"the connection to {self.server} has been closed")
+        _, url, sent_headers, _, _ = await api.param_serialize(
+            method, path, header_params=dict(headers), auth_settings=["BearerToken"]
+        )
+        return await session.request(
+            method,
+            url,
+            headers={**sent_headers, **headers},
+            allow_redirects=False,
+            proxy=api.configuration.proxy,
+            server_hostname=api.configuration.tls_server_name,
+        )
+
     @asynccontextmanager
     async def _open(
         self,

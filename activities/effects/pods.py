@@ -21,7 +21,9 @@ _LOWEST_COST = str(-(2**31) + 1)
 
 async def guard_pods(batch: BatchContext) -> None:
     def guard(step: steps.Guard) -> Awaitable[Expectation]:
-        return batch.patch_pod(step, labels={keys.KEEP: "true"}, if_unchanged=True)
+        labels = {keys.KEEP: "true" if step.present else None}
+        cost = {keys.DELETION_COST: None} if step.pod.released else {}
+        return batch.patch_pod(step, labels=labels, annotations=cost, if_unchanged=True)
 
     await batch.each(await batch.planned(steps.Guard), guard)
 
@@ -58,8 +60,12 @@ async def release_pods(batch: BatchContext) -> None:
 
 
 async def delete_pods(batch: BatchContext) -> None:
-    planned = await batch.confirmed(steps.DeletePod)
-    done = await batch.each(planned, lambda s: batch.pods(s.cluster).delete(batch.ref, s.pod))
+    def delete(step: steps.DeletePod) -> Awaitable[Expectation]:
+        return batch.pods(step.cluster).delete(
+            batch.ref, step.pod, grace_seconds=step.grace_seconds
+        )
+
+    done = await batch.each(await batch.confirmed(steps.DeletePod), delete)
     await batch.record_event("DeletedPods", "Deleted", [s.pod.name for s in done if s.pod.alive])
     await _warn_of_forced(batch, done)
 

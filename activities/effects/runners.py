@@ -8,7 +8,7 @@ from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.cache.registry import RegistryCache
 from poolkeeper.activities.clusters.errors import KubeError
-from poolkeeper.activities.registries.seams import BusyState
+from poolkeeper.activities.registries.seams import DrainState
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, SECRET
 from poolkeeper.api.model import timestamp
@@ -45,7 +45,7 @@ async def unregister_runners(batch: BatchContext, *, only_terminating: bool = Fa
     async def delete(step: DeleteRunner) -> Expectation | None:
         pod = step.pod
         result = await _registry(batch).stop_intake(batch.ref, pod.uid, pod.one_shot.runner_id)
-        if result.state is BusyState.BUSY and pod.alive:
+        if result.state is DrainState.BUSY and pod.alive:
             return None
         outcome = RunnerDeletion[result.state.name]
         return await batch.patch_pod(step, annotations={keys.UNREGISTERED: outcome})

@@ -10,7 +10,15 @@ from contextlib import contextmanager
 from aiohttp import ClientResponse
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY, TLS_KEYS
+from poolkeeper.activities.registries.drivers import Access
+from poolkeeper.api.systems.base import (
+    CA_CERT,
+    CLIENT_CERT,
+    CLIENT_KEY,
+    PASSWORD,
+    TLS_KEYS,
+    USERNAME,
+)
 
 
 def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLContext | None:
@@ -30,7 +38,7 @@ def tls_context(secret: Mapping[str, bytes], *, encrypted: bool) -> ssl.SSLConte
         context.load_default_certs()
     if CLIENT_CERT in given:
         try:
-            with _as_file(given[CLIENT_CERT] + b"\n" + given[CLIENT_KEY]) as path:
+            with as_file(given[CLIENT_CERT] + b"\n" + given[CLIENT_KEY]) as path:
                 # Without a password, OpenSSL would ask the terminal for an encrypted key's.
                 context.load_cert_chain(path, password=b"")
         except ssl.SSLError:
@@ -63,6 +71,19 @@ def expect_one_of(secret: Mapping[str, bytes], *keys: str) -> None:
         raise unusable(f"it has none of {', '.join(keys)}")
 
 
+def expect_login(access: Access) -> None:
+    if access.spec.secret_name:
+        expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
+
+
+def login(secret: Mapping[str, bytes]) -> tuple[bytes | None, bytes | None]:
+    """The Secret's username and password, without the line break that `echo` adds."""
+    username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in (USERNAME, PASSWORD))
+    if username and not password:
+        raise unusable(f"it has a {USERNAME} but no {PASSWORD}")
+    return username or None, password or None
+
+
 def unusable(why: str) -> ExternalError:
     return ExternalError("SecretInvalid", f"the Secret is unusable: {why}")
 
@@ -86,7 +107,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 @contextmanager
-def _as_file(content: bytes) -> Iterator[str]:
+def as_file(content: bytes) -> Iterator[str]:
     """The ssl module takes a key only by path. On Linux, that path is in memory."""
     if sys.platform == "linux":
         with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, Protocol
 
-from poolkeeper.activities.registries.seams import BusySource, Registry, Router
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.seams import BusySource, Host, ProcessSource, Registry, Router
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
@@ -54,10 +55,12 @@ WebhookReceiver = Callable[
 
 @dataclass(frozen=True)
 class Driver:
-    """What a worker system offers. Most systems set only `connect`."""
+    """What a worker system offers. Most systems set only `connect`, or only `processes`."""
 
     connect: Callable[[Access, StatusStore], Client] | None = None
     """Creates a WorkerRegistry's client, without I/O, whenever its spec or Secret changes."""
+    processes: Callable[[Access], ProcessSource] | None = None
+    """Creates the client of a system whose workers register themselves, without I/O."""
     router: Callable[[PoolRef, Connection, Mapping[str, bytes]], Router] | None = None
     """Creates a pool's router from the connection that its pods use, and its Secret."""
     check: Callable[[Access], Awaitable[None]] | None = None
@@ -71,7 +74,14 @@ class Driver:
 
 def driver_of(system: System) -> Driver:
     # A driver is imported when first needed, because most installations use one at most.
-    driver: Driver = import_module(f"{system.package}.driver").DRIVER
+    try:
+        driver: Driver = import_module(f"{system.package}.driver").DRIVER
+    except ModuleNotFoundError as error:
+        if system.extra is None:
+            raise
+        fix = f"install poolkeeper[{system.extra}] where the operator runs"
+        message = f"a {system.title} registry needs the library {error.name}; {fix}"
+        raise ExternalError("LibraryMissing", message) from None
     return driver
 
 
@@ -86,6 +96,12 @@ async def check_registry(access: Access, status: RegistryStatus) -> None:
             await client.list_records()
         finally:
             await client.close()
+    elif driver.processes:
+        source = driver.processes(access)
+        try:
+            await source.list_processes([Host("poolkeeper-check.invalid")])
+        finally:
+            await source.close()
 
 
 @dataclass(frozen=True)

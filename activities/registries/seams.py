@@ -68,7 +68,7 @@ class RunnerRegistry(Registry, Protocol):
         Replace any runner that an earlier call created for the pod."""
 
 
-class BusyState(Enum):
+class DrainState(Enum):
     BUSY = auto()
     IDLE = auto()
     """The worker has no job, and can get none."""
@@ -78,13 +78,13 @@ class BusyState(Enum):
 
 @dataclass(frozen=True)
 class DrainResult:
-    state: BusyState
+    state: DrainState
     record: Record | None = None
     """The worker's new record, or None if the system no longer lists the worker."""
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        return cls(BusyState.BUSY if record.busy else BusyState.IDLE, record)
+        return cls(DrainState.BUSY if record.busy else DrainState.IDLE, record)
 
 
 class BusySource(Protocol):
@@ -93,6 +93,55 @@ class BusySource(Protocol):
     async def stop_intake(self, ref: PoolRef, worker: str, worker_id: str | None) -> DrainResult:
         """Keep new work from the worker for good. The call may be repeated, and a job that races
         with it is either refused or reported. `worker_id` is the record's `uid`, if known."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """A pod, as a system that knows its workers by hostname is asked about it."""
+
+    name: str
+    started_at: datetime | None = None
+    """When the oldest of the running containers started."""
+    drain_started: datetime | None = None
+    processes: int = 0
+    """How many worker processes the pod is known to have."""
+
+    def has_restarted_since(self, timestamp: float) -> bool:
+        """Whether a process that was last seen at that time has certainly ended."""
+        return self.started_at is not None and timestamp < self.started_at.timestamp()
+
+
+@dataclass(frozen=True)
+class Process:
+    busy: bool
+    drained: bool = False
+    """The system allows no safer moment to delete the process's pod."""
+    needs_stop: bool = False
+    """The process takes new jobs, and `stop_intake` would change that."""
+
+
+ProcessesByHost = dict[str, list[Process]]
+
+
+class ProcessSource(Protocol):
+    """The busy source of workers that register themselves. It keeps nothing about a drain, so a
+    restarted worker, broker or operator only makes a process need a stop again."""
+
+    poll_seconds: float
+    """The time between listings while a drain waits."""
+    missed_for: float
+    """For how many seconds a process that is no longer listed may yet be running a job."""
+
+    async def list_processes(self, hosts: Sequence[Host]) -> ProcessesByHost:
+        """List the live worker processes of each host, and contact those of no other."""
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class StoppableProcesses(ProcessSource, Protocol):
+    async def stop_intake(self, hosts: Sequence[Host]) -> None:
+        """Tell the hosts' processes to take no new job. The next listing shows if they obey."""
 
 
 @runtime_checkable

@@ -79,6 +79,10 @@ userRoles:
 # The commands that a WorkerCluster's kubeconfig may run. They must be in the image.
 allowedExecPlugins: []
 
+# Whether to call drain.busyProbe and drain.stopIntake through the API server, for an operator that
+# has no route to pods. This grants pods/proxy, which opens every port of every pod in its scope.
+podProxy: false
+
 serviceAccount:
   create: true
   # The default name is the release's full name.

@@ -10,6 +10,7 @@ from temporalio.client import Client
 from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
 
@@ -56,7 +57,9 @@ class SmokeTest:
 
 
 async def main() -> None:
-    client = await Client.connect(**ClientConfig.load_client_connect_config())
+    # A drain waits for a heartbeat, which by default comes once a minute.
+    runtime = Runtime(telemetry=TelemetryConfig(), worker_heartbeat_interval=timedelta(seconds=2))
+    client = await Client.connect(**ClientConfig.load_client_connect_config(), runtime=runtime)
     version = WorkerDeploymentVersion(
         os.environ["TEMPORAL_DEPLOYMENT_NAME"], os.environ["TEMPORAL_WORKER_BUILD_ID"]
     )

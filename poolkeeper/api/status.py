@@ -210,7 +210,7 @@ class BusyState(StrEnum):
     UNKNOWN = "Unknown"
 
 
-class WorkerActivity(Model):
+class WorkerReport(Model):
     """What one worker last said."""
 
     pod: str
@@ -226,13 +226,13 @@ class WorkerActivity(Model):
     """Why the state is Unknown, for people."""
 
 
-class ActivityStatus(Model):
+class BusyStatus(Model):
     """What is known of workers that are asked whether they are busy, by a probe or a broker."""
 
     answered: list[str] = Field([])
     """The busy sources that have answered for at least one of the pool's pods."""
 
-    workers: list[WorkerActivity] = Field([])
+    workers: list[WorkerReport] = Field([])
     """At most 20 of the workers that are draining or Unknown. Other workers are not listed, so
     that their jobs cost no write."""
 
@@ -337,7 +337,7 @@ class PoolStatus(Model):
 
     autoscale: AutoscaleStatus | None = None
 
-    activity: ActivityStatus | None = None
+    busy: BusyStatus | None = None
 
     back_off: BackOff | None = None
     """Set while one-shot pods are failing."""

@@ -22,6 +22,10 @@ class Sizing(Enum):
     UNCHANGED = auto()
     """Nobody, for instance while the autoscaler is being deleted."""
 
+    @property
+    def is_ours(self) -> bool:
+        return self is Sizing.FIXED
+
 
 @dataclass(frozen=True)
 class DesiredVersion:
@@ -36,6 +40,11 @@ class DesiredVersion:
     sizing: Sizing = Sizing.FIXED
     replaced: bool = False
     """Another version is taking over from this one."""
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether some of the workers are to be removed, and some to stay."""
+        return 0 < self.size < len(self.group.serving)
 
     @property
     def termination(self) -> Timer:

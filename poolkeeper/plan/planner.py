@@ -7,12 +7,16 @@ the workflow to learn which activities to schedule, and each activity to pick it
 from datetime import datetime
 
 from poolkeeper.api import keys
+from poolkeeper.plan.busy.asking import ask_workers
+from poolkeeper.plan.busy.grace_period import end_grace_periods
+from poolkeeper.plan.busy.status import report_busy
 from poolkeeper.plan.cleanup import teardown
 from poolkeeper.plan.cleanup.abandon import record_abandonments
 from poolkeeper.plan.cleanup.deletions import pending_deregistrations
 from poolkeeper.plan.clusters.lifecycle import manage_clusters
 from poolkeeper.plan.partial import needs_partial_plan, plan_partially
 from poolkeeper.plan.profile import RolloutBy
+from poolkeeper.plan.registration.connection import connect_unversioned
 from poolkeeper.plan.registration.finalizers import protect_registry
 from poolkeeper.plan.registration.records import reconcile_records
 from poolkeeper.plan.resources.apply import apply_objects, prune_objects
@@ -66,6 +70,7 @@ def _reconcile(view: View, pool: Pool, now: datetime) -> list[Decision]:
     decisions = [
         *validate(pool),
         *protect_registry(view, pool),
+        *connect_unversioned(view, pool),
         *versions.problems,
         *size.decisions,
         *workload.collect_finished_pods(),
@@ -83,6 +88,9 @@ def _reconcile(view: View, pool: Pool, now: datetime) -> list[Decision]:
         *apply_objects(view, pool, desired, inventory, now),
         *prune_objects(view, inventory),
         *pods,
+        *ask_workers(pool, desired, now),
+        *end_grace_periods(view, pool, versions.templates, now),
+        *report_busy(view, pool, workers),
         *reconcile_records(view, pool, now, pods),
         *manage_clusters(view, desired, now),
         *observed_status(view, pool, versions, desired, inventory),

@@ -86,7 +86,7 @@ def _with_status(pool: Pool, **fields: object) -> Pool:
 
 def _connection(view: View, pool: Pool) -> Connection | Unknown | None:
     used = pool.status.connection
-    wanted = connection_of(view, pool) if pool.profile.is_routed else None
+    wanted = connection_of(view, pool) if pool.profile.connects_pods else None
     if not (used and isinstance(wanted, Connection)):
         return wanted
     # Only connecting shows which of the Secret's keys are needed.
@@ -172,7 +172,8 @@ def _sizes_and_drains(
     replaced = (worker for version in old for worker in workers.serving(version))
     for worker in (*pick_for_removal(desired), *replaced):
         detail = f"busy, so it is waited for{limit}" if worker.busy else "idle"
-        if pool.profile.has_external_records:  # The preview does not read that registry.
+        # The preview reads no external registry, and asks no worker.
+        if pool.profile.has_external_records or pool.profile.busy_sources:
             detail = f"or an idle pod instead; a busy one is waited for{limit}"
         changes.append(Change("drain", f"Pod {worker.pod.name}", detail))
     return changes

@@ -7,6 +7,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.api.systems import BUILT_IN, SYSTEMS
 from poolkeeper.api.systems.base import Registration, System
+from poolkeeper.plan.busy.reports import BusySource
 
 
 class WorkloadKind(Enum):
@@ -15,7 +16,7 @@ class WorkloadKind(Enum):
     DEPLOYMENT = auto()
     """A Deployment, from which Poolkeeper removes exactly the drained pods."""
     ROUTED_DEPLOYMENT = auto()
-    """A Deployment whose ReplicaSet picks the pods to remove."""
+    """A Deployment that an autoscaler may resize, and a changed connection may restart."""
     BARE_PODS = auto()
     """A pod for each job."""
 
@@ -34,7 +35,8 @@ class BusyDetection(Enum):
     """The worker's record lists its claims. A drained record takes no new one."""
     RUNNER_DELETION = auto()
     """The system refuses to delete a runner that has a job."""
-    NONE = auto()
+    REPORTS = auto()
+    """Workers report to their system, and Poolkeeper asks that system."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Profile:
     has_external_records: bool
     """Whether Poolkeeper registers single workers somewhere other than Kubernetes."""
     protects_busy: bool
+    busy_sources: tuple[BusySource, ...] = ()
+    """The sources that are asked whether a pod is busy."""
 
     @property
     def system(self) -> System:
@@ -57,27 +61,34 @@ class Profile:
     def is_routed(self) -> bool:
         return self.rollout_by is RolloutBy.TRAFFIC
 
+    @property
+    def connects_pods(self) -> bool:
+        """Whether Poolkeeper tells the pods how to reach their system."""
+        return self.system.connect_pod is not None
+
 
 _BUSY_DETECTION = {
     Registration.RECORDS: BusyDetection.CLAIMS,
     Registration.RUNNERS: BusyDetection.RUNNER_DELETION,
-    Registration.POLLING: BusyDetection.NONE,
+    Registration.POLLING: BusyDetection.REPORTS,
 }
 
 
 def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
     registry_type = _registry_type(spec, status)
     system = SYSTEMS[registry_type or BUILT_IN]
-    routed, busy_detection = system.connect_pod is not None, _BUSY_DETECTION[system.registration]
+    routed = system.connect_pod is not None and spec.router.versioning
+    sources = {BusySource.REGISTRY: system.reporting, BusySource.PROBE: spec.drain.busy_probe}
     workload = WorkloadKind.BARE_PODS if spec.is_one_shot else WorkloadKind.DEPLOYMENT
     return Profile(
         registry_type,
         WorkloadKind.ROUTED_DEPLOYMENT if routed else workload,
         RolloutBy.TRAFFIC if routed else RolloutBy.REPLICAS,
         system.registration,
-        busy_detection,
-        has_external_records=system.settings is not None and not routed,
-        protects_busy=spec.protects_busy and busy_detection is not BusyDetection.NONE,
+        _BUSY_DETECTION[system.registration],
+        has_external_records=system.settings is not None and system.has_records,
+        protects_busy=spec.protects_busy,
+        busy_sources=tuple(source for source, settings in sources.items() if settings),
     )
 
 

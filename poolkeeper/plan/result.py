@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from poolkeeper.api.names import digest
 from poolkeeper.api.status import DeletionKind
+from poolkeeper.plan.busy.reports import BusySource
 from poolkeeper.plan.payloads import Batch, PlanSummary
 from poolkeeper.plan.steps import Action, Step, describe
-from poolkeeper.plan.view import Unknown
+from poolkeeper.plan.view import Pod, Unknown
 
 S = TypeVar("S", bound=Step)
 
@@ -58,6 +59,16 @@ class Poll:
 
 
 @dataclass(frozen=True)
+class Ask:
+    """A request to keep asking a busy source about a pod, as often as `every` allows."""
+
+    source: BusySource
+    cluster: str
+    pod: Pod
+    every: timedelta
+
+
+@dataclass(frozen=True)
 class Deletion:
     """A deletion in a registry or another cluster that could not be completed at once."""
 
@@ -89,7 +100,7 @@ class Flag(Enum):
 
 
 Decision = (
-    Step | Deferred | Deletion | Problem | Wait | Timer | Poll | StatusUpdate | Flag | Unknown
+    Step | Deferred | Deletion | Problem | Wait | Timer | Poll | Ask | StatusUpdate | Flag | Unknown
 )
 """A stage returns an `Unknown` to say that it needed that input."""
 
@@ -110,6 +121,8 @@ class Plan:
     wake_at: datetime | None = None
     wake_for: str = ""
     poll_every: timedelta | None = None
+    asks: list[Ask] = field(default_factory=list)
+    """At most one for each source and pod."""
     finished: bool = False
     """The pool is gone, and no deletion is pending."""
     loading: bool = False
@@ -146,6 +159,7 @@ def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
         of[Step if isinstance(decision, Step) else type(decision)].append(decision)
     timers = (timer for timer in reversed(of[Timer]) if timer.at and timer.at > now)
     next_timer = min(timers, key=lambda timer: timer.at, default=Timer(None, ""))
+    most_often_last = sorted(of[Ask], key=lambda ask: ask.every, reverse=True)
     return Plan(
         now,
         steps=of[Step],
@@ -157,6 +171,7 @@ def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
         wake_at=next_timer.at,
         wake_for=next_timer.reason,
         poll_every=min((poll.every for poll in of[Poll]), default=None),
+        asks=list({(ask.source, ask.pod.uid): ask for ask in most_often_last}.values()),
         finished=Flag.FINISHED in of[Flag],
         loading=bool(of[Unknown]),
         complete=Flag.COMPLETE in of[Flag],

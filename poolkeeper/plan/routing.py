@@ -27,16 +27,17 @@ class RoutingQuery:
     """What to read. A `RoutingState` is valid only for the query that produced it."""
 
     connection: Connection
-    versions: tuple[str, ...]
+    """Without a deployment's name, the query only tests the connection."""
+    versions: tuple[str, ...] = ()
     """The pool's versions. One that the router's listing leaves out is read by itself."""
-    target: str | None
-    gate_id: str | None
+    target: str | None = None
+    gate_id: str | None = None
     """The start of the IDs of the gate workflows that are wanted now."""
-    all_gates: str
+    all_gates: str = ""
     """The start of the IDs of all this pool's gate workflows."""
-    wants_pollers: bool
-    wants_last_poll: bool
-    status_digest: str
+    wants_pollers: bool = False
+    wants_last_poll: bool = False
+    status_digest: str = ""
     """A digest of the status, so that a replica reads again after another has changed it."""
 
 

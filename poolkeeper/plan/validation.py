@@ -25,13 +25,15 @@ def _mistakes(pool: Pool) -> Iterator[str]:
         fields: dict[str, object] = {
             "capacity": spec.capacity,
             "autoscale": spec.autoscale,
-            "drain.protectBusy": spec.drain.protect_busy or None,
             "rollout.maxSurge": rollout.max_surge,
             "rollout.maxUnavailable": rollout.max_unavailable,
         }
     else:
-        mistake = f"needs a {ROUTERS} registry"
-        fields = {"sunset": spec.sunset, "temporal": spec.temporal, **gates}
+        mistake = "needs Worker Versioning" if system.connect_pod else f"needs a {ROUTERS} registry"
+        temporal = None if system.connect_pod else spec.temporal
+        fields = {"sunset": spec.sunset, "temporal": temporal, **gates}
+        if spec.capacity and not system.has_records:
+            yield f"spec.capacity counts claims, which {system.title} workers lack; remove it"
     for name in (name for name, value in fields.items() if value is not None):
         yield f"spec.{name} {mistake}; remove it"
     for entry in filter(is_pool_scaler, spec.resources if spec.autoscale else ()):

@@ -18,6 +18,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PlacementStatus, PoolStatus
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.busy.reports import BusySource, Report
 from poolkeeper.plan.profile import Profile, profile_of
 from poolkeeper.plan.routing import RoutingState
 
@@ -171,10 +172,21 @@ class Pod(Object):
     drain_started: datetime | None = None
     deletion_timestamp: datetime | None = None
     """The end of the grace period, once the pod is terminating."""
+    grace_seconds: int = 0
+    """The length of that grace period."""
     finished: bool = False
     exits: int = 0
     """How often the pod's main container has ended."""
     running_since: datetime | None = None
+    """When the main container started, while it runs."""
+    all_exits: int = 0
+    """How often any of the pod's containers has ended."""
+    started_at: datetime | None = None
+    """When the oldest of the running containers started. None if none runs."""
+    intake_stopped: bool = False
+    """drain.stopIntake has answered, and no container has ended since."""
+    host_network: bool = False
+    named_ports: tuple[tuple[str, int], ...] = ()
     waiting_reason: str = ""
     """Kubernetes' reason why the pod is not running, such as ImagePullBackOff."""
     drain_requested: bool = False
@@ -344,6 +356,8 @@ class View:
     """Every WorkerRegistry in the pool's namespace."""
     secrets: Mapping[str, Secret | Unknown | None] = field(default_factory=dict)
     routing: RoutingState | Unknown = field(default_factory=Unknown)
+    reports: Mapping[tuple[BusySource, str], Report] = field(default_factory=dict)
+    """By source and pod UID, for the pods that the last plan asked about."""
     leftover_records: tuple[Record, ...] = ()
     """What an earlier pool of this name has left in other registries."""
     receives_webhooks: bool = False

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.status import VersionStatus
-from poolkeeper.api.systems.base import Registration
+from poolkeeper.api.status import BusyState, VersionStatus
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.busy.check import BusyCheck, check_pod
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
 
@@ -18,12 +18,15 @@ class WorkerPod:
 
     `busy`: the worker has a job, or may have. `out_of_service`: the worker can get no new job.
     `leaving`: the pod is to be removed. `active`: the worker is ready for jobs.
+    `check`: what the busy sources say, if the pool has any.
     """
 
     __slots__ = (
         "active",
         "busy",
+        "check",
         "leaving",
+        "needs_record",
         "out_of_service",
         "pod",
         "record",
@@ -31,8 +34,14 @@ class WorkerPod:
         "state",
     )
 
-    def __init__(self, pod: Pod, record: Record | None, needs_record: bool = True) -> None:
-        self.pod, self.record = pod, record
+    def __init__(
+        self,
+        pod: Pod,
+        record: Record | None,
+        needs_record: bool = True,
+        check: BusyCheck | None = None,
+    ) -> None:
+        self.pod, self.record, self.needs_record, self.check = pod, record, needs_record, check
         self.state = record.info.state if record else None
         # Without its record, nothing will say when a claimed one-shot worker has finished.
         self.record_lost = record is None and pod.one_shot.used
@@ -42,8 +51,22 @@ class WorkerPod:
         self.out_of_service |= bool(record and record.unreadable and pod.drain_started)
         has_done_its_job = record is not None and record.used and not self.busy
         self.leaving = pod.drain_started is not None or self.out_of_service or has_done_its_job
+        if check:
+            self.busy |= check.state is not BusyState.IDLE
+            self.out_of_service |= not needs_record and self.leaving and self.is_asked
         registered = self.state is WorkerState.ACTIVE or not needs_record
         self.active = registered and not self.leaving and pod.ready
+
+    @property
+    def is_asked(self) -> bool:
+        """False while a busy source is yet to be asked about the worker."""
+        return self.check is None or self.check.state is not None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the worker counts as busy only because no source says otherwise."""
+        has_claims = self.record.busy if self.record else self.record_lost
+        return self.busy and not (has_claims or (self.check and self.check.state is BusyState.BUSY))
 
 
 @dataclass
@@ -124,7 +147,8 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
     """Unreachable clusters are left out. The pool's own cluster must be readable."""
     if isinstance(view.records, Unknown):
         return view.records
-    polls = isinstance(view.pool, Pool) and view.pool.profile.registration is Registration.POLLING
+    pool = view.pool if isinstance(view.pool, Pool) else None
+    needs_record = pool is None or pool.profile.system.has_records
     groups: dict[tuple[str, str], VersionGroup] = defaultdict(VersionGroup)
     for name, cluster in sorted(view.clusters.items()):
         deployments = cluster.all_of(DEPLOYMENT)
@@ -139,7 +163,8 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
 
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
-                worker = WorkerPod(pod, view.records.get(pod.uid), not polls)
+                check = check_pod(view, pool, pod) if pool else None
+                worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check)
                 groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 FOLDERS = {system.package.rpartition(".")[2] for system in SYSTEMS.values()}
 # The operator itself speaks HTTP and runs on Temporal, so those two count only as identifiers.
 NAMES_A_SYSTEM = re.compile(
-    r"(?i:github|redis(?!cover)|valkey)|(Http|Temporal)Registry|WorkerObjects"
+    r"(?i:github|redis(?!cover)|valkey|celery|sidekiq|kombu)|(Http|Temporal)Registry|WorkerObjects"
     rf"|(registries|systems|spec)\.({'|'.join(FOLDERS)})\b"
     rf"|type (==|!=|in) \(?\"({'|'.join(SYSTEMS)})\""
 )
@@ -24,6 +24,7 @@ def test_shared_code_names_no_worker_system():
         for package in ("activities", "worker")
         for path in (ROOT / package).rglob("*.py")
         if not (path.parent.parent.name == "registries" and path.parent.name in FOLDERS)
+        and path.name != "redis_connection.py"  # Four systems keep their data in Redis.
     ]
     found = [
         f"{path.relative_to(ROOT)}: {line.strip()}"
@@ -40,7 +41,8 @@ def test_each_driver_offers_what_its_row_promises(system):
     is_built_in, is_router = system.settings is None, system.connect_pod is not None
     assert bool(driver.watch) == is_built_in
     assert bool(driver.router) == is_router
-    assert bool(driver.connect) == (not is_built_in and not is_router)
+    assert bool(driver.connect) == (not is_built_in and system.has_records)
+    assert bool(driver.processes) == bool(system.reporting) == (not system.has_records)
 
 
 @pytest.mark.parametrize("name", ["__init__.py", "driver.py"])

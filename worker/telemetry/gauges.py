@@ -1,6 +1,7 @@
 """Gauges, read from the cache at each collection, so that a deleted pool leaves no series."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,9 @@ from poolkeeper.activities import clock
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.metrics import COUNTERS, Labels
 from poolkeeper.api.names import LOCAL
+from poolkeeper.api.status import BusyState
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.busy.check import check_pod
 from poolkeeper.plan.view import Pool, Unknown, View
 
 
@@ -20,7 +23,9 @@ class Gauge:
 
 
 WORKERS = Gauge("poolkeeper.workers", "Workers by state")
-BUSY = Gauge("poolkeeper.workers.busy", "Workers that their registry says have work")
+BUSY = Gauge("poolkeeper.workers.busy", "Workers that their registry or probe says have work")
+IDLE = Gauge("poolkeeper.workers.idle", "Workers that were asked, and said that they have no work")
+UNKNOWN = Gauge("poolkeeper.workers.unknown", "Workers that were asked, and gave no usable answer")
 CONDITION = Gauge("poolkeeper.pool.condition", "1 if the pool's condition is True")
 DRAIN_AGE = Gauge("poolkeeper.oldest_drain.age", "How long the oldest drain has lasted", "s")
 PENDING = Gauge("poolkeeper.owed_deletions", "Pending deletions in registries and other clusters")
@@ -29,7 +34,8 @@ WATCH = Gauge("poolkeeper.watch.up", "1 if every watch of this kind is open")
 CLUSTER = Gauge("poolkeeper.cluster.reachable", "1 if the WorkerCluster can be used")
 REGISTRY = Gauge("poolkeeper.registry.reachable", "1 if the WorkerRegistry can be read")
 
-GAUGES = (WORKERS, BUSY, CONDITION, DRAIN_AGE, PENDING, PENDING_AGE, WATCH, CLUSTER, REGISTRY)
+_OF_POOLS = WORKERS, BUSY, IDLE, UNKNOWN, CONDITION, DRAIN_AGE, PENDING, PENDING_AGE
+GAUGES = (*_OF_POOLS, WATCH, CLUSTER, REGISTRY)
 
 Sample = tuple[str, float, Labels]
 Samples = dict[str, list[tuple[float, Labels]]]
@@ -47,8 +53,9 @@ async def collect_samples(cache: Cache) -> Samples:
         base = {"namespace": ref.namespace, "pool": ref.name}
         found += [(name, n, base | labels) for name, n, labels in _pool_samples(view, pool)]
         if pool.registry_name:
-            state = view.routing if pool.profile.is_routed else view.records
+            state = view.routing if pool.profile.connects_pods else view.records
             failing = any(isinstance(a, Unknown) and a.cause for a in (view.registry, state))
+            failing |= any(report.source_failed for report in view.reports.values())
             key = ref.namespace, pool.registry_name
             registries[key] = registries.get(key, True) and not failing
     for (namespace, name), reachable in registries.items():
@@ -71,8 +78,8 @@ def _pool_samples(view: View, pool: Pool) -> Iterator[Sample]:
         (WorkerState.LOST, sum(record.state is WorkerState.LOST for record in records)),
     ):
         yield WORKERS.name, n, {"state": state.value}
-    if not (pool.profile.is_routed or isinstance(view.records, Unknown)):
-        yield BUSY.name, sum(record.busy for record in records), {}
+    if not isinstance(view.records, Unknown):
+        yield from _busy_samples(view, pool, {record.name for record in records if record.busy})
     for condition in status.conditions:
         labels = {"condition": condition.type, "reason": condition.reason}
         yield CONDITION.name, condition.status == "True", labels
@@ -85,6 +92,18 @@ def _pool_samples(view: View, pool: Pool) -> Iterator[Sample]:
     # A counter is exported at zero too, or `rate` would miss its first increment.
     for counter in COUNTERS:
         yield counter.name, counter.counts[view.ref], {}
+
+
+def _busy_samples(view: View, pool: Pool, claimed: set[str]) -> Iterator[Sample]:
+    found = ((pod.uid, check_pod(view, pool, pod)) for _, pod in view.pods() if pod.alive)
+    checks = {uid: check for uid, check in found if check and check.state and uid not in claimed}
+    states = Counter(check.state for check in checks.values())
+    if checks or pool.profile.system.has_records:
+        yield BUSY.name, len(claimed) + states[BusyState.BUSY], {}
+    if checks:
+        yield IDLE.name, states[BusyState.IDLE], {}
+    for reason, n in Counter(c.cause.reason for c in checks.values() if c.cause).items():
+        yield UNKNOWN.name, n, {"reason": reason}
 
 
 def _connection_samples(cache: Cache) -> Iterator[Sample]:

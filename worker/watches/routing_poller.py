@@ -28,7 +28,7 @@ class RoutingPoller:
     def note_plan(self, view: View, plan: Plan) -> None:
         """Start, nudge or stop the pool's poller: its query or its interval may have changed."""
         ref = view.ref
-        if isinstance(view.pool, Pool) and view.pool.profile.is_routed:
+        if isinstance(view.pool, Pool) and view.pool.profile.connects_pods:
             self._intervals[ref] = plan.poll_every.total_seconds() if plan.poll_every else math.inf
             if ref not in self._pollers:
                 nudge, read = asyncio.Event(), partial(self._read_if_due, ref)

@@ -18,7 +18,7 @@ from poolkeeper.activities.registries.github.runner_cache import RunnerCache
 from poolkeeper.activities.registries.github.scope import Level, Scope
 from poolkeeper.activities.registries.github.transport import Transport
 from poolkeeper.activities.registries.github.webhooks import receive_webhook
-from poolkeeper.activities.registries.seams import BusyState, DrainResult, RecordsByPool
+from poolkeeper.activities.registries.seams import DrainResult, DrainState, RecordsByPool
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.github import GitHubRegistry
 from poolkeeper.api.worker import WorkerState
@@ -88,12 +88,12 @@ class GitHubRunners:
         """Delete the runner: nothing else keeps jobs from it. GitHub refuses if it is busy."""
         name = runner_name(ref, worker)
         known = await self._runners.find(name, worker_id)
-        if known and (result := await self._delete(worker, known)).state is not BusyState.ABSENT:
+        if known and (result := await self._delete(worker, known)).state is not DrainState.ABSENT:
             return result
         # Credentials that have lost their access get a 404 too. Only a listing proves absence.
         listed = await self._runners.by_name(name)
-        result = await self._delete(worker, listed) if listed else DrainResult(BusyState.ABSENT)
-        if known and result.state is not BusyState.BUSY:
+        result = await self._delete(worker, listed) if listed else DrainResult(DrainState.ABSENT)
+        if known and result.state is not DrainState.BUSY:
             self._runners.drop(known.id)
         return result
 
@@ -104,12 +104,12 @@ class GitHubRunners:
         reply = await self._api.call("DELETE", f"{self._scope.actions}/runners/{runner.id}")
         if reply.status == 204:
             self._runners.drop(runner.id)
-            return DrainResult(BusyState.IDLE)
+            return DrainResult(DrainState.IDLE)
         if reply.status == 422:
             self._runners.put(busy := runner.model_copy(update={"busy": True}))
             return DrainResult.of(self._record(worker, busy))
         if reply.status == 404:
-            return DrainResult(BusyState.ABSENT)
+            return DrainResult(DrainState.ABSENT)
         raise error_for(reply.status, f"delete a runner of {self._scope.name}")
 
     async def _group_id(self, group: str | None) -> int:

@@ -15,14 +15,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import entries
-from poolkeeper.activities.registries.connecting import expect_one_of
+from poolkeeper.activities.registries.connecting import expect_login
 from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import Entry, Name, conflict
-from poolkeeper.activities.registries.redis.connection import RedisConnection
+from poolkeeper.activities.registries.redis_connection import RedisConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
-from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, PASSWORD, USERNAME
 from poolkeeper.api.systems.redis import RedisRegistry
 from poolkeeper.plan.view import Record, WorkerInfo
 
@@ -57,8 +56,7 @@ class RedisRecords:
         assert isinstance(spec, RedisRegistry)
         self._registry = access.name
         self._root = f"{spec.key_prefix}:{{{access.installation}/{access.namespace}}}"
-        if spec.secret_ref:
-            expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
+        expect_login(access)
         self._server = RedisConnection(spec.url, access.secret)
         self._polling = asyncio.Lock()
         self._by_pool: RecordsByPool = {}

@@ -1,4 +1,5 @@
-"""Temporal's driver: a router for each pool, on connections that the pools share."""
+"""Temporal's driver: a router for each pool, on connections that the pools share, and
+the workers' heartbeats."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from temporalio.api.workflowservice.v1 import ListWorkerDeploymentsRequest
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import Access, Driver
 from poolkeeper.activities.registries.temporal.connection import ReadBudget, TemporalConnection
+from poolkeeper.activities.registries.temporal.heartbeats import Heartbeats
 from poolkeeper.activities.registries.temporal.router import TemporalRouter
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.names import PoolRef
@@ -28,17 +30,21 @@ def _router(ref: PoolRef, wanted: Connection, secret: Mapping[str, bytes]) -> Te
     return TemporalRouter(connection, wanted.deployment_name, ref.manager_identity)
 
 
-async def _check(access: Access) -> None:
+def _connect(access: Access) -> TemporalConnection:
     settings = access.spec.settings
     assert isinstance(settings, TemporalRegistry)
     try:
         wanted = settings.connection("", access.secret.keys())
     except ValueError as needed:
         raise ExternalError("SecretInvalid", f"its Secret must have {needed}") from None
-    connection = TemporalConnection(wanted, access.secret, ReadBudget())
+    return TemporalConnection(wanted, access.secret, _budgets[wanted.address, wanted.namespace])
+
+
+async def _check(access: Access) -> None:
+    connection = _connect(access)
     service = await connection.service()
-    request = ListWorkerDeploymentsRequest(namespace=settings.namespace, page_size=1)
+    request = ListWorkerDeploymentsRequest(namespace=connection.in_use.namespace, page_size=1)
     await connection.call(service.list_worker_deployments(request))
 
 
-DRIVER = Driver(router=_router, check=_check)
+DRIVER = Driver(processes=lambda access: Heartbeats(_connect(access)), router=_router, check=_check)

@@ -25,6 +25,11 @@ class TemporalRouter:
     identity: str
 
     async def read(self, query: RoutingQuery) -> RoutingState:
+        if not self.name:
+            service = await self.server.service()
+            request = rpc.DescribeNamespaceRequest(namespace=query.connection.namespace)
+            await self.server.read(lambda: service.describe_namespace(request))
+            return RoutingState(self.server.in_use)
         return await DeploymentReader(self.server, await self.server.client(), query).routing()
 
     async def route(self, seen: RoutingState, version: str | None, percent: int | None) -> None:

@@ -19,6 +19,9 @@
   "TEMPORAL_NAMESPACE" $temporal.namespace
   "TEMPORAL_TLS_SERVER_NAME" $tls.serverName
 }}
+{{- if .Values.podProxy }}
+{{- $_ := set $env "POOLKEEPER_POD_PROXY" "true" }}
+{{- end }}
 {{- if .Values.webhook.enabled }}
 {{- if eq (int .Values.webhook.port) (int .Values.http.port) }}
 {{- fail "webhook.port must differ from http.port" }}

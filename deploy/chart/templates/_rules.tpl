@@ -30,6 +30,11 @@
   resourceNames: {{ toJson . }}
   {{- end }}
   verbs: [get, list, watch, patch]
+{{- if .Values.podProxy }}
+- apiGroups: [""]
+  resources: [pods/proxy]
+  verbs: [get, create]
+{{- end }}
 {{- if .Values.rbac.createSecrets }}
 - apiGroups: [""]
   resources: [secrets]

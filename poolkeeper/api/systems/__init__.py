@@ -52,6 +52,7 @@ SYSTEMS: dict[str, System] = {
             "check that the workers use this broker, that worker_enable_remote_control is on,"
             " and that their node names end in @%h"
         ),
+        extra="celery",
     ),
     "sidekiq": System(
         "Sidekiq",

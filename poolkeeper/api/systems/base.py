@@ -14,6 +14,7 @@ from poolkeeper.api.model import Model, rules
 
 CA_CERT, CLIENT_CERT, CLIENT_KEY = TLS_KEYS = "ca.crt", "tls.crt", "tls.key"
 USERNAME, PASSWORD = "username", "password"
+FIRST_REPORT = timedelta(seconds=30)
 
 HOST = r"([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])"
 HTTP_ORIGIN = f"^https?://{HOST}(:[0-9]{{1,5}})?"
@@ -112,7 +113,7 @@ class SelfReporting:
 
     hint: str
     """What a user should check if the system has no worker with a pod's name."""
-    first_report: timedelta = timedelta(seconds=30)
+    first_report: timedelta = FIRST_REPORT
     """How long a worker may take to appear in the system, once its container runs."""
     stops_on_sigterm: bool = False
     """Whether SIGTERM alone stops a worker's intake. Its pod then gets a long grace period."""
@@ -138,6 +139,8 @@ class System:
     """Set for a router: adds a connection, and the version unless it is None, to a pod's spec."""
     reporting: SelfReporting | None = None
     """Set if the system is a busy source for workers that register themselves."""
+    extra: str | None = None
+    """The package's extra with the libraries that only this system needs."""
 
     @property
     def has_records(self) -> bool:

@@ -26,6 +26,8 @@ def work_at_risk(leftovers: Leftovers) -> dict[str, str]:
             risks[pod.name] = "may be busy; Kubernetes has no record of its work"
         elif claims := workers[pod.uid]["claims"]:
             risks[pod.name] = f"is busy with {', '.join(claims)}"
+        elif leftovers.pool and leftovers.pool.spec.drain.busy_probe:
+            risks[pod.name] = "may be busy; only its probe can tell"
     # This command deletes no remote pod, but a restarted operator does.
     for worker in workers.values():
         if worker["cluster"] != LOCAL and worker["claims"] and worker["state"] != WorkerState.LOST:
@@ -76,7 +78,8 @@ def _in_registry(leftovers: Leftovers, obj: Json) -> str:
         name = obj["metadata"]["name"]
         return f"whatever it has in WorkerRegistry {name}, which this release cannot parse"
     ref, spec, status = leftovers.ref, registry.spec, leftovers.status
-    if isinstance(router := spec.settings, RouterSettings):
+    is_routed = not (status.connection and not status.connection.deployment_name)
+    if isinstance(router := spec.settings, RouterSettings) and is_routed:
         versions = ", ".join(version.name for version in status.versions)
         name = status.connection.deployment_name if status.connection else "of the pool"
         address = router.connection(name, set(router.secret_keys)).address
@@ -85,6 +88,8 @@ def _in_registry(leftovers: Leftovers, obj: Json) -> str:
             f" versions{versions and f' ({versions})'} and the manager {ref.manager_identity};"
             " workflows pinned to a version wait while it has no pods"
         )
+    if not spec.system.has_records:
+        return f"nothing in WorkerRegistry {registry.name}, where workers register themselves"
     what = "runners" if spec.system.runners else "workers' records"
     where = getattr(spec.settings, "url", spec.system.title)
     return (

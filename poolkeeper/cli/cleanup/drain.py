@@ -63,10 +63,8 @@ async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list
 
 
 def _why_not(obj: Json) -> str | None:
-    if not label(obj, keys.POOL) or (pod := read_pod(obj)) is None:
+    if not label(obj, keys.POOL) or read_pod(obj) is None:
         return "is not a pool's worker"
-    if not (pod.guarded or pod.drain_started):
-        return "gets its work from a router, and so drains only with its whole version"
     return None
 
 
@@ -94,4 +92,4 @@ def _progress(obj: Json | None) -> str:
         return "stopping"
     if pod.drain_started is None:
         return "waiting for the operator"
-    return "drained" if pod.released else "takes no new work; waiting until it is idle"
+    return "drained" if pod.released else "draining; waiting until it is idle"

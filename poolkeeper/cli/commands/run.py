@@ -79,6 +79,14 @@ def run(
             help="Where people open the Temporal UI. A pool's status then links to its run.",
         ),
     ] = None,
+    pod_proxy: Annotated[
+        bool,
+        typer.Option(
+            "--pod-proxy",
+            help="Call drain.busyProbe and drain.stopIntake through the API server, as is always"
+            " done in other clusters. Use this if the operator has no route to pods.",
+        ),
+    ] = False,
 ) -> None:
     """Run the operator.
 
@@ -99,6 +107,7 @@ def run(
         http_address=_address("--http-address", http_address),
         webhook_address=_address("--webhook-address", webhook_address),
         temporal_ui_url=_ui_url(temporal_ui_url),
+        pod_proxy=pod_proxy,
     )
 
     from poolkeeper.worker import main as process  # Slow to import, and only this command needs it.

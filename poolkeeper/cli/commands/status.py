@@ -17,6 +17,9 @@ def status(
     ] = False,
     output: OutputOption = Output.TABLE,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep showing changes.")] = False,
+    ask: Annotated[
+        bool, typer.Option("--ask", help="Ask the pool's broker or probe which workers are busy.")
+    ] = False,
 ) -> None:
     """List pools, or show one pool's versions and workers and what it is waiting for."""
     from poolkeeper.activities.clusters.credentials import context_namespace
@@ -24,6 +27,8 @@ def status(
 
     if all_namespaces and (pool or namespace):
         fail("--all-namespaces lists every pool, so it takes no pool and no --namespace")
-    selection = Selection(None if all_namespaces else namespace or context_namespace(), pool)
+    if ask and (watch or not pool):
+        fail("--ask asks one pool's workers once, so it needs a pool and takes no --watch")
+    selection = Selection(None if all_namespaces else namespace or context_namespace(), pool, ask)
     with suppress(KeyboardInterrupt):
         run_or_fail(display(selection, as_json=output is Output.JSON, watch=watch))

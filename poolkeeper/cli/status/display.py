@@ -21,6 +21,7 @@ from poolkeeper.cli.status.tables import pool_details, pools_table
 class Selection:
     namespace: str | None
     pool: str | None
+    ask: bool = False
 
     @property
     def watched(self) -> list[tuple[Kind, str]]:
@@ -40,7 +41,12 @@ class Selection:
             raise KubeError(404, f"there is no pool {self.pool} in namespace {self.namespace}")
         labels = keys.selector(ref_of(pool).labels())
         pods, workers = [await client.items(k, self.namespace, labels) for k in (POD, WORKER)]
-        return pool_report(pool) | {"workers": worker_reports(pool, pods, workers)}
+        asked = []
+        if self.ask:
+            from poolkeeper.cli.status.asking import ask_workers  # Slow to import.
+
+            asked = await ask_workers(client, ref_of(pool), pool, pods)
+        return pool_report(pool) | {"workers": worker_reports(pool, pods, workers, asked)}
 
     def render(self, report: Json) -> RenderableType:
         if "error" in report:

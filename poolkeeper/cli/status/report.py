@@ -1,9 +1,12 @@
 """What `poolkeeper status` shows, as plain data. It is also the command's JSON output."""
 
+from collections.abc import Sequence
+
 from poolkeeper.activities.cache.readers import read_pod, read_pool
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import LOCAL, PoolRef
+from poolkeeper.api.status import BusyStatus, WorkerReport
 from poolkeeper.cli.kube import installation_of
 from poolkeeper.plan.scaling.drain import drain_deadline
 from poolkeeper.plan.view import Pod, Pool
@@ -41,21 +44,29 @@ def pool_report(obj: Json) -> Json:
         "pendingDeletionsTotal": status.pending_deletions_total,
         "clusters": [row.to_json() for row in status.clusters],
         "abandoned": [entry.to_json() for entry in status.abandoned],
+        "busySources": list(pool.profile.busy_sources),
         "managerIdentity": status.manager_identity,
         "workflowId": status.workflow_id,
         "workflowUrl": status.workflow_url,
     }
 
 
-def worker_reports(pool_obj: Json, pods: list[Json], workers: list[Json]) -> list[Json]:
-    """A row for each pod, and for each Worker whose pod is deleted."""
+def worker_reports(
+    pool_obj: Json, pods: list[Json], workers: list[Json], asked: Sequence[WorkerReport] = ()
+) -> list[Json]:
+    """A row for each pod, and for each Worker whose pod is deleted. `asked` are fresh reports."""
     pool = read_pool(pool_obj)
+    reports = {row.pod: row for row in (*(pool.status.busy or BusyStatus()).workers, *asked)}
     by_uid = {pod.uid: pod for pod in map(read_pod, pods) if pod is not None}
     records = {worker["metadata"]["name"]: worker["spec"] for worker in workers}
     rows = [
         _worker(pool, uid, by_uid.get(uid), records.get(uid, {}))
         for uid in by_uid.keys() | records.keys()
     ]
+    for row in rows:
+        report = reports.get(row["pod"])
+        row["busy"] = report.state if report else None
+        row["busyCause"] = report.message if report else None
     return sorted(rows, key=lambda row: (row["version"], row["pod"]))
 
 
@@ -78,10 +89,14 @@ def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:
 
 def _state_by_pod(pool: Pool, pod: Pod | None) -> str:
     """The state of a pod that has no Worker object. The command queries no external registry."""
-    if not pool.profile.has_external_records or pod is None:
-        return "Routed" if pool.profile.is_routed else "Unregistered"
-    if pod.drain_started or not pod.alive:
+    if pod is None or pool.spec.registry_ref is None:
+        return "Unregistered"
+    if pod.drain_started or not (pod.alive or pool.profile.is_routed):
         return "Draining"
+    if pool.profile.is_routed:
+        return "Routed"
+    if not pool.profile.system.has_records:
+        return "Active" if pod.ready else "Unready"
     return "Busy" if pod.protected else "External"
 
 

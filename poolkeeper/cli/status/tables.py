@@ -13,6 +13,7 @@ from poolkeeper.cli.errors import printable
 
 _COLOURS = {"yes": "green", "Active": "green", "no": "red", "Lost": "red", "Draining": "yellow"}
 _CLAIMS_SHOWN = 3
+_ASK_HINT = "The status lists only draining and Unknown workers' work; --ask asks every worker now."
 
 
 def pools_table(pools: list[Json]) -> RenderableType:
@@ -52,16 +53,19 @@ def pool_details(pool: Json) -> RenderableType:
         for v in pool["versions"]
     )
     workers = (
-        (w["pod"], w["state"], w["podState"], w["version"], _claims(w), w["drainDeadline"])
+        (w["pod"], w["state"], w["podState"], w["version"], _work(w), w["drainDeadline"])
         for w in pool["workers"]
     )
+    work = "Work" if pool["busySources"] else "Claims"
+    is_known = (w["busy"] or w["podState"] != "Ready" for w in pool["workers"])
     return Group(
         _table((), facts),
         *([_link(pool["workflowUrl"])] if pool["workflowUrl"] else []),
         "",
         _table(("Version", "State", "Active", "Draining"), versions),
         "",
-        _table(("Pod", "Worker", "Pod state", "Version", "Claims", "Deadline"), workers),
+        _table(("Pod", "Worker", "Pod state", "Version", work, "Deadline"), workers),
+        *(["", _ASK_HINT] if pool["busySources"] and not all(is_known) else []),
     )
 
 
@@ -77,7 +81,9 @@ def _cluster(row: Json) -> str:
     return line
 
 
-def _claims(worker: Json) -> str:
+def _work(worker: Json) -> str:
+    if worker["busy"] and not worker["claims"]:
+        return ": ".join(filter(None, (worker["busy"], worker["busyCause"])))
     more = len(worker["claims"]) - _CLAIMS_SHOWN
     return ", ".join(worker["claims"][:_CLAIMS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 

@@ -37,6 +37,8 @@ def abandoned_objects(pool: Pool, target: str) -> list[str]:
     elif pool.profile.is_routed:
         lines = [f"{pool.profile.system.title} version {row.name}" for row in status.versions]
         lines += [f"Worker Deployment {c.deployment_name}" for c in [status.connection] if c]
+    elif not pool.profile.system.has_records:
+        lines = [f"nothing, but {count(status.draining_replicas, 'worker')} may lose a job"]
     else:
         workers = status.replicas + status.draining_replicas
         lines = [f"the records of {count(workers, 'worker')}, when last seen"]

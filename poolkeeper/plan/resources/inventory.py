@@ -36,7 +36,7 @@ def list_objects(
     running = {version.version for version in desired.versions}
     current = pool.status.current_version if pool.status.current_version in running else None
     pool_version = current or desired.leading or versions.target
-    awaits_connection = pool.profile.is_routed and pool.status.connection is None
+    awaits_connection = pool.profile.connects_pods and pool.status.connection is None
 
     problems: list[Problem | Unknown] = []
     for entry in pool.spec.resources if pool_version and not awaits_connection else ():
@@ -60,7 +60,7 @@ def _built_in(
 ) -> Iterator[Manifest]:
     ref = view.ref
     for cluster in sorted({LOCAL, *desired.clusters}):
-        yield render.parent(ref, cluster, routed=pool.profile.is_routed, home=view.home)
+        yield render.parent(ref, cluster, routed=bool(pool.profile.busy_sources), home=view.home)
     for cluster in sorted(desired.clusters if pool.profile.protects_busy else ()):
         yield render.busy_budget(ref, cluster)
     templates = {versions.target or "": pool.spec.template, **versions.templates}
@@ -100,7 +100,7 @@ def _spared(
 def _contexts(
     view: View, pool: Pool, entry: Resource, pool_version: str, desired: DesiredState
 ) -> list[RenderContext]:
-    connection = pool.status.connection
+    connection = pool.status.connection if pool.profile.is_routed else None
     if entry.scope == "Pool":
         # An autoscaler of the pool itself belongs beside the pool, wherever the workers run.
         has_ended = pool.deleted_at and not desired.versions

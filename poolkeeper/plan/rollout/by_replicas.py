@@ -14,6 +14,7 @@ from poolkeeper.plan.rollout.state_machine import Pending, advance
 from poolkeeper.plan.rollout.surge import portion, replicas_by_version
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.routing import VersionState
+from poolkeeper.plan.scaling.drain import describe_drains
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import WorkersByVersion
@@ -122,15 +123,10 @@ def _size_waits(shares: dict[str, int], current: str, workers: WorkersByVersion)
 
 def _drain_waits(pool: Pool, workers: WorkersByVersion, has_old_versions: bool) -> Decisions:
     leaving, spec = workers.leaving(), pool.spec
-    if busy := sum(worker.busy for worker in leaving):
-        message = f"waiting for {count(busy, 'busy worker')} to finish"
-        message += f", each for at most {spec.drain.timeout}" if spec.drain.timeout else ""
-        yield Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)
-    elif leaving:
-        yield Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", ready_meanwhile=True)
-    elif has_old_versions:
+    yield from describe_drains(pool, workers)
+    if has_old_versions and not leaving:
         yield Wait("RemovingPods", "waiting for pods to stop", ready_meanwhile=True)
     # The registry is polled quickly only while a claim or a release could change the plan.
     every_claim_counts = spec.is_one_shot or spec.protects_busy or spec.autoscale is not None
-    if leaving or (every_claim_counts and workers.serving()):
+    if pool.profile.system.has_records and (leaving or (every_claim_counts and workers.serving())):
         yield Poll(timedelta())

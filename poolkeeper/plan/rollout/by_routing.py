@@ -16,6 +16,7 @@ from poolkeeper.plan.rollout.routing_query import trusted_routing
 from poolkeeper.plan.rollout.traffic import direct_traffic, leave_router
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.routing import RoutingState, VersionState
+from poolkeeper.plan.scaling.drain import describe_drains
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
 
@@ -42,10 +43,11 @@ def roll_out(
     counted = current if current in sizes else target
     wanted = 0 if pool.deleted_at else sizes.get(counted or "", 0)
     missing = workers.describe_missing(counted or "", wanted)
-    waits = [Wait("WaitingForPods", f"waiting for {missing}")] if missing else []
+    waits: list[Decision] = [Wait("WaitingForPods", f"waiting for {missing}")] if missing else []
+    waits += describe_drains(pool, workers)
     fields = {
         **workers.counts(counted or ""),
-        "draining_replicas": 0,
+        "draining_replicas": len(workers.leaving()),
         "selector": keys.selector(view.ref.labels(counted)),
         "current_version": current,
         "rollout": rollout,

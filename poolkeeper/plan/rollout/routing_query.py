@@ -14,6 +14,8 @@ def routing_query(view: View, pool: Pool) -> RoutingQuery | Unknown:
     connection, revisions = connection_of(view, pool), view.revisions
     if isinstance(connection, Unknown):
         return connection
+    if not pool.profile.is_routed:
+        return RoutingQuery(connection)
     if isinstance(revisions, Unknown):
         return revisions
     status, policy, rollout = pool.status, pool.spec.rollout, pool.status.rollout
@@ -61,8 +63,9 @@ def connection_of(view: View, pool: Pool) -> Connection | Unknown:
         if isinstance(secret, Unknown):
             return secret
         secret_keys = secret.keys
+    deployment = pool.spec.router.deployment_name or str(view.ref)
     try:
-        return settings.connection(pool.spec.router.deployment_name or str(view.ref), secret_keys)
+        return settings.connection(deployment if pool.profile.is_routed else "", secret_keys)
     except ValueError as expected:
         return Unknown(f"Secret {name} must have {expected}", "SecretInvalid")
 

@@ -4,18 +4,16 @@ from poolkeeper.api import keys
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
-from poolkeeper.plan.profile import BusyDetection
 from poolkeeper.plan.result import Decisions, Wait
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.steps import MarkForRemoval, Protect
 from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.workers import WorkerPod
 
 
 def handle_disruptions(
     view: View, pool: Pool, state: DesiredState, versions: Versions
 ) -> Decisions:
-    if pool.profile.busy_detection is BusyDetection.NONE:
-        return
     for desired in state.versions:
         template = versions.templates.get(desired.version, {})
         cordoned = view.clusters[desired.cluster].cordoned
@@ -32,13 +30,21 @@ def handle_disruptions(
 
 
 def _protect_busy(pool: Pool, desired: DesiredVersion, template: Json) -> Decisions:
-    protects_busy = pool.profile.protects_busy
     for worker in desired.group.members:
-        busy = protects_busy and worker.busy and worker.state is not WorkerState.LOST
+        busy = pool.profile.protects_busy and _needs_protection(worker)
         about_to_go = worker.leaving and not worker.busy
         used = worker.record is not None and worker.record.used and not worker.pod.one_shot.used
         if (busy != worker.pod.protected or used) and not about_to_go:
             yield Protect(desired.cluster, worker.pod, busy, _unset_annotations(template), used)
+
+
+def _needs_protection(worker: WorkerPod) -> bool:
+    if worker.check is None:
+        return worker.busy and worker.state is not WorkerState.LOST
+    if worker.busy and (worker.is_asked or not worker.is_in_doubt):
+        return True
+    # A job's start is seen only at the next poll, so protection outlasts the pauses between jobs.
+    return worker.pod.protected and not (worker.is_asked and worker.check.long_idle)
 
 
 def protect_all(view: View, pool: Pool) -> Decisions:

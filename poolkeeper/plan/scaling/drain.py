@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from poolkeeper.api.model import parse_duration
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.profile import BusyDetection
-from poolkeeper.plan.result import Timer
+from poolkeeper.plan.result import Decisions, Timer, Wait
+from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Pod, Pool, Record
-from poolkeeper.plan.workers import WorkerPod
+from poolkeeper.plan.workers import WorkerPod, WorkersByVersion
 
 LOST_CLAIMS_KEPT_FOR = timedelta(minutes=10)
+_BUSY_WORKERS = "busy workers, or drain.timeout"
 
 
 def drain_deadline(pool: Pool, drain_started: datetime | None) -> datetime | None:
@@ -23,6 +25,8 @@ def drain_timer(pool: Pool, worker: WorkerPod) -> Timer | None:
     """What keeps a pod from being removed: None if nothing does, and otherwise the timer that ends
     the wait. A timer without a time never fires, so the pod stays until its worker is idle."""
     pod, record = worker.pod, worker.record
+    if worker.check and not worker.check.drained:
+        return Timer(drain_deadline(pool, pod.drain_started), _BUSY_WORKERS)
     if record and worker.state is WorkerState.LOST:
         return _lost_claims_timer(pod, record)
     if pool.profile.busy_detection is BusyDetection.RUNNER_DELETION:
@@ -33,16 +37,36 @@ def drain_timer(pool: Pool, worker: WorkerPod) -> Timer | None:
     if is_idle and worker.leaving:
         return None
     deadline = drain_deadline(pool, pod.drain_started) if timeout_runs else None
-    return Timer(deadline, "busy workers, or drain.timeout")
+    return Timer(deadline, _BUSY_WORKERS)
 
 
 def is_drained(worker: WorkerPod) -> bool:
-    """Whether the worker has no job and can never get one."""
+    """Whether the worker has no job and can never get one, as far as its system allows."""
+    if worker.check and not (worker.check.drained and worker.needs_record):
+        return worker.check.drained
     if worker.record is None and not worker.record_lost:
         # A ready pod's registration may be in flight. The pod first gets a Draining record, which
         # a late registration cannot overwrite.
         return worker.pod.released or not worker.pod.ready
     return worker.out_of_service and not worker.busy
+
+
+def is_forced(worker: WorkerPod) -> bool:
+    """Whether removing the worker now may end a job."""
+    return worker.busy and not is_drained(worker)
+
+
+def describe_drains(pool: Pool, workers: WorkersByVersion) -> Decisions:
+    leaving, timeout = workers.leaving(), pool.spec.drain.timeout
+    limit = f", each for at most {timeout}" if timeout else ""
+    if busy := sum(worker.busy and not worker.is_in_doubt for worker in leaving):
+        message = f"waiting for {count(busy, 'busy worker')} to finish{limit}"
+        yield Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)
+    if causes := [w.check.cause for w in leaving if w.is_in_doubt and w.check and w.check.cause]:
+        message = f"waiting for {count(len(causes), 'worker')} that may be busy{limit}"
+        yield Wait("WaitingForBusyWorkers", f"{message}: {causes[0].message}", ready_meanwhile=True)
+    if leaving and not (busy or causes):
+        yield Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", ready_meanwhile=True)
 
 
 def lost_claims_expiry(lost_at: datetime) -> Timer:

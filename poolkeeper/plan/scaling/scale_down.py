@@ -3,14 +3,22 @@
 import heapq
 
 from poolkeeper.plan.desired import DesiredVersion
+from poolkeeper.plan.result import Decisions
+from poolkeeper.plan.steps import MarkForRemoval
 from poolkeeper.plan.workers import WorkerPod
 
 
 def pick_for_removal(desired: DesiredVersion) -> list[WorkerPod]:
-    """The workers above the desired size: idle before busy, then the least ready, then those
-    without a record, then the detached, and then the newest."""
+    """The workers above the desired size: idle before unknown before busy, then the least ready,
+    then those without a record, then the detached, and then the newest."""
     serving, rank = desired.group.serving, _inactive_first if desired.replaced else _idle_first
     return heapq.nsmallest(len(serving) - desired.size, serving, key=rank)
+
+
+def mark_for_removal(desired: DesiredVersion) -> Decisions:
+    """A choice among workers waits until the busy sources have been asked about each."""
+    if not desired.has_choice or all(worker.is_asked for worker in desired.group.serving):
+        yield from (MarkForRemoval(desired.cluster, w.pod) for w in pick_for_removal(desired))
 
 
 def _idle_first(worker: WorkerPod) -> tuple[object, ...]:
@@ -18,6 +26,7 @@ def _idle_first(worker: WorkerPod) -> tuple[object, ...]:
     newest_first = -pod.created_at.timestamp()
     return (
         worker.busy,
+        not worker.is_in_doubt,
         pod.readiness,
         worker.record is not None,
         pod.attached,

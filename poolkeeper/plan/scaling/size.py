@@ -42,7 +42,12 @@ def pool_size(view: View, pool: Pool, workers: WorkersByVersion, now: datetime) 
         decisions.append(Problem("NoDemandSource", f"{message} spec.autoscale.spare to 1 or more"))
 
     before = pool.status.autoscale or AutoscaleStatus(size=pool.spec.replicas)
-    demand = add_queue(policy, before, sum(w.busy for w in workers.serving()) + spare, queued, now)
+    # A worker that may be busy keeps the pool from shrinking. It must not make the pool grow, or
+    # each new worker would call for another while it starts.
+    may_be_busy = [worker for worker in workers.serving() if worker.busy]
+    running = sum(not worker.is_in_doubt for worker in may_be_busy) + spare
+    running = max(running, min(len(may_be_busy) + spare, before.size))
+    demand = add_queue(policy, before, running, queued, now)
     size, timer = _stabilise(policy, before, demand.size, now)
     state = demand.model_copy(update={"size": size.size, "shrink_at": size.shrink_at})
     timers = Timer(state.grow_at, "the next deadline"), timer

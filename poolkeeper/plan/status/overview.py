@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from poolkeeper.api.names import LOCAL, PoolRef
-from poolkeeper.api.status import PlacementStatus, PoolStatus
+from poolkeeper.api.status import PlacementStatus, PoolStatus, WorkerReport
 from poolkeeper.plan.result import Deletion
 from poolkeeper.plan.steps import count, describe_lane
 from poolkeeper.plan.view import Pool, Unknown
@@ -60,6 +60,7 @@ def pool_overview(ref: PoolRef, pool: Pool | Unknown | None) -> str:
         f"**{name}** is **{phase_of(pool)}**: {workers}.\n",
         _section("Problem", _lines(status, "Degraded")),
         _section("Progress", _lines(status, "Progressing")),
+        _section("Worker", [_worker(row) for row in status.busy.workers] if status.busy else []),
         _section("Deleting", pending, status.pending_deletions_total),
         _section("Version", _versions(status)),
         _section("Cluster", [_cluster(row) for row in status.clusters if placed_elsewhere]),
@@ -103,6 +104,10 @@ def _versions(status: PoolStatus) -> list[str]:
         workers = ", ".join(counts) or "no workers"
         rows.append(f"{plain(row.name)} is {plain(state)}, with {workers}")
     return rows
+
+
+def _worker(row: WorkerReport) -> str:
+    return f"{plain(row.pod)} is {row.state}" + (f": {plain(row.message)}" if row.message else "")
 
 
 def _cluster(row: PlacementStatus) -> str:

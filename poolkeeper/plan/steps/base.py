@@ -20,6 +20,7 @@ class Action(StrEnum):
     A comment names the step where the activity's name differs."""
 
     DRAIN_WORKERS = "drain_workers"
+    STOP_INTAKE = "stop_intake"
     UNREGISTER_RUNNERS = "unregister_runners"  # DeleteRunner
     REPORT_LOST_WORKERS = "report_lost_workers"
     SET_ROUTING = "set_routing"
@@ -53,6 +54,7 @@ class Action(StrEnum):
 _URGENT = frozenset(
     {
         Action.DRAIN_WORKERS,
+        Action.STOP_INTAKE,
         Action.UNREGISTER_RUNNERS,
         Action.REPORT_LOST_WORKERS,
         Action.DEREGISTER_WORKERS,

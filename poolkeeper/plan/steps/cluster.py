@@ -130,10 +130,16 @@ class PodStep(ClusterStep):
         return self.pod.version
 
 
+@dataclass(frozen=True)
 class Guard(PodStep):
-    """Restore the label by which the admission guard protects a pod."""
+    """Set or remove the label by which the admission guard protects a pod."""
 
-    action, phrase = Action.GUARD_PODS, "restore the guard label of {n} pod{s}{of}"
+    action, phrase = Action.GUARD_PODS, "update the guard label of {n} pod{s}{of}"
+    present: bool = True
+
+    @property
+    def key(self) -> str:
+        return self.pod.uid if self.present else f"-{self.pod.uid}"
 
 
 class MarkForRemoval(PodStep):
@@ -162,6 +168,8 @@ class Release(PodStep):
 class DeletePod(PodStep):
     action, phrase = Action.DELETE_PODS, "delete {n} pod{s}{of}"
     forced: bool = False
+    grace_seconds: int | None = None
+    """Set to shorten the grace period of a terminating pod."""
 
 
 class RemovePodFinalizer(PodStep):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from poolkeeper.api.rollout import Gate
+from poolkeeper.plan.busy.reports import BusySource
 from poolkeeper.plan.routing import RoutingState
 from poolkeeper.plan.steps.base import REGISTRY_LANE, Action, Step
 from poolkeeper.plan.steps.cluster import PodStep
@@ -27,6 +28,19 @@ class DeleteRunner(RunnerStep):
     """Delete a pod's runner, which its system refuses during a job, and store the answer."""
 
     action, phrase = Action.UNREGISTER_RUNNERS, "unregister {n} runner{s}{of}"
+
+
+@dataclass(frozen=True)
+class StopIntake(PodStep):
+    """Tell a pod's worker to take no new job, through its system or by drain.stopIntake."""
+
+    action, phrase = Action.STOP_INTAKE, "tell {n} worker{s}{of} to take no new job"
+    lane = REGISTRY_LANE
+    through: BusySource
+
+    @property
+    def key(self) -> str:
+        return f"{self.pod.uid}@{self.pod.all_exits}/{self.through}"
 
 
 class RegistryStep(Step):

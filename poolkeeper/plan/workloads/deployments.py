@@ -13,11 +13,12 @@ Poolkeeper then deletes the released pods itself.
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.busy.grace_period import lengthen_grace_period
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.resources import render
 from poolkeeper.plan.result import Decisions
-from poolkeeper.plan.scaling.drain import drain_timer, is_drained
-from poolkeeper.plan.scaling.scale_down import pick_for_removal
+from poolkeeper.plan.scaling.drain import drain_timer, is_drained, is_forced
+from poolkeeper.plan.scaling.scale_down import mark_for_removal
 from poolkeeper.plan.steps import DeletePod, Detach, Guard, Manifest, MarkForRemoval, Release, Scale
 from poolkeeper.plan.view import Deployment
 from poolkeeper.plan.workers import WorkerPod
@@ -26,11 +27,20 @@ from poolkeeper.plan.workloads.base import Workload
 
 class Deployments(Workload):
     def render(self, desired: DesiredVersion, template: Json) -> Manifest | None:
-        if self.has_ended(desired):
+        connection, connect_pod = self.pool.status.connection, self.pool.profile.system.connect_pod
+        if self.has_ended(desired) or (connect_pod and connection is None):
             return None
-        # If only the Deployment was deleted, its replacement adopts the pods and must keep them.
-        size = max(desired.size, sum(worker.pod.attached for worker in desired.group.members))
-        return render.deployment(self.view.ref, desired.cluster, desired.version, template, size)
+        where = self.view.ref, desired.cluster, desired.version
+        manifest = render.deployment(*where, template, self._first_size(desired))
+        pod_spec = manifest.body["spec"]["template"]["spec"]
+        lengthen_grace_period(self.pool, pod_spec)
+        if connect_pod and connection:
+            connect_pod(pod_spec, connection, None)
+        return manifest
+
+    def _first_size(self, desired: DesiredVersion) -> int:
+        """If only the Deployment was deleted, its replacement adopts the pods and keeps them."""
+        return max(desired.size, sum(worker.pod.attached for worker in desired.group.members))
 
     def has_ended(self, desired: DesiredVersion) -> bool:
         """A deleted pool's Deployment needs no careful scale-down once every worker is idle."""
@@ -42,29 +52,31 @@ class Deployments(Workload):
         claimable = any(worker.record and worker.record.drainable for worker in members)
         if (self.pool.deleted_at and claimable) or self.has_ended(desired):
             return
-        yield from (MarkForRemoval(cluster, worker.pod) for worker in pick_for_removal(desired))
+        yield from mark_for_removal(desired)
 
         removable = set()
         for worker in (worker for worker in members if worker.leaving):
             pod, is_lost = worker.pod, worker.state is WorkerState.LOST
-            if pod.drain_started is None and not is_lost:
+            if pod.drain_started is None and (worker.check or not is_lost):
                 if worker.out_of_service:  # Someone else drained the worker, to have it replaced.
                     yield MarkForRemoval(cluster, pod)
             elif (wait := drain_timer(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait
             else:
                 removable.add(pod.uid)
-                if is_lost or not pod.released:
-                    yield DeletePod(cluster, pod) if is_lost else Release(cluster, pod, worker.busy)
+                if is_lost:
+                    yield DeletePod(cluster, pod)
+                elif not pod.released:
+                    yield Release(cluster, pod, is_forced(worker))
         yield from (DeletePod(cluster, p) for p in desired.group.dead if not p.deletion_timestamp)
-        yield from _Resize(desired, removable).decisions()
+        yield from _Resize(desired, removable, self.pool.profile.is_routed).decisions()
 
 
 class _Resize:
     """Sets a Deployment's `replicas`, given the UIDs of the pods that may be removed."""
 
-    def __init__(self, desired: DesiredVersion, removable: set[str]) -> None:
-        self.desired, self.removable = desired, removable
+    def __init__(self, desired: DesiredVersion, removable: set[str], is_routed: bool) -> None:
+        self.desired, self.removable, self.is_routed = desired, removable, is_routed
         self.deployment = desired.group.deployment
 
         # A template edited by hand leaves a second ReplicaSet, which is then scaled to zero.
@@ -84,7 +96,7 @@ class _Resize:
     def decisions(self) -> Decisions:
         cluster, deployment = self.desired.cluster, self.deployment
         yield from (MarkForRemoval(cluster, w.pod) for w in self.obsolete if not w.leaving)
-        yield from (Guard(cluster, w.pod) for w in self.attached if _is_unguarded(w))
+        yield from (Guard(cluster, w.pod) for w in self.attached if self._needs_guard(w))
         yield from self._delete_leftovers()
         if deployment is None or deployment.terminating:
             return
@@ -97,11 +109,18 @@ class _Resize:
         # A paused Deployment still scales, but an edit of its template restarts no pod.
         paused = len(self.replica_sets) == 1 or not any(rs.wanted for rs in self.replica_sets)
         paused &= any(rs.owner == deployment.uid for rs in self.replica_sets)
+        paused &= not self.is_routed
         if (replicas, paused) != (deployment.replicas, deployment.paused):
             yield Scale(cluster, deployment, replicas, paused)
 
     def _is_released(self, worker: WorkerPod) -> bool:
         return worker.pod.released and worker.pod.uid in self.removable
+
+    def _needs_guard(self, worker: WorkerPod) -> bool:
+        """A worker that is asked can get a job after its release, as when it restarts."""
+        if worker.pod.released:
+            return worker.check is not None and worker.pod.uid not in self.removable
+        return not worker.pod.guarded
 
     def _is_fully_drained(self) -> bool:
         return not self.most and all(map(self._is_released, self.attached))
@@ -109,8 +128,8 @@ class _Resize:
     def _pods_at_risk(self) -> list[WorkerPod] | None:
         """The unreleased pods that the ReplicaSet would delete. None while pods are still to be
         marked, released or guarded, since each of those changes its choice."""
-        unreleased = (w for w in self.attached if not w.pod.released)
-        changing = any(w.pod.uid in self.removable or _is_unguarded(w) for w in unreleased)
+        changing = any(w.pod.uid in self.removable for w in self.attached if not w.pod.released)
+        changing |= any(map(self._needs_guard, self.attached))
         if changing or len(self.desired.group.serving) > self.desired.size:
             return None
         ranked = sorted(
@@ -119,7 +138,7 @@ class _Resize:
         return [w for w in ranked[: max(len(ranked) - self.most, 0)] if not self._is_released(w)]
 
     def _move_out_of_the_way(self, at_risk: list[WorkerPod], deployment: Deployment) -> Decisions:
-        for worker in at_risk:
+        for worker in (worker for worker in at_risk if worker.is_asked):
             if worker.busy:
                 yield Detach(self.desired.cluster, worker.pod, deployment)
             elif not worker.leaving:
@@ -128,10 +147,12 @@ class _Resize:
 
     def _controllers_agree(self) -> bool:
         unreleased = sum(not worker.pod.released for worker in self.attached)
+        # A routed template lacks the guard's label, so only the guard covers a lagging cache.
+        labelled = 0 if self.is_routed else sum(rs.fully_labelled for rs in self.replica_sets)
         return (
             self._size_has_arrived()
             and sum(rs.counted for rs in self.replica_sets) == len(self.attached)
-            and sum(rs.fully_labelled for rs in self.replica_sets) <= unreleased
+            and labelled <= unreleased
         )
 
     def _size_has_arrived(self) -> bool:
@@ -153,7 +174,3 @@ class _Resize:
         for worker in filter(self._is_released, self.desired.group.members):
             if done_shrinking or worker.pod.uid not in attached:
                 yield DeletePod(self.desired.cluster, worker.pod)
-
-
-def _is_unguarded(worker: WorkerPod) -> bool:
-    return not (worker.pod.guarded or worker.pod.released)

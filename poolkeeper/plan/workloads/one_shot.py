@@ -13,7 +13,7 @@ from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.registration.finalizers import may_register
 from poolkeeper.plan.result import Decisions
 from poolkeeper.plan.scaling.drain import drain_timer
-from poolkeeper.plan.scaling.scale_down import pick_for_removal
+from poolkeeper.plan.scaling.scale_down import mark_for_removal
 from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePodFinalizer
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
 from poolkeeper.plan.workloads import crash_back_off
@@ -33,7 +33,7 @@ class BarePods(Workload):
 
     def scale(self, desired: DesiredVersion) -> Decisions:
         cluster = desired.cluster
-        yield from (MarkForRemoval(cluster, worker.pod) for worker in pick_for_removal(desired))
+        yield from mark_for_removal(desired)
         for worker in (worker for worker in desired.group.members if worker.leaving):
             if (wait := drain_timer(self.pool, worker)) and not wait.has_fired(self.now):
                 yield wait

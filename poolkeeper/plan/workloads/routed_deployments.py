@@ -1,37 +1,72 @@
 """A Deployment per version, where a router gives work to whole versions.
 
-Poolkeeper cannot tell which of these pods are busy, so the ReplicaSet picks the pods to remove.
-The Deployments are not paused, so a changed connection rolls every version's pods in place.
+These Deployments are not paused, so a changed connection rolls every version's pods in place, and
+a version's own autoscaler may resize it. The admission guard would block both, so the pods have
+its label only while Poolkeeper drains some of them.
 """
 
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import Json
+from poolkeeper.plan.busy.check import is_required
 from poolkeeper.plan.desired import DesiredVersion, Sizing
 from poolkeeper.plan.resources import render
 from poolkeeper.plan.result import Decisions
-from poolkeeper.plan.steps import Manifest, Scale
-from poolkeeper.plan.workloads.base import Workload
+from poolkeeper.plan.scaling.drain import drain_timer, is_forced
+from poolkeeper.plan.steps import DeletePod, Guard, Manifest, Scale
+from poolkeeper.plan.workloads.deployments import Deployments
 
 
-class RoutedDeployments(Workload):
+class RoutedDeployments(Deployments):
     def render(self, desired: DesiredVersion, template: Json) -> Manifest | None:
         connection, connect_pod = self.pool.status.connection, self.pool.profile.system.connect_pod
         if connection is None or connect_pod is None:
             return None
         ref, version = self.view.ref, desired.version
-        manifest = render.deployment(ref, desired.cluster, version, template, desired.size)
+        size = self._first_size(desired) if self._picks_pods(desired) else desired.size
+        manifest = render.deployment(ref, desired.cluster, version, template, size)
         spec = manifest.body["spec"]
         spec["strategy"]["rollingUpdate"]["maxSurge"] = "25%"
         del spec["template"]["metadata"]["labels"][keys.KEEP]
         connect_pod(spec["template"]["spec"], connection, version)
         return manifest
 
+    def has_ended(self, desired: DesiredVersion) -> bool:
+        return False
+
     def scale(self, desired: DesiredVersion) -> Decisions:
-        deployment = desired.group.deployment
+        if self._picks_pods(desired):
+            yield from super().scale(desired)
+            return
+        cluster, group = desired.cluster, desired.group
+        yield from (Guard(cluster, w.pod, present=False) for w in group.members if w.pod.guarded)
+        leaving = [worker for worker in group.members if worker.leaving]
+        for worker in leaving:
+            delete = DeletePod(cluster, worker.pod, is_forced(worker))
+            wait = drain_timer(self.pool, worker)
+            yield wait.then(delete, self.now) if wait else delete
+
+        deployment = group.deployment
         if deployment is None or deployment.terminating:
             return
         must_wake = desired.sizing is Sizing.SCALED_FROM_ONE and not deployment.replicas
-        is_ours = desired.sizing is Sizing.FIXED or must_wake
-        replicas = desired.size if is_ours else deployment.replicas
+        is_ours = desired.sizing.is_ours or must_wake
+        replicas = desired.size + len(leaving) if is_ours else deployment.replicas
         if replicas != deployment.replicas or deployment.paused:
-            yield Scale(desired.cluster, deployment, replicas, paused=False)
+            yield Scale(cluster, deployment, replicas, paused=False)
+
+    def _picks_pods(self, desired: DesiredVersion) -> bool:
+        """Whether Poolkeeper is removing pods of its own choice, instead of the ReplicaSet's."""
+        group, pool = desired.group, self.pool
+        owners = {w.pod.owner for w in group.members if w.pod.attached}
+        is_rolling = len(owners | {rs.uid for rs in group.replica_sets if rs.wanted}) > 1
+        if is_rolling or not desired.sizing.is_ours:
+            return False
+        if any(worker.leaving or not worker.pod.attached for worker in group.members):
+            return True
+        if len(group.serving) <= desired.size:
+            return False
+        if any(is_required(pool, source) for source in pool.profile.busy_sources):
+            return True
+        # No worker has reported yet. Those that get work are given time to do so.
+        gets_work = desired.size > 0 or desired.version == pool.status.current_version
+        return gets_work and not all(w.check and w.check.never_reports for w in group.serving)

@@ -13,7 +13,7 @@ from aiohttp import web
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.github import transport
 from poolkeeper.activities.registries.github.driver import GitHubRunners
-from poolkeeper.activities.registries.seams import BusyState
+from poolkeeper.activities.registries.seams import DrainState
 from poolkeeper.api.names import PoolRef
 from support.certificates import Authority
 from support.github import FakeGitHub, MemoryStatusStore
@@ -239,7 +239,7 @@ async def test_the_last_call_within_the_rate_limit_succeeds_and_calls_resume_aft
     github.limits.exhaust(2, remaining=1)
     record, _ = await register(runners)
     await eventually(lambda: succeeds(runners.list_records()))
-    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.IDLE
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is DrainState.IDLE
     assert [call.status for call in github.calls] == [201, 200, 204]
     assert [bool(patch["rateLimitedUntil"]) for patch in status_store.patches] == [True, False]
 

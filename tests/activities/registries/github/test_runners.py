@@ -10,7 +10,7 @@ from poolkeeper.activities.registries.github import runner_cache
 from poolkeeper.activities.registries.github.driver import GitHubRunners
 from poolkeeper.activities.registries.github.ownership import ownership_label, runner_name
 from poolkeeper.activities.registries.github.scope import Scope
-from poolkeeper.activities.registries.seams import BusyState
+from poolkeeper.activities.registries.seams import DrainState
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.github import GitHubRegistry
 from poolkeeper.api.worker import WorkerState
@@ -72,8 +72,8 @@ async def test_a_runner_is_registered_listed_and_removed(start, scope):
     github.connect(config)
     assert (await runners.list_records("linux"))["linux"]["w"].state is WorkerState.ACTIVE
     assert await runners.list_records("other") == {}
-    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.IDLE
-    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.ABSENT
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is DrainState.IDLE
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is DrainState.ABSENT
     assert not github.runners
 
 
@@ -82,12 +82,12 @@ async def test_a_busy_runner_stays_until_github_removes_it(start):
     record, config = await runners.register_runner(POOL, "w", LABELS, None)
     job = github.assign(config)
     _, restarted = await start(github=github)
-    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.BUSY
-    assert (await restarted.stop_intake(POOL, "w", None)).state is BusyState.BUSY
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is DrainState.BUSY
+    assert (await restarted.stop_intake(POOL, "w", None)).state is DrainState.BUSY
     assert (await runners.list_records())["linux"]["w"].busy
 
     github.finish(job)
-    assert (await runners.stop_intake(POOL, "w", record.uid)).state is BusyState.ABSENT
+    assert (await runners.stop_intake(POOL, "w", record.uid)).state is DrainState.ABSENT
     assert await runners.list_records() == {}
 
 
@@ -129,7 +129,7 @@ async def test_a_runner_is_owned_only_if_its_name_and_label_agree(start):
 async def test_a_wrong_id_deletes_no_other_runner(start):
     github, runners = await start()
     theirs, _ = github.add_runner("theirs"), add_our_runner(github, "w")
-    assert (await runners.stop_intake(POOL, "w", str(theirs.id))).state is BusyState.IDLE
+    assert (await runners.stop_intake(POOL, "w", str(theirs.id))).state is DrainState.IDLE
     assert list(github.runners.values()) == [theirs]
 
 
@@ -231,7 +231,7 @@ async def test_a_runner_that_paging_skips_is_not_lost(start, seen_before):
 async def test_a_lagging_listing_does_not_bring_back_a_deleted_runner(start):
     github, runners = await start()
     stale = {"total_count": 1, "runners": [add_our_runner(github, "w").to_json()]}
-    assert (await runners.stop_intake(POOL, "w", None)).state is BusyState.IDLE
+    assert (await runners.stop_intake(POOL, "w", None)).state is DrainState.IDLE
     github.reply_garbage(json.dumps(stale), on="list_runners")
     assert await runners.list_records() == {}
 

@@ -3,8 +3,8 @@
 import asyncio
 import hashlib
 import ssl
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter
@@ -15,10 +15,18 @@ from redis.backoff import NoBackoff
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.connecting import describe_failure, tls_context, unusable
-from poolkeeper.api.systems.base import PASSWORD, USERNAME
+from poolkeeper.activities.registries.connecting import (
+    describe_failure,
+    expect_login,
+    login,
+    tls_context,
+)
+from poolkeeper.activities.registries.drivers import Access
+from poolkeeper.api.systems.base import RedisSettings
 
 T = TypeVar("T")
+
+MEMBERS, NUMBER = TypeAdapter(list[bytes]), TypeAdapter(int)
 
 TIMEOUT = 5.0
 _CONNECTIONS = 8
@@ -55,9 +63,7 @@ class RedisConnection:
             port = parts.port or _DEFAULT_PORT
         except ValueError:
             raise ExternalError("RegistryUnreachable", f"{url} has no valid host or port") from None
-        username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in (USERNAME, PASSWORD))
-        if username and not password:
-            raise unusable(f"it has a {USERNAME} but no {PASSWORD}")
+        username, password = login(secret)
         self._pool = BlockingConnectionPool(
             max_connections=_CONNECTIONS,
             connection_class=_Connection,
@@ -65,8 +71,8 @@ class RedisConnection:
             host=parts.hostname,
             port=port,
             db=int(parts.path.strip("/") or 0),
-            username=username or None,
-            password=password or None,
+            username=username,
+            password=password,
             protocol=2,
             # On Python 3.11, redis-py's timeout can swallow a cancellation. `_execute` has its own.
             socket_timeout=None,
@@ -77,6 +83,13 @@ class RedisConnection:
         # Replies are checked as the server sent them.
         self._client.response_callbacks.clear()
 
+    @classmethod
+    def of(cls, access: Access) -> Self:
+        spec = access.spec.settings
+        assert isinstance(spec, RedisSettings)
+        expect_login(access)
+        return cls(spec.url, access.secret)
+
     async def close(self) -> None:
         await self._pool.disconnect()
 
@@ -84,7 +97,19 @@ class RedisConnection:
         try:
             return shape.validate_python(await self._execute(*command))
         except Exception as error:  # On a malformed reply, redis-py's parser may raise anything.
-            raise self._failure(error, str(command[0])) from None
+            raise explain(self.url, error, str(command[0])) from None
+
+    async def query_each(
+        self, shape: TypeAdapter[T], commands: Sequence[tuple[str | bytes, ...]]
+    ) -> list[T]:
+        """Send the commands in one round trip."""
+        try:
+            async with asyncio.timeout(TIMEOUT), self._client.pipeline(transaction=False) as batch:
+                for command in commands:
+                    batch.execute_command(*command)
+                return [shape.validate_python(reply) for reply in await batch.execute()]
+        except Exception as error:
+            raise explain(self.url, error, str(commands[0][0])) from None
 
     async def run(self, shape: TypeAdapter[T], script: bytes, key: str, *arguments: str) -> T:
         # redis-py's `register_script` falls back to SCRIPT LOAD, which the documented ACL denies.
@@ -96,22 +121,23 @@ class RedisConnection:
                 reply = await self._execute("EVAL", script, 1, key, *arguments)
             return shape.validate_python(reply)
         except Exception as error:
-            raise self._failure(error, "Poolkeeper's script") from None
+            raise explain(self.url, error, "Poolkeeper's script") from None
 
     async def _execute(self, *command: str | bytes | int) -> object:
         with tracing.client_span(f"redis {command[0]!s}", {"db.system.name": "redis"}):
             async with asyncio.timeout(TIMEOUT):
                 return await self._client.execute_command(*command)  # type: ignore[no-untyped-call]
 
-    def _failure(self, error: Exception, command: str) -> ExternalError:
-        for kind, (reason, what) in _KNOWN_ERRORS.items():
-            if isinstance(error, kind):
-                return ExternalError(reason, f"{self.url} {what}")
-        if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
-            problem = describe_failure(error)
-            return ExternalError("RegistryUnreachable", f"no answer from {self.url}: {problem}")
-        if isinstance(error, exceptions.ResponseError):
-            if "ACL failure" in str(error):
-                return self._failure(exceptions.NoPermissionError(), command)
-            return ExternalError("RegistryFailing", f"{self.url} answered {command} with an error")
-        return ExternalError("RegistryFailing", f"{self.url} did not answer as Redis does")
+
+def explain(url: str, error: Exception, command: str) -> ExternalError:
+    for kind, (reason, what) in _KNOWN_ERRORS.items():
+        if isinstance(error, kind):
+            return ExternalError(reason, f"{url} {what}")
+    if isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError | OSError):
+        problem = describe_failure(error)
+        return ExternalError("RegistryUnreachable", f"no answer from {url}: {problem}")
+    if isinstance(error, exceptions.ResponseError):
+        if "ACL failure" in str(error):
+            return explain(url, exceptions.NoPermissionError(), command)
+        return ExternalError("RegistryFailing", f"{url} answered {command} with an error")
+    return ExternalError("RegistryFailing", f"{url} did not answer as Redis does")

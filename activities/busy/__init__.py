@@ -1,0 +1,1 @@
+"""Asking workers whether they are busy, and keeping what they said."""

@@ -1,0 +1,160 @@
+"""Asks the busy sources about pods, and keeps their reports for the planner."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from poolkeeper.activities import clock
+from poolkeeper.activities.busy.history import PodHistory
+from poolkeeper.activities.busy.pod_calls import PodCalls
+from poolkeeper.activities.busy.replies import says_busy
+from poolkeeper.activities.busy.sources import ProcessSources
+from poolkeeper.activities.cache.store import Key, Listeners
+from poolkeeper.activities.clusters.client import KubeClient
+from poolkeeper.activities.errors import CallError, ExternalError, InternalError
+from poolkeeper.activities.registries.seams import Host
+from poolkeeper.api.drain import Endpoint
+from poolkeeper.api.names import PoolRef
+from poolkeeper.api.systems.base import FIRST_REPORT
+from poolkeeper.plan.busy.reports import BusySource, Report
+from poolkeeper.plan.result import Ask
+from poolkeeper.plan.view import Pod, Pool, View
+
+log = logging.getLogger(__name__)
+
+Reports = Mapping[tuple[BusySource, str], Report]
+
+_CONCURRENT_PROBES = 64
+# A single failure may be transient, and is not worth a condition.
+_TRANSIENT_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Target:
+    """One pod to ask about, and the view of its pool."""
+
+    view: View
+    cluster: str
+    pod: Pod
+
+    @property
+    def pool(self) -> Pool:
+        assert isinstance(self.view.pool, Pool)
+        return self.view.pool
+
+
+class BusyCache:
+    def __init__(self, listeners: Listeners, proxy_for: Callable[[str], KubeClient | None]) -> None:
+        """`proxy_for` gives the API server through which a cluster's pods are called, if any."""
+        self._listeners, self._proxy_for = listeners, proxy_for
+        self.sources, self._calls = ProcessSources(), PodCalls()
+        self._histories: dict[PoolRef, dict[tuple[BusySource, str], PodHistory]] = {}
+        self._failing_since: dict[Key, float] = {}
+
+    async def aclose(self) -> None:
+        await self._calls.close()
+        await self.sources.close()
+
+    def cached(self, view: View) -> Reports:
+        found = ((key, history.report(target.pod)) for key, history, target in self._known(view))
+        return {key: report for key, report in found if report}
+
+    async def live(self, view: View) -> Reports:
+        """Ask again about each pod whose report would allow its deletion."""
+        drained: dict[BusySource, list[Target]] = {}
+        for (source, _), history, target in self._known(view):
+            if (report := history.report(target.pod)) and report.drained:
+                drained.setdefault(source, []).append(target)
+        await asyncio.gather(*(self.ask(source, targets) for source, targets in drained.items()))
+        return self.cached(view)
+
+    def keep_only(self, view: View, asks: Sequence[Ask]) -> None:
+        """Expire the reports that nobody refreshes, and drop what is known of deleted pods."""
+        histories = self._histories.pop(view.ref, {})
+        asked = {(ask.source, ask.pod.uid) for ask in asks}
+        for key in histories.keys() - asked:
+            histories[key].expire()
+        if histories and not any(cluster.unsynced for cluster in view.clusters.values()):
+            uids = {pod.uid for _, pod in view.pods()}
+            histories = {key: history for key, history in histories.items() if key[1] in uids}
+        if histories and view.pool is not None:
+            self._histories[view.ref] = histories
+
+    def history(self, source: BusySource, target: Target) -> PodHistory:
+        histories, key = self._histories.setdefault(target.view.ref, {}), (source, target.pod.uid)
+        if key not in histories:
+            reporting = source is BusySource.REGISTRY and target.pool.profile.system.reporting
+            histories[key] = PodHistory(reporting.first_report if reporting else FIRST_REPORT)
+        return histories[key]
+
+    async def ask(self, source: BusySource, targets: Sequence[Target]) -> None:
+        """The targets of a REGISTRY must share one registry. A failure becomes their report."""
+        before = [self.history(source, target).report(target.pod) for target in targets]
+        if source is BusySource.REGISTRY:
+            await self._list_processes(targets)
+        else:
+            slots = asyncio.Semaphore(_CONCURRENT_PROBES)
+            await asyncio.gather(*(self._probe(target, slots) for target in targets))
+        after = (self.history(source, target).report(target.pod) for target in targets)
+        for ref in {t.view.ref for t, a, b in zip(targets, after, before, strict=True) if a != b}:
+            self._listeners.pool_changed((ref.namespace, ref.name))
+
+    async def call_pod(self, method: str, target: Target, endpoint: Endpoint) -> bytes:
+        proxy, namespace = self._proxy_for(target.cluster), target.view.ref.namespace
+        return await self._calls.call(method, namespace, target.pod, endpoint, proxy)
+
+    def host(self, target: Target) -> Host:
+        pod, expected = target.pod, self.history(BusySource.REGISTRY, target).processes
+        return Host(pod.name, pod.started_at, pod.drain_started, expected)
+
+    async def _probe(self, target: Target, slots: asyncio.Semaphore) -> None:
+        history, probe = self.history(BusySource.PROBE, target), target.pool.spec.drain.busy_probe
+        assert probe is not None
+        async with slots:
+            asked_at = clock.monotonic()
+            try:
+                busy = says_busy(await self.call_pod("GET", target, probe), probe.metric)
+            except Exception as error:
+                history.note_failure(target.pod, asked_at, _safe(error))
+            else:
+                if asked_at >= history.asked_at or busy:
+                    history.note_probe(target.pod, asked_at, busy=busy)
+
+    async def _list_processes(self, targets: Sequence[Target]) -> None:
+        first, asked_at = targets[0], clock.monotonic()
+        key, title = (
+            (first.view.ref.namespace, first.pool.registry_name),
+            first.pool.profile.system.title,
+        )
+        try:
+            client = await self.sources.of(first.view)
+            found = await client.list_processes([self.host(target) for target in targets])
+        except Exception as error:
+            since, cause = self._failing_since.setdefault(key, asked_at), _safe(error)
+            for target in targets:
+                history = self.history(BusySource.REGISTRY, target)
+                is_lasting = asked_at - since >= _TRANSIENT_SECONDS
+                history.note_failure(target.pod, asked_at, cause, source_failed=is_lasting)
+            return
+        self._failing_since.pop(key, None)
+        for target in targets:
+            history, processes = self.history(BusySource.REGISTRY, target), found[target.pod.name]
+            if asked_at >= history.asked_at or any(process.busy for process in processes):
+                history.note_processes(target.pod, asked_at, processes, title, client.missed_for)
+
+    def _known(self, view: View) -> Iterator[tuple[tuple[BusySource, str], PodHistory, Target]]:
+        histories = self._histories.get(view.ref)
+        if histories and isinstance(view.pool, Pool):
+            for cluster, pod in view.pods():
+                for key in ((source, pod.uid) for source in view.pool.profile.busy_sources):
+                    if key in histories:
+                        yield key, histories[key], Target(view, cluster, pod)
+
+
+def _safe(error: Exception) -> ExternalError:
+    """An unexpected error could quote a reply, so only its type is logged."""
+    if not isinstance(error, CallError):
+        log.error("Asking a busy source failed unexpectedly: %s", type(error).__name__)
+        error = InternalError(error)
+    return ExternalError(error.reason, str(error))

@@ -1,0 +1,1 @@
+"""Celery workers on Redis or RabbitMQ, asked and stopped by remote control commands."""

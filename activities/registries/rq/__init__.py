@@ -1,0 +1,1 @@
+"""RQ workers, which report to Redis."""

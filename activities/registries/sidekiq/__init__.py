@@ -1,0 +1,1 @@
+"""Sidekiq processes, which report to Redis and take signals from it."""

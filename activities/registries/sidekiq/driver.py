@@ -1,0 +1,63 @@
+"""Sidekiq's driver. Each process writes a hash every 5 or 10 seconds, and then reads one signal."""
+
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+
+from poolkeeper.activities.registries.drivers import Access, Driver
+from poolkeeper.activities.registries.redis_connection import MEMBERS, NUMBER, RedisConnection
+from poolkeeper.activities.registries.seams import Host, Process, ProcessesByHost
+
+# busy, quiet and beat. All are missing once a dead process's hash has expired.
+_FIELDS = TypeAdapter(tuple[int | None, bool | None, float | None])
+_SIGNAL_EXPIRES_SECONDS = 60
+
+
+class Sidekiq:
+    poll_seconds = 1.0
+    missed_for = 60.0
+
+    def __init__(self, access: Access) -> None:
+        self._server = RedisConnection.of(access)
+
+    async def close(self) -> None:
+        await self._server.close()
+
+    async def list_processes(self, hosts: Sequence[Host]) -> ProcessesByHost:
+        found: ProcessesByHost = {host.name: [] for host in hosts}
+        for host, _, process in await self._read(hosts):
+            found[host.name].append(process)
+        return found
+
+    async def stop_intake(self, hosts: Sequence[Host]) -> None:
+        for _, identity, process in await self._read(hosts):
+            if process.needs_stop:
+                await self._server.query(NUMBER, "LPUSH", _signals(identity), "TSTP")
+                await self._server.query(
+                    NUMBER, "EXPIRE", _signals(identity), _SIGNAL_EXPIRES_SECONDS
+                )
+
+    async def _read(self, hosts: Sequence[Host]) -> list[tuple[Host, bytes, Process]]:
+        by_name, found = {host.name.encode(): host for host in hosts}, []
+        # An identity is HOSTNAME:PID:NONCE.
+        for identity in await self._server.query(MEMBERS, "SMEMBERS", "processes"):
+            host = by_name.get(identity.partition(b":")[0])
+            if host and (process := await self._process(host, identity)):
+                found.append((host, identity, process))
+        return found
+
+    async def _process(self, host: Host, identity: bytes) -> Process | None:
+        fields = "busy", "quiet", "beat"
+        busy, quiet, beat = await self._server.query(_FIELDS, "HMGET", identity, *fields)
+        if busy is None or beat is None or host.has_restarted_since(beat):
+            return None
+        may_stop = host.drain_started is not None and not quiet
+        needs_stop = may_stop and not await self._server.query(NUMBER, "LLEN", _signals(identity))
+        return Process(busy > 0, drained=bool(quiet) and not busy, needs_stop=needs_stop)
+
+
+def _signals(identity: bytes) -> bytes:
+    return identity + b"-signals"
+
+
+DRIVER = Driver(processes=Sidekiq)

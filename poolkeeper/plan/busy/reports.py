@@ -1,0 +1,33 @@
+"""What a busy source says of one pod."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from poolkeeper.api.status import BusyState
+
+# The reasons for which a source that works knows nothing of one pod.
+NOT_LISTED, NO_ANSWER = "NotListed", "NoAnswer"
+
+
+class BusySource(StrEnum):
+    REGISTRY = "registry"
+    """The system with which the workers register themselves."""
+    PROBE = "busyProbe"
+
+
+@dataclass(frozen=True)
+class Report:
+    state: BusyState
+    needs_stop: bool = False
+    """The pod is draining, and one of its processes is yet to be told to take no new job."""
+    drained: bool = False
+    """The pod is draining, and its system allows no safer moment to delete it."""
+    long_idle: bool = False
+    """The pod has been idle for so long that it needs no protection from eviction."""
+    reason: str = ""
+    message: str = ""
+    """Why the state is Unknown. It quotes nothing that a worker sent."""
+    overdue: bool = False
+    """The state is Unknown, although the pod has had time to start its worker."""
+    source_failed: bool = False
+    """The source has failed repeatedly, and for all pods alike."""

@@ -1,0 +1,93 @@
+"""Asking the busy sources about the pods that the plans name: one poller for each registry, and
+one for each pool's probe. A poller lasts only while some plan has a use for it."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from contextvars import Context
+
+from poolkeeper.activities import clock
+from poolkeeper.activities.busy.cache import BusyCache, Target
+from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.polling import poll
+from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.result import Plan
+from poolkeeper.plan.view import Pool, View
+
+_PROBE_SECONDS = 0.5
+# A connection stays open between the steps of a rollout.
+_LINGER_SECONDS = 10.0
+
+_Channel = tuple[BusySource, str, str]
+"""A source, a namespace, and the name of a registry or of a probed pool."""
+
+
+class BusyPoller:
+    def __init__(self, cache: BusyCache, tasks: asyncio.TaskGroup) -> None:
+        self._cache, self._tasks = cache, tasks
+        self._readers: dict[_Channel, _Reader] = {}
+        self._channels: dict[PoolRef, set[_Channel]] = {}
+
+    def note_plan(self, view: View, plan: Plan) -> None:
+        ref, wanted = view.ref, dict[_Channel, list[tuple[Target, float]]]()
+        self._cache.keep_only(view, plan.asks)
+        for ask in plan.asks:
+            assert isinstance(view.pool, Pool)
+            name = view.pool.registry_name if ask.source is BusySource.REGISTRY else ref.name
+            entry = Target(view, ask.cluster, ask.pod), ask.every.total_seconds()
+            wanted.setdefault((ask.source, ref.namespace, name), []).append(entry)
+        for channel in self._channels.pop(ref, set()) | wanted.keys():
+            if channel not in self._readers or self._readers[channel].task.done():
+                self._readers[channel] = _Reader(self._cache, channel, self._tasks)
+            self._readers[channel].update(ref, wanted.get(channel, []))
+        if wanted:
+            self._channels[ref] = set(wanted)
+        self._readers = {key: r for key, r in self._readers.items() if not r.task.done()}
+
+
+class _Reader:
+    def __init__(self, cache: BusyCache, channel: _Channel, tasks: asyncio.TaskGroup) -> None:
+        self._cache, self._source, self._key = cache, channel[0], channel[1:]
+        self._wanted: dict[PoolRef, list[tuple[Target, float]]] = {}
+        self._nudge, self._wanted_at = asyncio.Event(), clock.monotonic()
+        self._shortest, self._round_at = _PROBE_SECONDS, -math.inf
+        polling = poll(f"Asking {'/'.join(channel)}", self._ask_if_due, nudge=self._nudge)
+        self.task = tasks.create_task(polling, context=Context())
+
+    def update(self, ref: PoolRef, targets: list[tuple[Target, float]]) -> None:
+        # The newest view comes first, since its registry and Secret are used for all.
+        others = {other: wanted for other, wanted in self._wanted.items() if other != ref}
+        self._wanted = {ref: targets} | others if targets else others
+        self._wanted_at = clock.monotonic()
+        self._nudge.set()
+
+    async def _ask_if_due(self) -> float:
+        now = clock.monotonic()
+        if not self._wanted:
+            return await self._linger(self._wanted_at + _LINGER_SECONDS - now)
+        due = list(self._due_times())
+        if (wait := max(min(at for _, at in due), self._round_at + self._shortest / 2) - now) > 0:
+            return wait
+        # Pods that are nearly due join this round, so that rounds stay few and large.
+        self._round_at, targets = now, [target for target, at in due if at <= now + self._shortest]
+        await self._cache.ask(self._source, targets)
+        if self._source is BusySource.REGISTRY:
+            with suppress(ExternalError):
+                self._shortest = (await self._cache.sources.of(targets[0].view)).poll_seconds
+        return 0
+
+    def _due_times(self) -> Iterator[tuple[Target, float]]:
+        for target, every in (entry for entries in self._wanted.values() for entry in entries):
+            history = self._cache.history(self._source, target)
+            is_current = history.is_current(target.pod)
+            yield target, history.asked_at + max(every, self._shortest) if is_current else -math.inf
+
+    async def _linger(self, seconds: float) -> float:
+        if seconds <= 0:
+            if self._source is BusySource.REGISTRY:
+                await self._cache.sources.close(self._key)
+            if not self._wanted:
+                self.task.cancel()
+        return max(seconds, 0)
