@@ -122,7 +122,6 @@ async def test_metrics_follow_a_pool_and_are_removed_with_it(harness):
     await eventually(has_no_series)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("registry_type", ["http"])
 async def test_failures_are_seen_everywhere_and_secrets_nowhere(harness, collector):
     async with RemoteCluster(

@@ -69,7 +69,6 @@ async def picture(page, path, top, bottom):
     await page.screenshot(path=path, clip={"x": x, "y": y, **size})
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(480)
 async def test_the_ui_shows_why_a_pool_waits_and_its_pending_deletions(harness, page):
     pictures = Path(os.environ.get("SCREENSHOTS", harness.folder))
