@@ -1,4 +1,6 @@
 import json
+import os
+import socket
 import sys
 from pathlib import Path
 
@@ -7,11 +9,17 @@ import pytest
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import CONFIG_MAP, SECRET
+from poolkeeper.sandbox.node import hostnames
 from poolkeeper.sandbox.node.environment import expand
 
-from .helpers import python, ready, shell, waiting
+from .helpers import process_of, python, ready, shell, waiting
 
 SHOW = "import json, os, time; print(json.dumps(dict(os.environ))); time.sleep(600)"
+SHOW_IDENTITY = """
+import json, os, socket, time
+print(json.dumps([socket.gethostname(), os.environ["HOSTNAME"], os.getpid(), os.getuid()]))
+time.sleep(600)
+"""
 
 
 def value_from(variable, source, **reference):
@@ -78,3 +86,32 @@ async def test_a_pod_inherits_nothing_and_can_decline_its_token(pods):
         name for name in json.loads(await pods.output()) if not name.startswith(("LC_", "LANG"))
     }
     assert names == {"PATH", "HOME", "HOSTNAME", "POOLKEEPER_SANDBOX_LINEAGE"}
+
+
+@pytest.mark.skipif(not hostnames.supported(), reason="this system forbids UTS namespaces")
+@pytest.mark.parametrize(
+    ("name", "spec", "hostname"),
+    [
+        ("worker-1", {}, "worker-1"),
+        ("worker-1", {"hostname": "chosen"}, "chosen"),
+        (f"{'a' * 62}-tail", {}, "a" * 62),
+        ("worker-1", {"hostNetwork": True, "hostname": "chosen"}, socket.gethostname()),
+    ],
+    ids=["name", "spec.hostname", "long name", "hostNetwork"],
+)
+async def test_a_pod_has_the_hostname_that_a_kubelet_gives(pods, name, spec, hostname):
+    machine = socket.gethostname()
+    await pods.create(python(SHOW_IDENTITY), name=name, **spec)
+    process = process_of(await pods.until(ready, name))
+    seen = json.loads(await pods.output(name=name))
+    assert seen == [hostname, hostname, process.pid, os.getuid()]
+    assert socket.gethostname() == machine
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is tried")
+def test_hostnames_are_unsupported_where_the_system_refuses(monkeypatch):
+    def refuse(_):
+        raise PermissionError
+
+    monkeypatch.setattr(socket, "sethostname", refuse)
+    assert not hostnames.supported.__wrapped__()

@@ -1,6 +1,8 @@
 """The simulated container runtime, which turns a container's spec into a process."""
 
 import os
+import socket
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import POD, Json
+from poolkeeper.sandbox.node import hostnames
 from poolkeeper.sandbox.node.environment import ConfigError, Environment, expand, relocate
 from poolkeeper.sandbox.node.names import SERVICE_ACCOUNT, container_log, pod_folder
 from poolkeeper.sandbox.processes.launcher import Launcher, Process, bare_environment
@@ -37,7 +40,12 @@ class Runtime:
         environment = Environment(self.client, pod, ip)
         folders = await environment.mount(container, home / ".volumes")
         declared = {k: relocate(v, folders) for k, v in (await environment.of(container)).items()}
-        env = _base_environment(name, home)
+        hostname, set_hostname = name, None
+        if hostnames.supported():
+            own = hostnames.of(pod)
+            hostname = own or socket.gethostname()
+            set_hostname = hostnames.setter(own) if own else None
+        env = _base_environment(hostname, home)
         if any(mount["mountPath"] == _TOKEN_MOUNT for mount in container.get("volumeMounts", ())):
             env["KUBECONFIG"] = str(await self._kubeconfig(pod, home / ".kubeconfig"))
 
@@ -46,9 +54,11 @@ class Runtime:
         argv = [sys.executable if program == "python" else program, *arguments]
         log = container_log(self.cluster_folder, namespace, name, container["name"])
         try:
-            return self.launcher.launch(argv, env | declared, log, home)
+            return self.launcher.launch(argv, env | declared, log, home, set_hostname)
         except (OSError, ValueError) as error:
             raise StartError(f'exec: "{program}": {error}') from None
+        except subprocess.SubprocessError:
+            raise StartError(f"the system refused a namespace for hostname {hostname}") from None
 
     async def _kubeconfig(self, pod: Json, path: Path) -> Path:
         if path.exists():
@@ -64,7 +74,7 @@ class Runtime:
         return self.endpoint.write_kubeconfig(path, reply["status"]["token"], namespace)
 
 
-def _base_environment(pod_name: str, home: Path) -> dict[str, str]:
+def _base_environment(hostname: str, home: Path) -> dict[str, str]:
     env = bare_environment()
     path = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
-    return {**env, "PATH": path, "HOME": str(home), "HOSTNAME": pod_name}
+    return {**env, "PATH": path, "HOME": str(home), "HOSTNAME": hostname}

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -68,7 +68,15 @@ class Launcher:
             start_new_session=True,
         )
 
-    def launch(self, argv: Argv, env: Mapping[str, str], log: Path, cwd: Path | None) -> Process:
+    def launch(
+        self,
+        argv: Argv,
+        env: Mapping[str, str],
+        log: Path,
+        cwd: Path | None,
+        before_exec: Callable[[], None] | None = None,
+    ) -> Process:
+        """`before_exec` runs in the forked child, where it must take no lock and import nothing."""
         lineage = _descend(self._lineage)
         with self._lock, log.open("ab") as output:
             if self._closed:
@@ -81,6 +89,7 @@ class Launcher:
                 cwd=cwd,
                 env={**env, LINEAGE: lineage},
                 start_new_session=True,
+                preexec_fn=before_exec,
             )
             process = Process(Identity.of(child.pid), Future())
             self._running.add(process)
