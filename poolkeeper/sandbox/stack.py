@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -15,12 +16,13 @@ from poolkeeper.sandbox.errors import SandboxError
 from poolkeeper.sandbox.loopback import HOST, reserve_port
 from poolkeeper.sandbox.processes.launcher import Argv, Launcher, python_module
 from poolkeeper.sandbox.processes.service import Service
-from poolkeeper.sandbox.programs import find_programs
+from poolkeeper.sandbox.programs import find_programs, find_rabbitmq
 from poolkeeper.sandbox.servers.cluster import Cluster
+from poolkeeper.sandbox.servers.rabbitmq import RabbitMQ, RabbitMQPorts, prepare_rabbitmq
 from poolkeeper.sandbox.servers.temporal import Ports, temporal_service
 from poolkeeper.sandbox.servers.valkey import valkey_service
 
-__all__ = ["Cluster", "Sandbox", "Service"]
+__all__ = ["Cluster", "RabbitMQ", "Sandbox", "Service"]
 
 
 class Sandbox:
@@ -53,6 +55,8 @@ class Sandbox:
         self.valkey = valkey_service(
             directory, self.bin, valkey_port, self.valkey_password, self._launcher
         )
+        self._rabbitmq: RabbitMQ | None = None
+        self._rabbitmq_lock = threading.Lock()
         self.clusters = [self._new_cluster(number) for number in range(clusters)]
 
     @classmethod
@@ -111,6 +115,13 @@ class Sandbox:
         self.clusters.append(cluster)
         return cluster
 
+    def start_rabbitmq(self) -> RabbitMQ:
+        """Install and start RabbitMQ on the first call. Later calls return the same server."""
+        with self._rabbitmq_lock:
+            if self._rabbitmq is None:
+                self._rabbitmq = self._new_rabbitmq()
+            return self._rabbitmq
+
     def spawn(self, name: str, argv: Argv, env: Mapping[str, str] = {}) -> Service:
         """Run a process until the sandbox stops, with `env` over `self.env()` over our own."""
         # The user's own settings and credentials are meant for some other installation.
@@ -133,6 +144,21 @@ class Sandbox:
     def _new_cluster(self, number: int) -> Cluster:
         name, port = f"remote-{number}" if number else "local", reserve_port(self._cleanup)
         return Cluster(name, self.directory / name, self.bin, port, self._launcher)
+
+    def _new_rabbitmq(self) -> RabbitMQ:
+        bin = find_rabbitmq()
+        ports = RabbitMQPorts(*(reserve_port(self._cleanup) for _ in range(3)))
+        try:
+            rabbitmq = prepare_rabbitmq(self.directory, bin, ports, self._launcher)
+        except OSError as error:
+            raise SandboxError(f"cannot prepare RabbitMQ: {error}") from None
+        try:
+            rabbitmq.service.start()
+        except BaseException:
+            if rabbitmq.service.running:
+                rabbitmq.service.kill()  # The next call starts another server in the same folder.
+            raise
+        return rabbitmq
 
     def _start_services(self, manifests: Sequence[Json], valkey: bool) -> None:
         self._with_valkey = valkey

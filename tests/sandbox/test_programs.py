@@ -4,7 +4,7 @@ import pytest
 
 from poolkeeper.sandbox import programs
 from poolkeeper.sandbox.errors import SandboxError
-from poolkeeper.sandbox.programs import OWN_PROGRAMS, PROGRAMS, find_programs
+from poolkeeper.sandbox.programs import OWN_PROGRAMS, PROGRAMS, find_programs, find_rabbitmq
 
 SUCCEEDS = f'mkdir "$1" "$1/bin" && cd "$1/bin" && touch kubelet {" ".join(PROGRAMS)} && chmod +x *'
 
@@ -43,3 +43,20 @@ def test_a_folder_of_the_users_own_must_hold_every_program(tmp_path, monkeypatch
     monkeypatch.setenv(OWN_PROGRAMS, str(tmp_path))
     with pytest.raises(SandboxError, match="lacks kube-apiserver, "):
         find_programs()
+
+
+def test_rabbitmq_is_installed_separately_and_keeps_its_erlang(installer, tmp_path):
+    installer(f'echo "$@" > "{tmp_path}/packages"; {SUCCEEDS}')
+    others = find_programs()
+    assert "rabbitmq-server" not in (tmp_path / "packages").read_text()
+    installer('mkdir -p "$1/bin" && cd "$1/bin" && touch rabbitmq-server erl && chmod +x *')
+    assert {file.name for file in find_rabbitmq().iterdir()} == {"rabbitmq-server", "erl"}
+    assert {file.name for file in others.iterdir()} == set(PROGRAMS)
+
+
+def test_rabbitmq_comes_from_the_users_own_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(OWN_PROGRAMS, str(tmp_path))
+    with pytest.raises(SandboxError, match=f"{OWN_PROGRAMS} names .* lacks rabbitmq-server"):
+        find_rabbitmq()
+    (tmp_path / "rabbitmq-server").touch(mode=0o700)
+    assert find_rabbitmq() == tmp_path.resolve()

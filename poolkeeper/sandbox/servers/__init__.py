@@ -1,1 +1,1 @@
-"""How each server is configured and started: a Kubernetes cluster, Temporal and Valkey."""
+"""How each server is configured and started: Kubernetes, Temporal, Valkey and RabbitMQ."""
