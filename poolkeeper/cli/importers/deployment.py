@@ -8,6 +8,7 @@ from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty
 from poolkeeper.cli.importers.pods import pod_template
+from poolkeeper.cli.importers.queues.registry import registry_for
 
 KIND = "Deployment.apps"
 SCALERS = ("HorizontalPodAutoscaler.autoscaling", "ScaledObject.keda.sh")
@@ -34,6 +35,10 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         resources=_scalers(source, inputs),
         template=pod_template(spec["template"]),
     )
+    name, registries = registry_for(source, spec["template"]["spec"], inputs)
+    if name:
+        converted["spec"] = {"registryRef": {"name": name}, **converted["spec"]}
+        return [*registries, converted]
     source.root.warn(
         "until its workers are claimed while busy (docs/guides/worker-objects.md), they count as"
         " idle, and get only SIGTERM and their grace period"

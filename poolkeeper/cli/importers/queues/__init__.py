@@ -1,0 +1,1 @@
+"""Recognising Deployments of Celery, Sidekiq and RQ workers. Start at `registry.py`."""
