@@ -53,7 +53,7 @@ class BusyCache:
         self._failing_since: dict[Key, float] = {}
 
     async def aclose(self) -> None:
-        await self._calls.close()
+        await self._calls.aclose()
         await self.sources.close()
 
     def cached(self, view: View) -> Reports:

@@ -26,7 +26,7 @@ class PodCalls:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._session:
             await self._session.close()
 

@@ -3,8 +3,6 @@
 import math
 import re
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.drain import LABEL_MATCHER
 
@@ -28,6 +26,8 @@ def _number(text: str) -> float:
 
 
 def _samples(page: str, metric: str) -> list[float]:
+    from prometheus_client.parser import text_string_to_metric_families  # Slow to import.
+
     name, _, selector = metric.partition("{")
     # The parser is slow, and a page may have thousands of other lines.
     lines = re.findall(rf"^[ \t]*{re.escape(name)}[{{ \t].*", page, re.MULTILINE)

@@ -16,7 +16,7 @@ from support.model import Model
         ("", "Service", "DEPLOYMENT REPLICAS RECORDS CLAIMS"),
         ("redis", "OneShot", "BARE_PODS REPLICAS RECORDS CLAIMS"),
         ("github", "OneShot", "BARE_PODS REPLICAS RUNNERS RUNNER_DELETION"),
-        ("temporal", "Service", "ROUTED_DEPLOYMENT TRAFFIC POLLING NONE"),
+        ("temporal", "Service", "ROUTED_DEPLOYMENT TRAFFIC POLLING REPORTS"),
     ],
 )
 def test_a_profile_follows_from_the_spec_and_the_registry(registry, lifecycle, expected):

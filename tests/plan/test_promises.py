@@ -74,7 +74,7 @@ with_a_pool = precondition(lambda machine: machine.model.pool)
 
 class Pools(RuleBasedStateMachine):
     @initialize(
-        kind=one_of(*KINDS, ("github", "OneShot"), ("github", "OneShot")),
+        kind=one_of(*KINDS, *[("github", "OneShot"), ("celery", "Service")] * 2),
         spec=st.fixed_dictionaries(FIELDS),
         settled=one_of(True, True, False),
     )

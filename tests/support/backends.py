@@ -1,4 +1,4 @@
-"""Poolkeeper's clients of Redis and HTTP registries, without an operator around them."""
+"""Poolkeeper's clients of registries, without an operator around them."""
 
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -22,11 +22,24 @@ def listing(**changes):
     return replace(usual, **changes)
 
 
-def client_of(spec, secret, ref=CREW):
-    spec = RegistrySpec.model_validate(spec)
+def _access(spec, secret, ref):
     data = {key: value.encode() for key, value in secret.items()}
-    access = Access(ref.installation, ref.namespace, "store", spec, data)
-    return driver_of(spec.system).connect(access, None)
+    return Access(ref.installation, ref.namespace, "store", RegistrySpec.model_validate(spec), data)
+
+
+def client_of(spec, secret, ref=CREW):
+    access = _access(spec, secret, ref)
+    return driver_of(access.spec.system).connect(access, None)
+
+
+@asynccontextmanager
+async def process_source(spec, secret):
+    access = _access(spec, secret, CREW)
+    source = driver_of(access.spec.system).processes(access)
+    try:
+        yield source
+    finally:
+        await source.close()
 
 
 @asynccontextmanager

@@ -39,12 +39,14 @@ async def ask_workers(
 
 async def _view(client: KubeClient, ref: PoolRef, pool: Pool) -> View:
     registries, secrets = {}, {}
-    if BusySource.REGISTRY in pool.profile.busy_sources:
-        if found := await client.get(WORKER_REGISTRY, ref.namespace, pool.registry_name):
-            registry = registries[pool.registry_name] = read_registry(found)
-            if name := registry.spec.secret_name:
-                secret = await client.get(SECRET, ref.namespace, name)
-                secrets[name] = read_secret(secret) if secret else None
+    is_source = BusySource.REGISTRY in pool.profile.busy_sources
+    if is_source and (
+        found := await client.get(WORKER_REGISTRY, ref.namespace, pool.registry_name)
+    ):
+        registry = registries[pool.registry_name] = read_registry(found)
+        if name := registry.spec.secret_name:
+            secret = await client.get(SECRET, ref.namespace, name)
+            secrets[name] = read_secret(secret) if secret else None
     return View(ref, pool, {}, {}, registries, secrets)
 
 

@@ -65,7 +65,7 @@ def connection_of(view: View, pool: Pool) -> Connection | Unknown:
         secret_keys = secret.keys
     deployment = pool.spec.router.deployment_name or str(view.ref)
     try:
-        return settings.connection(deployment if pool.profile.is_routed else "", secret_keys)
+        return settings.connection(deployment if pool.spec.router.versioning else "", secret_keys)
     except ValueError as expected:
         return Unknown(f"Secret {name} must have {expected}", "SecretInvalid")
 

@@ -6,8 +6,9 @@ from contextlib import ExitStack
 import pytest
 
 from poolkeeper.activities.errors import ExternalError
+from poolkeeper.activities.registries.seams import Host
 from poolkeeper.sandbox.loopback import reserve_port
-from support.backends import CREW, client_of, connected, fails, listing
+from support.backends import CREW, client_of, connected, fails, listing, process_source
 from support.certificates import Authority
 from support.external.registries import ExternalHttp
 
@@ -60,6 +61,21 @@ async def test_both_ends_of_a_connection_are_verified(mutual):
     ]:
         async with connected(where, secret | keys) as store:
             await fails(store.list_records(), "RegistryUnreachable", saying)
+
+
+@pytest.mark.parametrize("mutual", ["redis"], indirect=True)
+async def test_both_ends_of_a_celery_brokers_connection_are_verified(mutual):
+    spec, secret = mutual
+    url, hosts = spec["redis"]["url"], [Host("crew-a")]
+    async with process_source({"celery": {"url": url}}, secret | TRUST | CLIENT) as source:
+        assert await source.list_processes(hosts) == {"crew-a": []}
+    for where, keys, saying in [
+        (url, CLIENT | {"ca.crt": STRANGER.pem}, "not trusted"),
+        (url.replace("127.0.0.1", "localhost"), CLIENT | TRUST, "mismatch"),
+        (url, TRUST, ""),
+    ]:
+        async with process_source({"celery": {"url": where}}, secret | keys) as source:
+            await fails(source.list_processes(hosts), "RegistryUnreachable", saying)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A pod for each job, on Worker objects; protection from eviction; and autoscale."""
 
 import asyncio
-from contextlib import asynccontextmanager
 
 import pytest
 
@@ -37,14 +36,6 @@ async def protected(pool, pods):
         return budget["status"].get("observedGeneration") and [found]
 
     return (await eventually(check))[0]
-
-
-@asynccontextmanager
-async def uncordoning(harness, node):
-    try:
-        yield
-    finally:
-        await harness.kubectl("uncordon", node)
 
 
 async def test_a_one_shot_worker_takes_one_job_and_is_replaced_by_a_new_identity(harness):
@@ -201,7 +192,7 @@ async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(
         await evict(harness, busy)
 
     node = busy["spec"]["nodeName"]
-    async with uncordoning(harness, node):
+    async with harness.uncordoning(node):
         ours = f"--pod-selector={keys.selector(pool.ref.labels())}"
         draining = asyncio.create_task(harness.kubectl("drain", node, ours))
         for pod in idle:
@@ -235,7 +226,7 @@ async def test_the_drain_command_replaces_a_worker_or_a_nodes_and_shows_progress
     await pool.finish(busy)
     output = await command
     assert "not cordoned" in output and output.count(": deleted") == 3
-    assert f"{name}: takes no new work" in output
+    assert f"{name}: draining; waiting" in output
     await pool.settled()
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from temporalio.client import Client
 from temporalio.service import RPCError
@@ -205,6 +205,13 @@ class Harness:
     async def kubectl(self, *arguments, **options):
         kubectl = self.stack.bin / "kubectl"
         return await self.command(kubectl, f"--namespace={self.namespace}", *arguments, **options)
+
+    @asynccontextmanager
+    async def uncordoning(self, node):
+        try:
+            yield
+        finally:
+            await self.kubectl("uncordon", node)
 
     async def poolkeeper(self, *arguments, **options):
         return await self.command(*poolkeeper_command(), *arguments, **options)

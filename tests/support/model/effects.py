@@ -19,6 +19,8 @@ from poolkeeper.plan.view import Readiness, RunnerDeletion
 def carry_out(model, step):
     if isinstance(step, steps.RegistryStep):
         model.registry.carry_out(step)
+    elif isinstance(step, steps.StopIntake):
+        model.registry.stop_intake(step.pod.name)
     elif isinstance(step, steps.RunnerStep):
         _to_runner(model, model.clusters[step.cluster], step)
     elif isinstance(step, steps.PodStep):
@@ -48,7 +50,7 @@ def _to_pod(model, cluster, step):
         case steps.Release():
             cluster.set_pod(name, released=True, guarded=False)
         case steps.Guard():
-            cluster.set_pod(name, guarded=True)
+            cluster.set_pod(name, guarded=step.present, released=False)
         case steps.Protect():
             cluster.set_pod(name, protected=step.busy)
             cluster.set_one_shot(name, used=step.used or step.pod.one_shot.used)

@@ -20,6 +20,7 @@ from poolkeeper.plan.registration.binding import with_records
 from poolkeeper.plan.registration.finalizers import secrets_in_view
 from poolkeeper.plan.rollout.routing_query import connection_of
 from poolkeeper.plan.view import Unknown
+from support.model.broker import Broker
 from support.model.cluster import Cluster
 from support.model.effects import carry_out
 from support.model.registries import Claims, GitHub
@@ -33,7 +34,10 @@ _SETTINGS = {
     "redis": {"url": "redis://valkey", "secretRef": {"name": "key"}},
     "github": {"url": "https://github.example/org", "secretRef": {"name": "key"}},
     "temporal": {"address": "temporal:7233"},
+    "celery": {"url": "redis://valkey", "secretRef": {"name": "key"}},
+    "rq": {"url": "redis://valkey", "secretRef": {"name": "key"}},
 }
+_REGISTRIES = {"github": GitHub, "temporal": Router, "celery": Broker, "rq": Broker}
 _OF_A_CLUSTER = ("pods", "replica_sets", "objects", "cordoned")
 
 
@@ -41,12 +45,12 @@ class Model:
     ref = REF
 
     def __init__(self, *, registry="", remotes=(), **spec):
-        """`registry` is redis, github or temporal, or else the pool has Worker objects."""
+        """`registry` is a key of _SETTINGS, or else the pool has Worker objects."""
         self.now = START
         self.ids = (f"{n:04}" for n in itertools.count())
         self.clusters = {name: Cluster(name, self) for name in (LOCAL, *remotes)}
         self.local = self.clusters[LOCAL]
-        self.registry = {"github": GitHub, "temporal": Router}.get(registry, Claims)(registry, self)
+        self.registry = _REGISTRIES.get(registry, Claims)(registry, self)
         self.pods, self.objects = self.local.pods, self.local.objects
         self.records = self.registry.records
         self.extras = {"worker_clusters": {name: _worker_cluster(name) for name in remotes}}
@@ -71,6 +75,8 @@ class Model:
         name = self.registry.name
         if isinstance(self.registry, Router):
             name, given = "", {"routing": self.registry.read(), "records": {}} | given
+        if isinstance(self.registry, Broker):
+            name, given = "", {"reports": self.registry.reports(), "records": {}} | given
         down = Unknown("no answer", "RegistryUnreachable")
         records = given.pop("records", self.records if self.registry.reachable else down)
         seen = view.View(REF, clusters={LOCAL: local}, records={} if name else records, **given)
@@ -123,6 +129,7 @@ class Model:
     def batches(self):
         """The batches of the pool's workflow, and of its deletion workflows."""
         result, grouped = self.plan(), {}
+        self.registry.note_plan(result)
         urgency = list(steps.Action)
         planned = sorted(
             result.steps + result.deferred_steps, key=lambda s: urgency.index(s.action)

@@ -33,7 +33,7 @@ class CheckedModel(Model):
         return {f for named in self.extras.values() for o in named.values() for f in o.finalizers}
 
     def _check_cluster(self, step):
-        if isinstance(step, steps.ClusterStep) and not isinstance(step, steps.RunnerStep):
+        if isinstance(step, steps.ClusterStep) and step.lane != steps.REGISTRY_LANE:
             reachable = self.clusters[step.cluster].reachable
             self.checker.require(reachable, ONLY_ITS_OWN, "a step is for an unreachable cluster")
         if isinstance(step, steps.Apply | steps.CreatePod) and step.cluster != LOCAL:

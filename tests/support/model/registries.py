@@ -25,6 +25,9 @@ class Registry:
     def pods_started(self):
         pass
 
+    def note_plan(self, plan):
+        pass
+
     def pod_removed(self, version):
         pass
 
