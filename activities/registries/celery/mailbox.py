@@ -102,6 +102,7 @@ class Mailbox:
         queue = Queue(
             name, _REPLIES, self._id, channel, durable=False, exclusive=True, auto_delete=True
         )
+        self._cleanup.callback(queue.delete)  # Redis deletes nothing by itself.
         self._cleanup.enter_context(
             Consumer(channel, [queue], no_ack=True, on_message=self._receive)
         )

@@ -13,9 +13,8 @@ from poolkeeper.activities.registries.drivers import Access, Driver
 from poolkeeper.activities.registries.redis_connection import MEMBERS, RedisConnection
 from poolkeeper.activities.registries.seams import Host, Process, ProcessesByHost
 
-_TEXT = TypeAdapter[bytes | None](bytes | None)
 # All are missing once a dead worker's hash has expired.
-_FIELDS = "hostname", "birth", "state", "current_job"
+_FIELDS = "hostname", "birth", "state", "successful_job_count", "failed_job_count"
 _WORKER = TypeAdapter(list[bytes | None])
 _WITHOUT_A_JOB = (None, b"started", b"idle", b"suspended")
 
@@ -26,6 +25,7 @@ class Rq:
 
     def __init__(self, access: Access) -> None:
         self._server = RedisConnection.of(access)
+        self._counts_at_drain: dict[bytes, object] = {}
 
     async def close(self) -> None:
         await self._server.close()
@@ -34,33 +34,25 @@ class Rq:
         by_name = {host.name.encode(): host for host in hosts}
         found: ProcessesByHost = {host.name: [] for host in hosts}
         keys = await self._server.query(MEMBERS, "SMEMBERS", "rq:workers")
-        for fields in await self._server.query_each(
-            _WORKER, [("HMGET", key, *_FIELDS) for key in keys]
-        ):
-            hostname, birth, state, job = fields
+        workers = await self._server.query_each(_WORKER, [("HMGET", key, *_FIELDS) for key in keys])
+        before = {key: self._counts_at_drain[key] for key in keys if key in self._counts_at_drain}
+        for key, (hostname, birth, state, *counts) in zip(keys, workers, strict=True):
             host = by_name.get(hostname or b"")
-            if host and birth and not host.has_restarted_since(_moment(birth).timestamp()):
-                found[host.name].append(await self._process(host, state, job))
+            if not (host and birth) or host.has_restarted_since(_timestamp(birth)):
+                continue
+            # A worker with a backlog is never idle. Once its earlier job is done it gets SIGTERM,
+            # and finishes the present one in the pod's long grace period.
+            has_moved_on = (
+                host.drain_started is not None and before.setdefault(key, counts) != counts
+            )
+            busy = state not in _WITHOUT_A_JOB
+            found[host.name].append(Process(busy, drained=has_moved_on or not busy))
+        self._counts_at_drain = before
         return found
 
-    async def _process(self, host: Host, state: bytes | None, job: bytes | None) -> Process:
-        if state in _WITHOUT_A_JOB and not job:
-            return Process(busy=False, drained=True)
-        # A worker with a backlog is never idle. Once its earlier job is done it gets SIGTERM, and
-        # finishes the present one in the pod's long grace period.
-        return Process(busy=True, drained=await self._began_after(job, host.drain_started))
 
-    async def _began_after(self, job: bytes | None, moment: datetime | None) -> bool:
-        began = (
-            job
-            and moment
-            and await self._server.query(_TEXT, "HGET", b"rq:job:" + job, "started_at")
-        )
-        return bool(began and moment and _moment(began) > moment)
-
-
-def _moment(text: bytes) -> datetime:
-    return datetime.fromisoformat(text.decode())
+def _timestamp(text: bytes) -> float:
+    return datetime.fromisoformat(text.decode()).timestamp()
 
 
 DRIVER = Driver(processes=Rq)

@@ -55,8 +55,8 @@ async def test_every_job_finishes_once_through_all_that_removes_pods(harness, na
         await pool.delete()
         await pool.deleted(timeout=90)
 
+    await pool.count(POD, 0)
     journal.assert_each_ran_once()
-    assert await pool.owned(POD) == []
     assert not (registry and await harness.get(WORKER_REGISTRY, BROKER))
     events = await harness.kube.items(EVENT, harness.namespace, fields="source=poolkeeper")
     assert "DrainTimedOut" not in {event["reason"] for event in events}
