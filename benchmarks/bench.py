@@ -137,6 +137,9 @@ class Bench:
         spec = {"replicas": replicas, "version": "v1", "template": POD_TEMPLATE, **spec}
         await self.kube.create(WORKER_POOL, namespace, {"metadata": {"name": name}, "spec": spec})
 
+    async def edit_pool(self, namespace: str, name: str, **spec: object) -> None:
+        await self.kube.patch(WORKER_POOL, namespace, name, {"spec": spec})
+
     async def until_ready(self, namespace: str, name: str, replicas: int) -> float:
         return await self.ready.until(lambda: self.ready.entries.get((namespace, name)) == replicas)
 

@@ -6,12 +6,13 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 "$PYTHON" -m venv from-git
-from-git/bin/pip install --quiet "$url"
+from-git/bin/pip install --quiet "poolkeeper[demo] @ $url"
 from-git/bin/poolkeeper demo </dev/null
 
 from-git/bin/pip wheel --quiet --no-deps --wheel-dir dist "$url"
 "$PYTHON" -m venv from-wheel
 from-wheel/bin/pip install --quiet dist/*.whl
+# Without the extra, the demo leaves Celery out.
 from-wheel/bin/poolkeeper demo --full </dev/null
 
 # The image's steps, without an engine: its build context, its build step, and its entry point.

@@ -37,4 +37,4 @@ def test_the_wheel_has_one_top_level_name_and_all_that_runs(tmp_path):
 
 async def test_the_demo_fails_when_nothing_keeps_the_promises(stack):
     with pytest.raises(BrokenPromise, match="waiting for 4 Active workers"):
-        await run_steps(stack, Console(file=io.StringIO()), full=False, stay=False, timeout=0.5)
+        await run_steps(stack, Console(file=io.StringIO()), full=True, timeout=0.5)

@@ -91,7 +91,7 @@ class TemporalWiped(TemporalRestart, name="temporal-wiped"):
 class ValkeyRestart(Restart, name="valkey-restart"):
     @staticmethod
     def applies_to(workload, label):
-        return workload.registry == "redis"
+        return workload.registry == "redis" or workload.name == "drain-celery"
 
     def service(self, stack):
         return stack.valkey

@@ -10,12 +10,15 @@ from faults.calls import REMOTE, draining, is_settled
 from faults.rig import RENDERED
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import CONFIG_MAP, POD, WORKER_POOL, WORKER_REGISTRY
+from poolkeeper.api.kinds import CONFIG_MAP, POD, SECRET, WORKER_POOL, WORKER_REGISTRY
 from poolkeeper.sandbox.demo.versioned_worker import Order
 from poolkeeper.sandbox.node.names import IGNORE
 from support.e2e.versioned import AT_ONCE, VersionedPool
 from support.pools import entry, template, uid
-from support.promises import CONVERGES, NO_GHOSTS, NO_LEAKS, NO_MISSING_PIECES
+from support.promises import CONVERGES, NO_GHOSTS, NO_KILLED_WORK, NO_LEAKS, NO_MISSING_PIECES
+from support.queues.journal import Journal
+from support.queues.systems import Broker, Celery
+from support.waiting import eventually
 
 
 async def create(experiment):
@@ -195,6 +198,41 @@ async def route(experiment):
         experiment.checker.violate(NO_LEAKS, f"Temporal has the versions {left}")
 
 
+async def drain_celery(experiment):
+    """A real Celery worker, which registers itself, is removed in the middle of a job."""
+    system = Celery(Broker.valkey(experiment.rig.stack, empty=False), "threads", "--without-mingle")
+    journal, broker = Journal(experiment.folder), system.broker
+    await experiment.create(SECRET, "broker", stringData=broker.secret)
+    spec = {"celery": {"url": broker.url, "secretRef": {"name": "broker"}}}
+    await experiment.create(WORKER_REGISTRY, "broker", spec=spec)
+    await experiment.pool.create(
+        version="v1", registryRef={"name": "broker"}, template=system.template()
+    )
+
+    system.send(journal.new_job())
+    await eventually(journal.running, timeout=180)
+    await experiment.until(
+        CONVERGES, "the broker has answered", lambda: _status(experiment).get("busy")
+    )
+    (pod,) = experiment.ready_pods()
+    experiment.checker.job_started(uid(pod))
+    await experiment.begin()
+    await _edit(experiment, replicas=0)
+    experiment.statuses.add("status-draining")
+    await experiment.until(
+        CONVERGES,
+        "the draining worker is shown as busy",
+        lambda: any(
+            w["state"] == "Busy" for w in _status(experiment).get("busy", {}).get("workers", ())
+        ),
+    )
+    await experiment.scheduler.check_survived(pod)
+    journal.finish(*journal.sent)
+    await _removed(experiment, pod)
+    experiment.checker.require(not journal.running(), NO_KILLED_WORK, "a job did not finish")
+    await _settled(experiment, 0)
+
+
 @dataclass(frozen=True)
 class Workload:
     run: object
@@ -218,6 +256,7 @@ _PLAIN = (
     move,
     delete_unreachable,
     route,
+    drain_celery,
 )
 _ALL = (
     *map(Workload, _PLAIN),

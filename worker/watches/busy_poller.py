@@ -3,9 +3,10 @@ one for each pool's probe. A poller lasts only while some plan has a use for it.
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 
 from poolkeeper.activities import clock
 from poolkeeper.activities.busy.cache import BusyCache, Target
@@ -39,22 +40,29 @@ class BusyPoller:
             entry = Target(view, ask.cluster, ask.pod), ask.every.total_seconds()
             wanted.setdefault((ask.source, ref.namespace, name), []).append(entry)
         for channel in self._channels.pop(ref, set()) | wanted.keys():
-            if channel not in self._readers or self._readers[channel].task.done():
-                self._readers[channel] = _Reader(self._cache, channel, self._tasks)
+            if channel not in self._readers:
+                on_end = partial(self._readers.pop, channel)
+                self._readers[channel] = _Reader(self._cache, channel, self._tasks, on_end)
             self._readers[channel].update(ref, wanted.get(channel, []))
         if wanted:
             self._channels[ref] = set(wanted)
-        self._readers = {key: r for key, r in self._readers.items() if not r.task.done()}
 
 
 class _Reader:
-    def __init__(self, cache: BusyCache, channel: _Channel, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self,
+        cache: BusyCache,
+        channel: _Channel,
+        tasks: asyncio.TaskGroup,
+        on_end: Callable[[], object],
+    ) -> None:
         self._cache, self._source, self._key = cache, channel[0], channel[1:]
+        self._on_end = on_end
         self._wanted: dict[PoolRef, list[tuple[Target, float]]] = {}
         self._nudge, self._wanted_at = asyncio.Event(), clock.monotonic()
         self._shortest, self._round_at = _PROBE_SECONDS, -math.inf
         polling = poll(f"Asking {'/'.join(channel)}", self._ask_if_due, nudge=self._nudge)
-        self.task = tasks.create_task(polling, context=Context())
+        self._task = tasks.create_task(polling, context=Context())
 
     def update(self, ref: PoolRef, targets: list[tuple[Target, float]]) -> None:
         # The newest view comes first, since its registry and Secret are used for all.
@@ -89,5 +97,6 @@ class _Reader:
             if self._source is BusySource.REGISTRY:
                 await self._cache.sources.close(self._key)
             if not self._wanted:
-                self.task.cancel()
+                self._on_end()
+                self._task.cancel()
         return max(seconds, 0)

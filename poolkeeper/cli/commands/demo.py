@@ -15,7 +15,7 @@ from poolkeeper.sandbox.errors import SandboxError
 
 def demo(
     full: Annotated[
-        bool, typer.Option("--full", help="Add deletions, a second cluster and a Temporal rollout.")
+        bool, typer.Option("--full", help="Add claims, a second cluster and a Temporal rollout.")
     ] = False,
 ) -> None:
     """Watch busy workers outlive a scale-down and a rollout, in a sandbox on this machine.

@@ -47,6 +47,10 @@ class Driver:
             raise BrokenPromise(f"deleted in the middle of a job: {', '.join(sorted(killed))}")
         self.console.print(Text.assemble(("  ✓ ", "green"), observation))
 
+    def contrast(self, observation: str) -> None:
+        """Print what happens without Poolkeeper."""
+        self.console.print(Text.assemble(("  ✗ ", "red"), observation))
+
     async def expect(self, what: str, history: History, check: Callable[[], T | None]) -> T:
         try:
             return await history.until(check, self.timeout)

@@ -59,7 +59,9 @@ async def delete_an_object(demo: Driver) -> None:
     """No missing pieces: a rendered object is deleted"""
     name = f"{POOL}-settings"
     states = demo.config_maps.states[name]
-    await demo.expect(f"ConfigMap {name}", demo.config_maps, lambda: states)
+    await demo.expect(
+        f"ConfigMap {name}", demo.config_maps, lambda: states and "gone" not in states[-1]
+    )
     uid = states[-1]["metadata"]["uid"]
     demo.announce(f"delete ConfigMap {name}")
     started = time.monotonic()

@@ -53,7 +53,7 @@ async def test_a_drain_names_each_cause_and_stops_a_restarted_worker_again(harne
 
     events = await harness.kube.items(EVENT, harness.namespace)
     history = (await pool.workflow.fetch_history()).events
-    seen = json.dumps([await pool.get(), events, harness.operator.log]) + str(history)
+    seen = json.dumps([await pool.status(), events, harness.operator.log]) + str(history)
     assert "canary" not in seen and system.broker.secret["password"] not in seen
 
 

@@ -11,7 +11,7 @@ from support.proxy.core import HANG, HOST, Call, Proxy
 
 _FORWARDED_HEADERS = (
     *("authorization", "content-type", "user-agent"),
-    *("etag", "if-none-match", "x-github"),
+    *("etag", "if-none-match", "x-github", "location"),
 )
 
 
@@ -66,7 +66,9 @@ class HttpProxy(Proxy):
 
     def _send(self, request, call):
         url, headers = self._upstream + request.raw_path, _forwarded(request.headers)
-        return self._session.request(call.method, url, data=call.data, headers=headers)
+        return self._session.request(
+            call.method, url, data=call.data, headers=headers, allow_redirects=False
+        )
 
 
 def _forwarded(headers):

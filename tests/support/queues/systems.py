@@ -22,15 +22,16 @@ class Broker:
     service: object
 
     @classmethod
-    def valkey(cls, stack):
+    def valkey(cls, stack, *, empty=True):
         # Database 0 belongs to the tests of the Redis registry.
         broker = cls(
             stack.valkey_url.removesuffix("0") + "1",
             {"password": stack.valkey_password},
             stack.valkey,
         )
-        with broker.redis() as client:
-            client.flushdb()
+        if empty:
+            with broker.redis() as client:
+                client.flushdb()
         return broker
 
     @classmethod
