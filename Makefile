@@ -5,9 +5,8 @@ INSTALLED := $(VENV)/installed
 RUNNABLE := $(VENV)/runnable
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PIP_INSTALL := $(BIN)/pip install --quiet
-# Each test process starts a sandbox of its own, of about 2 GB. A file's tests stay in one process,
-# so that servers which only that file needs start once.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+# Each test process starts a sandbox of its own, of about 2 GB.
+PYTEST := $(BIN)/pytest --numprocesses 3
 
 # The demo and the tests start many processes, of which only the first should compile the source.
 unexport PYTHONDONTWRITEBYTECODE
@@ -33,11 +32,12 @@ $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
 demo: $(RUNNABLE)
 	@$(BIN)/poolkeeper demo $(ARGS)
 
+# A file's tests stay in one process, so that servers which only that file needs start once.
 test: $(INSTALLED)
-	$(PYTEST) -m "not extended" $(ARGS)
+	$(PYTEST) --dist loadfile -m "not extended" $(ARGS)
 
 test-extended: $(INSTALLED)
-	$(PYTEST) -m extended $(ARGS)
+	$(PYTEST) --dist worksteal -m extended $(ARGS)
 
 faults: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python -m faults $(ARGS)

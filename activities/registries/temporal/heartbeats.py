@@ -4,6 +4,7 @@ Nothing can stop a Temporal worker's polling from outside, and a heartbeat may b
 pod therefore counts as drained only in the moments after a heartbeat that shows it idle.
 """
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -19,6 +20,8 @@ from poolkeeper.activities.registries.temporal.connection import TemporalConnect
 
 _FRESH_FOR = timedelta(seconds=10)
 _HOSTS_PER_CALL = 100
+# After its first task, an older worker always reports a used slot, and so would never be drained.
+_EXACT_FROM = {"temporal-python": (1, 31), "temporal-typescript": (1, 21)}
 
 
 @dataclass
@@ -58,12 +61,18 @@ def processes_of(host: Host, beats: Sequence[WorkerHeartbeat], now: datetime) ->
         (beat.heartbeat_time.ToDatetime(UTC), _is_busy(beat))
         for beat in beats
         if beat.status != WorkerStatus.WORKER_STATUS_SHUTDOWN
+        and _counts_slots_exactly(beat)
         and not host.has_restarted_since(beat.heartbeat_time.seconds)
     ]
     # The heartbeats of several processes are never all fresh at once.
     is_fresh = any(at > now - _FRESH_FOR for at, _ in running)
     since = host.drain_started or now
     return [Process(busy, drained=is_fresh and at > since and not busy) for at, busy in running]
+
+
+def _counts_slots_exactly(beat: WorkerHeartbeat) -> bool:
+    version = tuple(map(int, re.findall(r"\d{1,9}", beat.sdk_version)))
+    return version >= _EXACT_FROM.get(beat.sdk_name, ())
 
 
 def _is_busy(beat: WorkerHeartbeat) -> bool:

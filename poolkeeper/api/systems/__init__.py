@@ -36,7 +36,8 @@ SYSTEMS: dict[str, System] = {
         lifecycle="Service",
         connect_pod=temporal.connect_pod,
         reporting=SelfReporting(
-            "check that the server and the workers' SDK have worker heartbeats",
+            "check that the server and the workers' SDK have worker heartbeats"
+            " (Python from 1.31, TypeScript from 1.21)",
             # A worker sends its first heartbeat after one interval, which is at most a minute.
             first_report=timedelta(seconds=90),
             is_optional=True,

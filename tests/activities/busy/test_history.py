@@ -81,6 +81,8 @@ def heartbeat(seconds, activities=0, **fields):
             102,
             [Process(True)],
         ),
+        ([heartbeat(101, 1, sdk_name="temporal-python", sdk_version="1.30.2")], 102, []),
+        ([heartbeat(101, sdk_name="temporal-python", sdk_version="1.31.0")], 102, [DRAINED]),
         ([heartbeat(101), heartbeat(130)], 131, [DRAINED, DRAINED]),
         ([heartbeat(-5, 1), heartbeat(101, status=WorkerStatus.WORKER_STATUS_SHUTDOWN)], 102, []),
     ],
