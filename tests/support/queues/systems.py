@@ -128,7 +128,14 @@ class Rq(System):
     registry_type = "rq"
 
     def command(self):
-        return ["rq", "worker-pool", f"--num-workers={CONCURRENCY}"]
+        return ["rq", "worker"]
+
+    def template(self, tag="v1"):
+        """An RQ worker runs one job at a time, so the pod has several."""
+        template = super().template(tag)
+        (container,) = template["spec"]["containers"]
+        containers = [container | {"name": f"worker-{n}"} for n in range(CONCURRENCY)]
+        return {"spec": template["spec"] | {"containers": containers}}
 
     def send(self, job):
         import rq
