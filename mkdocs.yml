@@ -31,6 +31,10 @@ nav:
       - getting-started/migrating.md
   - Concepts: concepts/README.md
   - Guides:
+      - guides/celery.md
+      - guides/sidekiq.md
+      - guides/rq.md
+      - guides/probes.md
       - guides/worker-objects.md
       - guides/queue-consumers.md
       - guides/redis.md
@@ -38,6 +42,7 @@ nav:
       - guides/one-shot.md
       - guides/github.md
       - guides/temporal.md
+      - guides/temporal-unversioned.md
   - Operating:
       - operating/scaling.md
       - operating/draining.md

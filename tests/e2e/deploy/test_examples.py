@@ -1,15 +1,22 @@
-"""The Redis scheduler and the queue consumer in examples/, as their guides run them."""
+"""The programs in examples/, as their guides run them."""
 
 import asyncio
+import os
+import re
 import shutil
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
+from temporalio.api.enums.v1 import EventType, PendingActivityState
 
 from poolkeeper.api.kinds import CONFIG_MAP, POD, SECRET, WORKER
+from poolkeeper.sandbox.node import hostnames
 from support.external.registries import EXAMPLES, ExternalRedis
 from support.pools import Pool, process_of, uid
+from support.queues.pools import workers_shown
+from support.queues.systems import Broker
 from support.waiting import eventually
 
 pytestmark = pytest.mark.extended
@@ -71,3 +78,91 @@ async def test_the_queue_consumer_finishes_its_job_when_its_pool_is_deleted(harn
 
         assert await external.redis.keys("jobs*") == ["jobs:done"]
         assert await external.redis.lrange("jobs:done", 0, -1) == ["film:3"]
+
+
+@pytest.mark.parametrize(
+    ("guide", "example"),
+    [("celery", "celery"), ("sidekiq", "sidekiq"), ("rq", "rq"), ("probes", "probe")],
+)
+async def test_a_job_outlives_a_scale_down(harness, dead_port, guide, example):
+    if example == "sidekiq" and not (shutil.which("sidekiq") and shutil.which("ruby")):
+        pytest.skip("needs sidekiq and ruby on PATH")
+    if example != "probe":
+        skip_without_hostnames()
+    broker = Broker.valkey(harness.stack)
+
+    output = await try_guide(harness, guide, example, dead_port, VALKEY_URL=broker.url)
+    assert output.endswith("started\nfilm\n")
+
+    with broker.redis() as redis:
+
+        async def is_done():
+            return redis.exists("done")
+
+        await scale_to_zero(Pool(harness, example), is_done)
+        assert redis.lrange("done", 0, -1) == [b"film"]
+        assert not redis.exists("started"), "the job started again"
+
+
+async def test_an_unversioned_workers_activity_outlives_a_scale_down(harness, dead_port):
+    skip_without_hostnames()
+    await try_guide(harness, "temporal-unversioned", "temporal-unversioned", dead_port)
+    workflow = harness.temporal.get_workflow_handle("report-1")
+
+    async def pending():
+        return list((await workflow.describe()).raw_description.pending_activities)
+
+    async def has_started():
+        return any(
+            activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+            for activity in await pending()
+        )
+
+    async def is_done():
+        return not await pending()
+
+    await eventually(has_started)
+    await scale_to_zero(Pool(harness, "reports"), is_done)
+
+    results = [
+        event.activity_task_completed_event_attributes.result.payloads[0].data
+        async for event in workflow.fetch_history_events()
+        if event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED
+    ]
+    assert results == [b'"finished on attempt 1"']
+
+
+def skip_without_hostnames():
+    if not hostnames.supported():
+        pytest.skip("needs namespaces, to give each pod its hostname")
+
+
+async def try_guide(harness, guide, example, port, **env):
+    """Run the guide's first block of commands, which creates the pool and starts a job."""
+    folder = harness.folder / "examples" / example
+    folder.mkdir(parents=True)
+    for file in filter(Path.is_file, (EXAMPLES / example).iterdir()):
+        # Other sandboxes on this machine give their pods the same addresses.
+        (folder / file.name).write_text(file.read_text().replace("8080", str(port)))
+    page = (EXAMPLES.parent / "docs/guides" / f"{guide}.md").read_text()
+    commands = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
+    prelude = f'cd "$1"; kubectl() {{ command kubectl --namespace={harness.namespace} "$@"; }}'
+    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), harness.stack.env()["PATH"]])
+
+    await harness.operator.start()
+    script = f"set -eo pipefail; {prelude}\n{commands}"
+    return await harness.command("bash", "-c", script, "guide", harness.folder, env=env)
+
+
+async def scale_to_zero(pool, is_done):
+    """The examples' workers also finish a job on SIGTERM, so check that none got one early."""
+    await pool.edit(replicas=0)
+    (busy,) = await workers_shown(pool, "Busy")
+
+    async def is_deleted():
+        pod = await pool.harness.get(POD, busy["pod"])
+        return pod is None or "deletionTimestamp" in pod["metadata"]
+
+    await eventually(is_deleted, timeout=60)
+    assert await is_done()
+    await pool.count(POD, 0)
