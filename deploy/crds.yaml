@@ -677,6 +677,7 @@ spec:
                 properties:
                   answered:
                     description: The busy sources that have answered for at least one of the pool's pods.
+                      Under Worker Versioning, the registry has an entry for each version.
                     items:
                       type: string
                     type: array

@@ -24,6 +24,7 @@ rm -r context
 confined="sh clone/tests/support/confined.sh"
 $confined true || { echo "No user namespaces here: the entry point runs unconfined."; confined=; }
 $confined image/bin/poolkeeper crds | cmp - clone/deploy/crds.yaml
+image/bin/python -c "import kombu.transport.pyamqp, kombu.transport.redis"
 for command in run doctor; do
   # Each loads all its modules before it looks for the cluster.
   KUBECONFIG=missing $confined image/bin/poolkeeper $command 2>&1 | grep "missing: no such file"

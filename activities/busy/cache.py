@@ -17,13 +17,13 @@ from poolkeeper.activities.registries.seams import Host
 from poolkeeper.api.drain import Endpoint
 from poolkeeper.api.names import PoolRef
 from poolkeeper.api.systems.base import FIRST_REPORT
-from poolkeeper.plan.busy.reports import BusySource, Report
+from poolkeeper.plan.busy.reports import Report, SourceKind
 from poolkeeper.plan.result import Ask
 from poolkeeper.plan.view import Pod, Pool, View
 
 log = logging.getLogger(__name__)
 
-Reports = Mapping[tuple[BusySource, str], Report]
+Reports = Mapping[tuple[SourceKind, str], Report]
 
 _CONCURRENT_PROBES = 64
 # A single failure may be transient, and is not worth a condition.
@@ -49,7 +49,7 @@ class BusyCache:
         """`proxy_for` gives the API server through which a cluster's pods are called, if any."""
         self._listeners, self._proxy_for = listeners, proxy_for
         self.sources, self._calls = ProcessSources(), PodCalls()
-        self._histories: dict[PoolRef, dict[tuple[BusySource, str], PodHistory]] = {}
+        self._histories: dict[PoolRef, dict[tuple[SourceKind, str], PodHistory]] = {}
         self._failing_since: dict[Key, float] = {}
 
     async def aclose(self) -> None:
@@ -62,7 +62,7 @@ class BusyCache:
 
     async def live(self, view: View) -> Reports:
         """Ask again about each pod whose report would allow its deletion."""
-        drained: dict[BusySource, list[Target]] = {}
+        drained: dict[SourceKind, list[Target]] = {}
         for (source, _), history, target in self._known(view):
             if (report := history.report(target.pod)) and report.drained:
                 drained.setdefault(source, []).append(target)
@@ -81,17 +81,19 @@ class BusyCache:
         if histories and view.pool is not None:
             self._histories[view.ref] = histories
 
-    def history(self, source: BusySource, target: Target) -> PodHistory:
+    def history(self, source: SourceKind, target: Target) -> PodHistory:
         histories, key = self._histories.setdefault(target.view.ref, {}), (source, target.pod.uid)
         if key not in histories:
-            reporting = source is BusySource.REGISTRY and target.pool.profile.system.reporting
+            reporting = source is SourceKind.REGISTRY and target.pool.profile.system.reporting
             histories[key] = PodHistory(reporting.first_report if reporting else FIRST_REPORT)
+            if reporting and target.pod.processes > 1:
+                histories[key].processes = target.pod.processes
         return histories[key]
 
-    async def ask(self, source: BusySource, targets: Sequence[Target]) -> None:
+    async def ask(self, source: SourceKind, targets: Sequence[Target]) -> None:
         """The targets of a REGISTRY must share one registry. A failure becomes their report."""
         before = [self.history(source, target).report(target.pod) for target in targets]
-        if source is BusySource.REGISTRY:
+        if source is SourceKind.REGISTRY:
             await self._list_processes(targets)
         else:
             slots = asyncio.Semaphore(_CONCURRENT_PROBES)
@@ -105,11 +107,11 @@ class BusyCache:
         return await self._calls.call(method, namespace, target.pod, endpoint, proxy)
 
     def host(self, target: Target) -> Host:
-        pod, expected = target.pod, self.history(BusySource.REGISTRY, target).processes
+        pod, expected = target.pod, self.history(SourceKind.REGISTRY, target).processes
         return Host(pod.name, pod.started_at, pod.drain_started, expected)
 
     async def _probe(self, target: Target, slots: asyncio.Semaphore) -> None:
-        history, probe = self.history(BusySource.PROBE, target), target.pool.spec.drain.busy_probe
+        history, probe = self.history(SourceKind.PROBE, target), target.pool.spec.drain.busy_probe
         assert probe is not None
         async with slots:
             asked_at = clock.monotonic()
@@ -133,17 +135,17 @@ class BusyCache:
         except Exception as error:
             since, cause = self._failing_since.setdefault(key, asked_at), _safe(error)
             for target in targets:
-                history = self.history(BusySource.REGISTRY, target)
-                is_lasting = asked_at - since >= _TRANSIENT_SECONDS
-                history.note_failure(target.pod, asked_at, cause, source_failed=is_lasting)
+                history = self.history(SourceKind.REGISTRY, target)
+                lasts = asked_at - since >= _TRANSIENT_SECONDS
+                history.note_outage(target.pod, asked_at, cause, lasts=lasts)
             return
         self._failing_since.pop(key, None)
         for target in targets:
-            history, processes = self.history(BusySource.REGISTRY, target), found[target.pod.name]
+            history, processes = self.history(SourceKind.REGISTRY, target), found[target.pod.name]
             if asked_at >= history.asked_at or any(process.busy for process in processes):
                 history.note_processes(target.pod, asked_at, processes, title, client.missed_for)
 
-    def _known(self, view: View) -> Iterator[tuple[tuple[BusySource, str], PodHistory, Target]]:
+    def _known(self, view: View) -> Iterator[tuple[tuple[SourceKind, str], PodHistory, Target]]:
         histories = self._histories.get(view.ref)
         if histories and isinstance(view.pool, Pool):
             for cluster, pod in view.pods():

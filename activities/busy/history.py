@@ -29,7 +29,7 @@ class PodHistory:
     _report: Report | None = None
     _stage: object = None
     _idle_since: float = math.inf
-    _complete_at: float = -math.inf
+    _missing_since: float = math.inf
 
     def report(self, pod: Pod) -> Report | None:
         """An answer from before a restart, or from before a step of the drain, permits nothing."""
@@ -52,21 +52,28 @@ class PodHistory:
         self, pod: Pod, asked_at: float, found: Sequence[Process], title: str, missed_for: float
     ) -> None:
         """A process that has fallen silent is waited for, for `missed_for` seconds."""
-        is_complete = len(found) >= self.processes or asked_at > self._complete_at + missed_for
+        self._missing_since = min(self._missing_since, asked_at)
+        is_complete = len(found) >= self.processes or asked_at > self._missing_since + missed_for
         if found and is_complete:
-            self.processes, self._complete_at = len(found), asked_at
+            self.processes, self._missing_since = len(found), math.inf
         busy, draining = any(process.busy for process in found), _is_draining(pod)
         needs_stop = draining and any(process.needs_stop for process in found)
         if found and (is_complete or busy):
             drained = draining and is_complete and all(process.drained for process in found)
             idle_for = self._note_answer(pod, asked_at, busy=busy)
-            self._report = _known(busy, idle_for, drained=drained, needs_stop=needs_stop)
+            report = _known(busy, idle_for, drained=drained, needs_stop=needs_stop)
+            self._report = replace(report, processes=self.processes)
         elif self.processes:
             error = ExternalError(NO_ANSWER, f"a {title} worker in the pod has stopped reporting")
             self.note_failure(pod, asked_at, error, needs_stop=needs_stop)
         else:
             error = ExternalError(NOT_LISTED, f"no {title} worker reports the pod's name")
             self.note_failure(pod, asked_at, error)
+
+    def note_outage(self, pod: Pod, asked_at: float, error: ExternalError, *, lasts: bool) -> None:
+        """Processes could not report meanwhile, so the wait for a silent one starts again."""
+        self._missing_since = math.inf
+        self.note_failure(pod, asked_at, error, source_failed=lasts)
 
     def note_failure(
         self,

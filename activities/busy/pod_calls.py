@@ -1,6 +1,7 @@
 """HTTP calls to a pool's own pods, made directly or through an API server's proxy."""
 
 import asyncio
+import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from ipaddress import ip_address
@@ -12,7 +13,7 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.connecting import describe_failure, read_at_most
 from poolkeeper.api.drain import Endpoint
 from poolkeeper.api.kinds import POD
-from poolkeeper.plan.busy.reports import NO_ANSWER
+from poolkeeper.plan.busy.reports import NO_ANSWER, NOT_LISTENING
 from poolkeeper.plan.view import Pod
 
 _TIMEOUT_SECONDS = 3
@@ -45,7 +46,9 @@ class PodCalls:
                 body = await read_at_most(response, _LARGEST_REPLY) if method == "GET" else b""
         except (aiohttp.ClientError, OSError) as error:
             cause = describe_failure(error)
-            raise ExternalError(NO_ANSWER, f"no answer from {where}: {cause}") from None
+            is_refused = not proxy and getattr(error, "errno", None) == errno.ECONNREFUSED
+            reason = NOT_LISTENING if is_refused else NO_ANSWER
+            raise ExternalError(reason, f"no answer from {where}: {cause}") from None
         if body is None:
             raise ExternalError("InvalidReply", f"{where} answered with more than 4 MiB")
         return body

@@ -1,6 +1,8 @@
 """Converts Kubernetes objects to the trimmed forms that the planner reads."""
 
+import re
 from base64 import b64decode
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import TypedDict, TypeVar
 
@@ -136,6 +138,8 @@ def read_pod(obj: Json) -> view.Pod | None:
         intake_stopped=annotation(obj, keys.INTAKE_STOPPED) == str(all_exits),
         host_network=bool(obj["spec"].get("hostNetwork")),
         named_ports=_named_ports(obj),
+        down_ports=_down_ports(obj["spec"]["containers"], containers),
+        processes=_process_count(annotation(obj, keys.PROCESSES)),
         waiting_reason=_waiting_reason(status),
         drain_requested=annotation(obj, keys.DRAIN) == meta["uid"],
         protected=bool(label(obj, keys.BUSY)),
@@ -190,7 +194,7 @@ def read_rendered(kind: Kind, obj: Json) -> view.Rendered | None:
         flags = {key for key, value in (obj.get("data") or {}).items() if value == "true"}
         home = (obj.get("data") or {}).get(keys.HOME, "")
         return view.Parent(
-            **common, orphaned=keys.ORPHANED in flags, routed=keys.ROUTED in flags, home=home
+            **common, orphaned=keys.ORPHANED in flags, is_asked=keys.ROUTED in flags, home=home
         )
     return view.Rendered(**common)
 
@@ -293,6 +297,18 @@ def _named_ports(pod: Json) -> tuple[tuple[str, int], ...]:
     containers = *pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())
     ports = (port for container in containers for port in container.get("ports") or ())
     return tuple((port["name"], port["containerPort"]) for port in ports if "name" in port)
+
+
+def _down_ports(containers: list[Json], statuses: Iterable[Json]) -> frozenset[int | str]:
+    running = {status["name"] for status in statuses if _running_since(status)}
+    ports = (p for c in containers if c["name"] not in running for p in c.get("ports") or ())
+    return frozenset(
+        port[key] for port in ports for key in ("name", "containerPort") if key in port
+    )
+
+
+def _process_count(text: str) -> int:
+    return int(text) if re.fullmatch(r"[1-9][0-9]{0,5}", text) else 1
 
 
 def _readiness(pod: Json) -> view.Readiness:

@@ -8,14 +8,14 @@ from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.seams import StoppableProcesses
 from poolkeeper.api import keys
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.steps import StopIntake
 
 
 async def stop_intake(batch: BatchContext) -> None:
     # A pod that is marked for removal stays so, and even a stale cache is right.
     steps = await batch.planned(StopIntake)
-    by_call = [step for step in steps if step.through is BusySource.PROBE]
+    by_call = [step for step in steps if step.through is SourceKind.PROBE]
     done = await batch.each(by_call, lambda step: _call_endpoint(batch, step))
     done += await _tell_system(batch, [step for step in steps if step not in by_call])
     await batch.record_event("Draining", "Draining", sorted({step.pod.name for step in done}))
@@ -43,5 +43,5 @@ async def _tell_system(batch: BatchContext, steps: Sequence[StopIntake]) -> Sequ
         assert isinstance(client, StoppableProcesses)
         await client.stop_intake([busy.host(target) for target in targets])
         batch.done += len(steps)
-        await busy.ask(BusySource.REGISTRY, targets)  # No watch would show the change.
+        await busy.ask(SourceKind.REGISTRY, targets)  # No watch would show the change.
     return steps

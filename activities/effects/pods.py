@@ -110,6 +110,13 @@ async def protect_pods(batch: BatchContext) -> None:
     await batch.each(await batch.planned(steps.Protect), protect)
 
 
+async def record_processes(batch: BatchContext) -> None:
+    def record(step: steps.RecordProcesses) -> Awaitable[Expectation]:
+        return batch.patch_pod(step, annotations={keys.PROCESSES: str(step.processes)})
+
+    await batch.each(await batch.planned(steps.RecordProcesses), record)
+
+
 async def scale_deployments(batch: BatchContext) -> None:
     def scale(step: steps.Scale) -> Awaitable[Expectation]:
         patch: list[Json] = [

@@ -124,8 +124,8 @@ ProcessesByHost = dict[str, list[Process]]
 
 
 class ProcessSource(Protocol):
-    """The busy source of workers that register themselves. It keeps nothing about a drain, so a
-    restarted worker, broker or operator only makes a process need a stop again."""
+    """The busy source of workers that register themselves. A restart of a worker, the broker or
+    the operator may make a drain longer, and must never end one early."""
 
     poll_seconds: float
     """The time between listings while a drain waits."""

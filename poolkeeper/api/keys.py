@@ -20,6 +20,8 @@ BUSY = f"{GROUP}/busy"
 DRAIN_STARTED = f"{GROUP}/drain-started"
 # How often the pod's containers had ended when drain.stopIntake answered.
 INTAKE_STOPPED = f"{GROUP}/intake-stopped"
+# How many worker processes the pod has, if more than one.
+PROCESSES = f"{GROUP}/processes"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
 

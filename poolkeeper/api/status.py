@@ -230,7 +230,8 @@ class BusyStatus(Model):
     """What is known of workers that are asked whether they are busy, by a probe or a broker."""
 
     answered: list[str] = Field([])
-    """The busy sources that have answered for at least one of the pool's pods."""
+    """The busy sources that have answered for at least one of the pool's pods. Under Worker
+    Versioning, the registry has an entry for each version."""
 
     workers: list[WorkerReport] = Field([])
     """At most 20 of the workers that are draining or Unknown. Other workers are not listed, so

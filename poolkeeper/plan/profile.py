@@ -7,7 +7,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.status import PoolStatus
 from poolkeeper.api.systems import BUILT_IN, SYSTEMS
 from poolkeeper.api.systems.base import Registration, System
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 
 
 class WorkloadKind(Enum):
@@ -50,8 +50,10 @@ class Profile:
     has_external_records: bool
     """Whether Poolkeeper registers single workers somewhere other than Kubernetes."""
     protects_busy: bool
-    busy_sources: tuple[BusySource, ...] = ()
+    busy_sources: tuple[SourceKind, ...] = ()
     """The sources that are asked whether a pod is busy."""
+    stops_intake: bool = True
+    """False if a draining worker goes on taking jobs, and so may never become idle."""
 
     @property
     def system(self) -> System:
@@ -78,8 +80,10 @@ def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
     registry_type = _registry_type(spec, status)
     system = SYSTEMS[registry_type or BUILT_IN]
     routed = system.connect_pod is not None and spec.router.versioning
-    sources = {BusySource.REGISTRY: system.reporting, BusySource.PROBE: spec.drain.busy_probe}
+    sources = {SourceKind.REGISTRY: system.reporting, SourceKind.PROBE: spec.drain.busy_probe}
     workload = WorkloadKind.BARE_PODS if spec.is_one_shot else WorkloadKind.DEPLOYMENT
+    reporting, has_probe = system.reporting, spec.drain.busy_probe is not None
+    keeps_polling = reporting.keeps_polling if reporting else has_probe and not spec.registry_ref
     return Profile(
         registry_type,
         WorkloadKind.ROUTED_DEPLOYMENT if routed else workload,
@@ -89,6 +93,7 @@ def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
         has_external_records=system.settings is not None and system.has_records,
         protects_busy=spec.protects_busy,
         busy_sources=tuple(source for source, settings in sources.items() if settings),
+        stops_intake=spec.drain.stop_intake is not None or not keeps_polling,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from poolkeeper.api.names import digest
 from poolkeeper.api.status import DeletionKind
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.payloads import Batch, PlanSummary
 from poolkeeper.plan.steps import Action, Step, describe
 from poolkeeper.plan.view import Pod, Unknown
@@ -62,7 +62,7 @@ class Poll:
 class Ask:
     """A request to keep asking a busy source about a pod, as often as `every` allows."""
 
-    source: BusySource
+    source: SourceKind
     cluster: str
     pod: Pod
     every: timedelta

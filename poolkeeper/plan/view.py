@@ -18,7 +18,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PlacementStatus, PoolStatus
 from poolkeeper.api.worker import WorkerState
-from poolkeeper.plan.busy.reports import BusySource, Report
+from poolkeeper.plan.busy.reports import Report, SourceKind
 from poolkeeper.plan.profile import Profile, profile_of
 from poolkeeper.plan.routing import RoutingState
 
@@ -66,6 +66,11 @@ class Pool(Object):
         local = (r for key, r in self.status.applied.items() if key.startswith(f"{LOCAL}/"))
         refused = any(r.refusal and r.refusal.reason == NAMESPACE_TERMINATING for r in local)
         return refused and self.deleted_at is not None
+
+    @property
+    def claims_are_lost(self) -> bool:
+        """Worker objects are deleted with their namespace, and their claims with them."""
+        return self.namespace_is_terminating and self.spec.registry_ref is None
 
     def placed(self, cluster: str) -> PlacementStatus | None:
         return next((row for row in self.status.clusters if row.name == cluster), None)
@@ -187,6 +192,10 @@ class Pod(Object):
     """drain.stopIntake has answered, and no container has ended since."""
     host_network: bool = False
     named_ports: tuple[tuple[str, int], ...] = ()
+    down_ports: frozenset[int | str] = frozenset()
+    """The numbers and names of the ports that containers which are not running declare."""
+    processes: int = 1
+    """How many worker processes the pod had when it was last asked."""
     waiting_reason: str = ""
     """Kubernetes' reason why the pod is not running, such as ImagePullBackOff."""
     drain_requested: bool = False
@@ -273,7 +282,8 @@ class Parent(Rendered):
     """The ConfigMap that owns all of a pool's objects in one cluster."""
 
     orphaned: bool = False
-    routed: bool = False
+    is_asked: bool = False
+    """No record shows whether the pool's workers are busy."""
     home: str = ""
 
 
@@ -356,7 +366,7 @@ class View:
     """Every WorkerRegistry in the pool's namespace."""
     secrets: Mapping[str, Secret | Unknown | None] = field(default_factory=dict)
     routing: RoutingState | Unknown = field(default_factory=Unknown)
-    reports: Mapping[tuple[BusySource, str], Report] = field(default_factory=dict)
+    reports: Mapping[tuple[SourceKind, str], Report] = field(default_factory=dict)
     """By source and pod UID, for the pods that the last plan asked about."""
     leftover_records: tuple[Record, ...] = ()
     """What an earlier pool of this name has left in other registries."""

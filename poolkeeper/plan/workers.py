@@ -149,6 +149,7 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
         return view.records
     pool = view.pool if isinstance(view.pool, Pool) else None
     needs_record = pool is None or pool.profile.system.has_records
+    needs_record &= not (pool and pool.claims_are_lost and pool.profile.busy_sources)
     groups: dict[tuple[str, str], VersionGroup] = defaultdict(VersionGroup)
     for name, cluster in sorted(view.clusters.items()):
         deployments = cluster.all_of(DEPLOYMENT)

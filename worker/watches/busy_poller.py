@@ -13,7 +13,7 @@ from poolkeeper.activities.busy.cache import BusyCache, Target
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.polling import poll
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.result import Plan
 from poolkeeper.plan.view import Pool, View
 
@@ -21,7 +21,7 @@ _PROBE_SECONDS = 0.5
 # A connection stays open between the steps of a rollout.
 _LINGER_SECONDS = 10.0
 
-_Channel = tuple[BusySource, str, str]
+_Channel = tuple[SourceKind, str, str]
 """A source, a namespace, and the name of a registry or of a probed pool."""
 
 
@@ -36,7 +36,7 @@ class BusyPoller:
         self._cache.keep_only(view, plan.asks)
         for ask in plan.asks:
             assert isinstance(view.pool, Pool)
-            name = view.pool.registry_name if ask.source is BusySource.REGISTRY else ref.name
+            name = view.pool.registry_name if ask.source is SourceKind.REGISTRY else ref.name
             entry = Target(view, ask.cluster, ask.pod), ask.every.total_seconds()
             wanted.setdefault((ask.source, ref.namespace, name), []).append(entry)
         for channel in self._channels.pop(ref, set()) | wanted.keys():
@@ -81,7 +81,7 @@ class _Reader:
         # Pods that are nearly due join this round, so that rounds stay few and large.
         self._round_at, targets = now, [target for target, at in due if at <= now + self._shortest]
         await self._cache.ask(self._source, targets)
-        if self._source is BusySource.REGISTRY:
+        if self._source is SourceKind.REGISTRY:
             with suppress(ExternalError):
                 self._shortest = (await self._cache.sources.of(targets[0].view)).poll_seconds
         return 0
@@ -94,7 +94,7 @@ class _Reader:
 
     async def _linger(self, seconds: float) -> float:
         if seconds <= 0:
-            if self._source is BusySource.REGISTRY:
+            if self._source is SourceKind.REGISTRY:
                 await self._cache.sources.close(self._key)
             if not self._wanted:
                 self._on_end()

@@ -54,6 +54,8 @@ class Mailbox:
         pattern = f".*@({'|'.join(map(re.escape, expected))})$"
         command = {"method": method, "arguments": {}, "pattern": pattern, "matcher": "pcre"}
         replies = self._call(command, is_complete, at_most)
+        if not replies:
+            self.close()  # Redis may have lost the reply queue's binding. Connecting restores it.
         return {node: reply for node, reply in replies.items() if host_of(node) in expected}
 
     def ask_nodes(

@@ -40,6 +40,7 @@ SYSTEMS: dict[str, System] = {
             " (Python from 1.31, TypeScript from 1.21)",
             # A worker sends its first heartbeat after one interval, which is at most a minute.
             first_report=timedelta(seconds=90),
+            keeps_polling=True,
             is_optional=True,
         ),
     ),

@@ -117,6 +117,8 @@ class SelfReporting:
     """How long a worker may take to appear in the system, once its container runs."""
     stops_on_sigterm: bool = False
     """Whether SIGTERM alone stops a worker's intake. Its pod then gets a long grace period."""
+    keeps_polling: bool = False
+    """Whether nothing can stop a worker's intake from outside."""
     is_optional: bool = False
     """Whether workers may be too old to report."""
 

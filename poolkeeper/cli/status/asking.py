@@ -13,7 +13,7 @@ from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY, Json
 from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.status import WorkerReport
 from poolkeeper.plan.busy.check import check_pod
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.busy.status import worker_report
 from poolkeeper.plan.view import Pod, Pool, View
 
@@ -39,7 +39,7 @@ async def ask_workers(
 
 async def _view(client: KubeClient, ref: PoolRef, pool: Pool) -> View:
     registries, secrets = {}, {}
-    is_source = BusySource.REGISTRY in pool.profile.busy_sources
+    is_source = SourceKind.REGISTRY in pool.profile.busy_sources
     if is_source and (
         found := await client.get(WORKER_REGISTRY, ref.namespace, pool.registry_name)
     ):

@@ -1,12 +1,13 @@
 """Which workers are asked whether they are busy, and which are told to take no new job."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from poolkeeper.plan.busy.check import has_answered, is_required
+from poolkeeper.plan.busy.check import has_answered, is_required, source_key
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.result import Ask, Decisions
-from poolkeeper.plan.steps import StopIntake
+from poolkeeper.plan.steps import RecordProcesses, StopIntake
 from poolkeeper.plan.view import Pod, Pool
 
 AT_ONCE = timedelta()
@@ -25,8 +26,10 @@ def ask_workers(pool: Pool, state: DesiredState, now: datetime) -> Decisions:
         for pod in _awaited(desired):
             yield from (Ask(source, desired.cluster, pod, AT_ONCE) for source in sources)
         for worker in desired.group.members:
-            stops = worker.check.stops if worker.check else ()
-            yield from (StopIntake(desired.cluster, worker.pod, source) for source in stops)
+            if check := worker.check:
+                yield from (StopIntake(desired.cluster, worker.pod, kind) for kind in check.stops)
+                if check.processes not in (0, worker.pod.processes) and not check.drained:
+                    yield RecordProcesses(desired.cluster, worker.pod, check.processes)
 
     pods = ((d.cluster, worker.pod) for d in state.versions for worker in d.group.members)
     running = [(cluster, pod) for cluster, pod in pods if pod.started_at]
@@ -52,8 +55,12 @@ def _sample(
 ) -> Decisions:
     """Ask a few pods until each source has answered once, so that a mistake shows before the first
     scale-down. The longer a pod has been silent, the more rarely it is asked."""
-    for source in (s for s in pool.profile.busy_sources if not has_answered(pool, s)):
-        rarest = _RAREST_SAMPLE if is_required(pool, source) else _RAREST_OPTIONAL_SAMPLE
-        ranked = sorted(running, key=lambda where: (where[1].version != leading, where[1].name))
-        for cluster, pod in ranked[:_SAMPLE_SIZE]:
-            yield Ask(source, cluster, pod, min((now - (pod.started_at or now)) / 5, rarest))
+    for source in pool.profile.busy_sources:
+        silent = [where for where in running if not has_answered(pool, source, where[1].version)]
+        taken = Counter[str]()
+        for cluster, pod in sorted(silent, key=lambda w: (w[1].version != leading, w[1].name)):
+            taken[key := source_key(pool, source, pod.version)] += 1
+            if taken[key] <= _SAMPLE_SIZE:
+                is_needed = is_required(pool, source, pod.version)
+                rarest = _RAREST_SAMPLE if is_needed else _RAREST_OPTIONAL_SAMPLE
+                yield Ask(source, cluster, pod, min((now - (pod.started_at or now)) / 5, rarest))

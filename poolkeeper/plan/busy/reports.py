@@ -6,13 +6,16 @@ from enum import StrEnum
 from poolkeeper.api.status import BusyState
 
 # The reasons for which a source that works knows nothing of one pod.
-NOT_LISTED, NO_ANSWER = "NotListed", "NoAnswer"
+NOT_LISTED, NO_ANSWER, NOT_LISTENING = "NotListed", "NoAnswer", "NotListening"
 
 
-class BusySource(StrEnum):
+class SourceKind(StrEnum):
+    """Where a pod is asked whether it is busy, or told to take no new job."""
+
     REGISTRY = "registry"
     """The system with which the workers register themselves."""
     PROBE = "busyProbe"
+    """The pod's own endpoints, `drain.busyProbe` and `drain.stopIntake`."""
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,5 @@ class Report:
     """The state is Unknown, although the pod has had time to start its worker."""
     source_failed: bool = False
     """The source has failed repeatedly, and for all pods alike."""
+    processes: int = 0
+    """How many worker processes the pod is known to have. 0 if the source does not count them."""

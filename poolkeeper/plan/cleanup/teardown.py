@@ -65,7 +65,7 @@ def clean_up_after(view: View, now: datetime) -> list[Decision]:
     is_busy = any(record.busy and record.lost_at is None for record in records)
     if claimable := [record for record in records if record.drainable]:
         decisions += map(steps.Drain, claimable)
-    elif isinstance(parent, Parent) and (is_busy or parent.routed):
+    elif isinstance(parent, Parent) and (is_busy or parent.is_asked):
         decisions.append(steps.KeepOrphans(LOCAL, parent))
     else:
         return decisions + remove_everything(view, now)
@@ -97,10 +97,9 @@ def _has_nothing_to_drain(view: View, pool: Pool) -> bool:
     """Whether nothing could tell when a deleted pool's workers are idle."""
     if pool.profile.registry_type is None:
         return not (view.pods() or view.clusters[LOCAL].unsynced or unreachable_clusters(view))
-    # Worker objects are deleted with their namespace, and their claims with them.
-    claims_are_lost = pool.namespace_is_terminating and pool.spec.registry_ref is None
+    has_no_source = pool.claims_are_lost and not pool.profile.busy_sources
     is_abandoned = pool.has_abandoned(f"registry/{pool.registry_name}")
-    return is_abandoned or (claims_are_lost and view.clusters.keys() != {LOCAL})
+    return is_abandoned or (has_no_source and view.clusters.keys() != {LOCAL})
 
 
 def _orphan(view: View) -> list[Decision]:

@@ -4,7 +4,7 @@ Each pool has a finalizer of its own on them, so no two pools' workflows ever ha
 """
 
 from poolkeeper.api.kinds import SECRET, WORKER_REGISTRY
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.resources.limits import add_finalizer
 from poolkeeper.plan.result import Decision, Decisions, Problem, StatusUpdate
 from poolkeeper.plan.steps import SetFinalizer
@@ -28,7 +28,7 @@ def secrets_in_view(view: View) -> set[str]:
 def protect_registry(view: View, pool: Pool) -> Decisions:
     """Store that an external registry has answered, and then add the pool's finalizers."""
     binding, registry = pool.status.registry, view.registry
-    if BusySource.REGISTRY in pool.profile.busy_sources and not pool.profile.is_routed:
+    if SourceKind.REGISTRY in pool.profile.busy_sources and not pool.profile.is_routed:
         # The pool has no records there, but its last drain has to ask the registry.
         if not isinstance(registry, Unknown):
             yield from add_finalizers(view, pool, not pool.deleted_at, registry.spec.secret_name)

@@ -60,7 +60,7 @@ def _built_in(
 ) -> Iterator[Manifest]:
     ref = view.ref
     for cluster in sorted({LOCAL, *desired.clusters}):
-        yield render.parent(ref, cluster, routed=bool(pool.profile.busy_sources), home=view.home)
+        yield render.parent(ref, cluster, is_asked=bool(pool.profile.busy_sources), home=view.home)
     for cluster in sorted(desired.clusters if pool.profile.protects_busy else ()):
         yield render.busy_budget(ref, cluster)
     templates = {versions.target or "": pool.spec.template, **versions.templates}

@@ -24,13 +24,13 @@ def labelled(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Jso
     return body | {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
 
 
-def parent(ref: PoolRef, cluster: str, *, routed: bool = False, home: str = "") -> Manifest:
+def parent(ref: PoolRef, cluster: str, *, is_asked: bool = False, home: str = "") -> Manifest:
     """The ConfigMap that owns all that the pool renders in a cluster, and has no owner itself.
 
     A foreground deletion of the pool therefore cannot delete pods that have not drained, and the
     garbage collector deletes an object whose creation lands after the cleanup.
     """
-    body = {"data": {keys.ORPHANED: "false"} | ({keys.ROUTED: "true"} if routed else {})}
+    body = {"data": {keys.ORPHANED: "false"} | ({keys.ROUTED: "true"} if is_asked else {})}
     if home and cluster != LOCAL:
         body["data"][keys.HOME] = home
     return Manifest(cluster, CONFIG_MAP, labelled(ref, CONFIG_MAP, ref.parent, None, body))

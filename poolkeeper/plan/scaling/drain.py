@@ -61,11 +61,16 @@ def describe_drains(pool: Pool, workers: WorkersByVersion) -> Decisions:
     limit = f", each for at most {timeout}" if timeout else ""
     if busy := sum(worker.busy and not worker.is_in_doubt for worker in leaving):
         message = f"waiting for {count(busy, 'busy worker')} to finish{limit}"
+        if not (timeout or pool.profile.stops_intake):
+            message += ", with no limit although nothing stops new jobs: consider drain.timeout"
         yield Wait("WaitingForBusyWorkers", message, ready_meanwhile=True)
     if causes := [w.check.cause for w in leaving if w.is_in_doubt and w.check and w.check.cause]:
         message = f"waiting for {count(len(causes), 'worker')} that may be busy{limit}"
         yield Wait("WaitingForBusyWorkers", f"{message}: {causes[0].message}", ready_meanwhile=True)
-    if leaving and not (busy or causes):
+    if idle := sum(bool(w.check and not w.check.drained and not w.busy) for w in leaving):
+        message = f"waiting for {count(idle, 'idle worker')} to confirm that no job is starting"
+        yield Wait("WaitingForBusyWorkers", message + limit, ready_meanwhile=True)
+    if leaving and not (busy or causes or idle):
         yield Wait("RemovingPods", f"removing {count(len(leaving), 'pod')}", ready_meanwhile=True)
 
 

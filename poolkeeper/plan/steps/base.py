@@ -31,6 +31,7 @@ class Action(StrEnum):
     APPLY_RESOURCES = "apply_resources"
     PROTECT_PODS = "protect_pods"
     GUARD_PODS = "guard_pods"
+    RECORD_PROCESSES = "record_processes"
     CHOOSE_PODS = "choose_pods"  # MarkForRemoval
     DETACH_PODS = "detach_pods"
     RELEASE_PODS = "release_pods"

@@ -220,3 +220,15 @@ class RecordOffline(PodStep):
     @property
     def key(self) -> str:
         return f"{self.pod.uid}={self.offline}"
+
+
+@dataclass(frozen=True)
+class RecordProcesses(PodStep):
+    """Store on a pod how many worker processes it has, so that any replica misses a silent one."""
+
+    action, phrase = Action.RECORD_PROCESSES, "record the worker processes of {n} pod{s}{of}"
+    processes: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.pod.uid}={self.processes}"

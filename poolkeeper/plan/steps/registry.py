@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from poolkeeper.api.rollout import Gate
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.routing import RoutingState
 from poolkeeper.plan.steps.base import REGISTRY_LANE, Action, Step
 from poolkeeper.plan.steps.cluster import PodStep
@@ -36,7 +36,7 @@ class StopIntake(PodStep):
 
     action, phrase = Action.STOP_INTAKE, "tell {n} worker{s}{of} to take no new job"
     lane = REGISTRY_LANE
-    through: BusySource
+    through: SourceKind
 
     @property
     def key(self) -> str:

@@ -38,7 +38,8 @@ class RoutedDeployments(Deployments):
             yield from super().scale(desired)
             return
         cluster, group = desired.cluster, desired.group
-        yield from (Guard(cluster, w.pod, present=False) for w in group.members if w.pod.guarded)
+        # A draining pod keeps its guard, or the ReplicaSet could delete it while it is busy.
+        yield from (Guard(cluster, w.pod, present=False) for w in group.serving if w.pod.guarded)
         leaving = [worker for worker in group.members if worker.leaving]
         for worker in leaving:
             delete = DeletePod(cluster, worker.pod, is_forced(worker))
@@ -65,7 +66,7 @@ class RoutedDeployments(Deployments):
             return True
         if len(group.serving) <= desired.size:
             return False
-        if any(is_required(pool, source) for source in pool.profile.busy_sources):
+        if any(is_required(pool, source, desired.version) for source in pool.profile.busy_sources):
             return True
         # No worker has reported yet. Those that get work are given time to do so.
         gets_work = desired.size > 0 or desired.version == pool.status.current_version

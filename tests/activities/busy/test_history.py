@@ -7,6 +7,7 @@ from temporalio.api.enums.v1 import WorkerStatus
 from temporalio.api.worker.v1 import WorkerHeartbeat
 
 from poolkeeper.activities.busy.history import PodHistory
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.seams import Host, Process
 from poolkeeper.activities.registries.temporal.heartbeats import processes_of
 from poolkeeper.plan.view import Pod
@@ -58,9 +59,19 @@ def test_a_pod_is_long_idle_after_half_a_minute(history):
 )
 def test_a_process_that_falls_silent_is_waited_for(history, found, at, missed_for, state, drained):
     history.note_processes(SERVING, 0, [Process(busy=True)] * 2, "Toy", missed_for)
+    history.note_processes(SERVING, 0, [], "Toy", missed_for)
     history.expire()
     history.note_processes(DRAINING, at, found, "Toy", missed_for)
     assert (history.report(DRAINING).state, history.report(DRAINING).drained) == (state, drained)
+
+
+def test_an_outage_does_not_use_up_the_wait_for_a_silent_process(history):
+    history.note_processes(DRAINING, 0, [Process(busy=True)] * 2, "Toy", 60)
+    history.note_processes(DRAINING, 1, [DRAINED], "Toy", 60)
+    history.note_outage(DRAINING, 2, ExternalError("RegistryUnreachable", "down"), lasts=True)
+    for at, drained in ((100, False), (160, False), (161, True)):
+        history.note_processes(DRAINING, at, [DRAINED], "Toy", 60)
+        assert history.report(DRAINING).drained is drained
 
 
 def heartbeat(seconds, activities=0, **fields):

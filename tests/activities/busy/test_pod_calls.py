@@ -67,4 +67,4 @@ async def test_a_pod_that_hangs_or_refuses_has_not_answered(endpoints, monkeypat
     endpoints.replies[POD.address] = None
     await fails(call(POD, endpoints.port), "NoAnswer", "timed out")
     monkeypatch.undo()
-    await fails(call(replace(POD, address="127.0.0.2"), endpoints.port), "NoAnswer", "refused")
+    await fails(call(replace(POD, address="127.0.0.2"), endpoints.port), "NotListening", "refused")

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from poolkeeper.activities.registries.seams import Host
+from poolkeeper.api import keys
 from poolkeeper.api.kinds import EVENT, POD, SECRET
 from support.backends import fails, process_source
 from support.pools import process_of
@@ -106,3 +107,33 @@ async def test_an_rq_job_outlasts_an_eviction_until_the_drain_times_out(harness)
     await pool.edit(drain={"timeout": "1s"})
     await pool.count(POD, 1)
     await eventually(lambda: "Still busy at drain.timeout" in harness.operator.log)
+
+
+@pytest.mark.extended
+async def test_a_new_operator_waits_for_a_node_that_is_silent_beside_another(harness):
+    broker, journal = Broker.valkey(harness.stack), Journal(harness.folder)
+    systems_by_name = {name: systems.Celery(broker, name) for name in ("threads", "solo")}
+    containers = []
+    for name, system in systems_by_name.items():
+        (container,) = (template := system.template())["spec"]["containers"]
+        container["command"].append(f"--hostname={name}@%h")
+        containers.append(container | {"name": name})
+    template["spec"]["containers"] = containers
+    pool = await pool_of(harness, system, template=template, drain={"protectBusy": True})
+
+    async def is_counted():
+        return [
+            p for p in await pool.pods() if keys.PROCESSES in p["metadata"].get("annotations", {})
+        ]
+
+    await eventually(is_counted, 60)
+    await harness.operator.stop()
+    system.send(journal.new_job())
+    await eventually(journal.running)
+    await pool.edit(replicas=0)
+    await harness.operator.start()
+    (row,) = await workers_shown(pool, "Unknown")
+    assert row["reason"] == "NoAnswer"
+    journal.finish(*journal.sent)
+    await pool.count(POD, 0)
+    journal.assert_each_ran_once()

@@ -15,6 +15,7 @@ from support.external.pools import REGISTRY
 from support.pools import SETTINGS, Pool, entry, template
 from support.proxy.core import RESET
 from support.proxy.kubernetes import kubeconfig_for
+from support.queues.endpoints import Endpoints
 from support.telemetry import (
     Collector,
     failing_activities,
@@ -176,8 +177,10 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(harness, collect
         await eventually(lambda: metric(harness.operator, "owed_deletions"))
         seen += [*await eventually(lambda: failing_activities(deletion)), await overview(deletion)]
         await collect()
-        exported = await scrape(harness.operator)
-        await harness.operator.stop()
+        async with Endpoints() as endpoints:
+            await _probe_an_idle_and_an_unknown_worker(harness, endpoints)
+            exported = await scrape(harness.operator)
+            await harness.operator.stop()
 
         for name, labels in (found for query in queries() for found in selectors(query)):
             assert any(s.name == name and labels <= s.labels.keys() for s in exported), name
@@ -194,6 +197,15 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(harness, collect
         for secret in (b"canary", b64encode(b"canary"), remote.token.encode()):
             at = everything.find(secret)
             assert at < 0, everything[max(at - 300, 0) : at + 100]
+
+
+async def _probe_an_idle_and_an_unknown_worker(harness, endpoints):
+    drain = {"protectBusy": True, "busyProbe": {"port": endpoints.port}}
+    pool = await Pool(harness, "probed").create(replicas=2, drain=drain)
+    await pool.ready()
+    await endpoints.listen((await pool.pods())[0]["status"]["podIP"])
+    for name in ("workers_idle", "workers_unknown"):
+        await reads(harness, name, 1, pool="probed")
 
 
 async def _pools_that_fail(harness):

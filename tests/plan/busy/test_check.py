@@ -5,7 +5,7 @@ import pytest
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.status import Binding, BusyState, BusyStatus, PoolStatus
 from poolkeeper.plan.busy.check import check_pod
-from poolkeeper.plan.busy.reports import NO_ANSWER, NOT_LISTED, BusySource, Report
+from poolkeeper.plan.busy.reports import NO_ANSWER, NOT_LISTED, NOT_LISTENING, Report, SourceKind
 from poolkeeper.plan.view import Pod, Pool, View
 from support.model import START
 from support.model.pool import REF
@@ -34,7 +34,7 @@ def check(system, drain, registry=None, probe=None, pod=DRAINING, answered=(), *
     binding = Binding(type=system) if system else None
     status = PoolStatus(registry=binding, busy=BusyStatus(answered=answered))
     pool = Pool(name="crew", uid="crew", generation=1, spec=spec, status=status)
-    given = {(BusySource.REGISTRY, "p"): registry, (BusySource.PROBE, "p"): probe}
+    given = {(SourceKind.REGISTRY, "p"): registry, (SourceKind.PROBE, "p"): probe}
     view = View(REF, pool, {}, {}, reports={key: r for key, r in given.items() if r})
     return check_pod(view, pool, pod)
 
@@ -74,14 +74,13 @@ def test_a_worker_is_busy_if_any_source_says_so(system, drain, registry, probe, 
     [
         (UNLISTED, {}, {}, False),
         (OVERDUE, {}, {}, True),
-        (OVERDUE, {}, {"answered": ["registry"]}, False),
+        (OVERDUE, {}, {"answered": ["registry/v1"]}, False),
+        (OVERDUE, {}, {"answered": ["registry/v2"]}, True),
         (OVERDUE, {"protectBusy": True}, {}, False),
         (OVERDUE, {}, {"temporal": {"versioning": False}}, False),
     ],
 )
-def test_only_a_versioned_pool_that_never_had_heartbeats_does_without(
-    report, drain, options, drained
-):
+def test_only_a_version_that_never_had_heartbeats_does_without(report, drain, options, drained):
     assert check("temporal", drain, report, **options).drained is drained
 
 
@@ -100,8 +99,28 @@ def test_a_pod_that_provably_runs_nothing_is_not_waited_for(changes, report, dra
     assert check("celery", HOOK, report, pod=replace(DRAINING, **changes)).drained is drained
 
 
+@pytest.mark.parametrize(
+    ("drain", "changes", "reason", "drained"),
+    [
+        (PROBE, {"running_since": None}, NOT_LISTENING, True),
+        (PROBE, {"running_since": None}, NO_ANSWER, False),
+        (PROBE, {"running_since": None}, "InvalidReply", False),
+        (PROBE, {}, NOT_LISTENING, False),
+        (PROBE, {"down_ports": {80}}, "InvalidReply", True),
+        (PROBE, {"down_ports": {81}}, NO_ANSWER, False),
+        (HOOK, {"down_ports": {80}}, "", True),
+        (HOOK, {"running_since": None}, "", False),
+    ],
+)
+def test_a_sidecar_is_not_waited_for_if_the_workers_own_container_is_down(
+    drain, changes, reason, drained
+):
+    report, pod = Report(BusyState.UNKNOWN, reason=reason), replace(DRAINING, **changes)
+    assert check(None, drain, probe=report, pod=pod).drained is drained
+
+
 def test_the_endpoint_is_called_until_it_has_answered_and_only_in_a_drain():
-    assert check(None, HOOK).stops == (BusySource.PROBE,)
+    assert check(None, HOOK).stops == (SourceKind.PROBE,)
     assert check(None, HOOK, pod=replace(DRAINING, drain_started=None)).stops == ()
     told = check(None, HOOK, pod=replace(DRAINING, intake_stopped=True))
     assert (told.stops, told.drained) == ((), True)

@@ -3,10 +3,11 @@ from datetime import timedelta
 
 import pytest
 
-from poolkeeper.api.status import BusyState
+from poolkeeper.api.status import AppliedObject, BusyState, Failure
 from poolkeeper.plan import steps
-from poolkeeper.plan.busy.reports import NO_ANSWER, NOT_LISTED, Report
+from poolkeeper.plan.busy.reports import NO_ANSWER, NOT_LISTED, Report, SourceKind
 from poolkeeper.plan.status.overview import pool_overview
+from poolkeeper.plan.view import NAMESPACE_TERMINATING
 from support.model import Model
 
 SILENT = Report(BusyState.UNKNOWN, reason=NO_ANSWER, message="it is *silent*")
@@ -71,6 +72,49 @@ def test_a_released_pod_that_restarts_and_takes_a_job_is_guarded_and_stopped_aga
     assert model.pod(name).guarded and name not in model.registry.consuming
     model.set_busy(name, busy=False)
     assert model.settle().alive() == []
+
+
+def test_an_idle_worker_that_has_not_confirmed_its_stop_is_named():
+    model = celery()
+    model.registry.overrides = dict.fromkeys(model.alive(), Report(BusyState.IDLE))
+    model.edit(replicas=0)
+    assert "1 idle worker to confirm" in model.settle().condition("Progressing").message
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_only_a_pod_with_several_processes_has_their_number_recorded(processes):
+    model = celery(drain={"protectBusy": True})
+    (name,) = model.alive()
+    model.registry.overrides[name] = Report(BusyState.IDLE, processes=processes)
+    assert len(model.plan().of(steps.RecordProcesses)) == processes - 1
+    assert model.settle().pod(name).processes == processes
+
+
+def test_a_draining_pod_keeps_its_guard_while_its_version_restarts():
+    model = Model(registry="temporal", replicas=2).settle()
+    draining, other = model.alive()
+    model.set_pod(draining, drain_started=model.now, guarded=True, started_at=model.now)
+    model.set_pod(other, guarded=True, owner="newer")
+    busy = {(SourceKind.REGISTRY, draining): Report(BusyState.BUSY)}
+    plan = model.plan(reports=busy)
+    assert [(step.pod.name, step.present) for step in plan.of(steps.Guard)] == [(other, False)]
+    assert any("consider drain.timeout" in wait.message for wait in plan.waits)
+
+
+@pytest.mark.parametrize("busy", [True, False])
+def test_a_probe_still_protects_a_remote_pod_when_the_namespace_is_deleted(busy):
+    placement = {"clusters": [{"name": "far"}]}
+    model = Model(remotes=["far"], placement=placement, drain={"busyProbe": {"port": 80}}).settle()
+    (name,) = model.alive()
+    refusal = Failure(reason=NAMESPACE_TERMINATING, message="")
+    refused = AppliedObject(render="", at=model.now, refusal=refusal)
+    model.set_status(applied=model.pool.status.applied | {"local/ConfigMap/x": refused})
+    model.set_pod(name, started_at=model.now, drain_started=model.now)
+    model.records.clear()
+    model.delete_pool()
+    report = Report(BusyState.BUSY) if busy else Report(BusyState.IDLE, drained=True)
+    pruned = model.plan(reports={(SourceKind.PROBE, name): report}).of(steps.Prune)
+    assert any(step.cluster == "far" for step in pruned) is not busy
 
 
 def test_a_version_whose_pods_never_start_does_not_hold_up_the_next():

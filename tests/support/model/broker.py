@@ -1,7 +1,7 @@
 """A system whose workers register themselves. It reports only on the pods that are asked about."""
 
 from poolkeeper.api.status import BusyState
-from poolkeeper.plan.busy.reports import BusySource, Report
+from poolkeeper.plan.busy.reports import Report, SourceKind
 from support.model.registries import Registry
 
 _DOWN = Report(
@@ -18,7 +18,7 @@ class Broker(Registry):
 
     def reports(self):
         running = (name for name in sorted(self.asked) if name in self.registered)
-        return {(BusySource.REGISTRY, name): self._report(name) for name in running}
+        return {(SourceKind.REGISTRY, name): self._report(name) for name in running}
 
     def note_plan(self, plan):
         self.asked = {ask.pod.name for ask in plan.asks}

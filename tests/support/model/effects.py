@@ -54,6 +54,8 @@ def _to_pod(model, cluster, step):
         case steps.Protect():
             cluster.set_pod(name, protected=step.busy)
             cluster.set_one_shot(name, used=step.used or step.pod.one_shot.used)
+        case steps.RecordProcesses():
+            cluster.set_pod(name, processes=step.processes)
         case steps.DeletePod():
             model.remove(name)
         case steps.RemovePodFinalizer():

@@ -10,7 +10,7 @@ from poolkeeper.activities.busy.cache import BusyCache
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.seams import Process
-from poolkeeper.plan.busy.reports import BusySource
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.result import Ask, Plan
 from poolkeeper.worker.watches.busy_poller import BusyPoller
 from support.model import START, Model
@@ -43,7 +43,7 @@ def rig(monkeypatch):
 
     def ask(view, every):
         pods = view.pods() if every is not None else ()
-        asks = [Ask(BusySource.REGISTRY, *where, timedelta(seconds=every)) for where in pods]
+        asks = [Ask(SourceKind.REGISTRY, *where, timedelta(seconds=every)) for where in pods]
         poller.note_plan(view, Plan(START, asks=asks))
 
     return SimpleNamespace(source=source, changes=changes, cache=cache, ask=ask)

@@ -105,6 +105,13 @@ async def test_a_node_that_its_job_blocks_is_left_out(broker, source, tmp_path):
         assert await source.list_processes([DRAINING]) == {POD.name: []}
 
 
+async def test_replies_arrive_again_after_the_broker_has_lost_its_keys(broker, source, tmp_path):
+    with worker(Celery(broker, "threads"), "celery@crew-a", tmp_path / "log"):
+        await shows(source, POD, Process(False))
+        broker.redis().flushall()
+        await shows(source, POD, Process(False))
+
+
 async def test_asking_moves_no_job_and_leaves_no_key(broker):
     """By default, a kombu consumer requeues every job that was fetched over an hour ago."""
     server = broker.redis()
