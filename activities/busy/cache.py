@@ -62,12 +62,12 @@ class BusyCache:
 
     async def live(self, view: View) -> Reports:
         """Ask again about each pod whose report would allow its deletion."""
-        drained: dict[SourceKind, list[Target]] = {}
-        for (source, _), history, target in self._known(view):
-            if (report := history.report(target.pod)) and report.drained:
-                drained.setdefault(source, []).append(target)
-        await asyncio.gather(*(self.ask(source, targets) for source, targets in drained.items()))
+        await self._ask_again(view, lambda report: report.drained)
         return self.cached(view)
+
+    async def refresh(self, view: View) -> None:
+        """Ask again about every pod with a report, which may be too old for a choice among pods."""
+        await self._ask_again(view, lambda _: True)
 
     def keep_only(self, view: View, asks: Sequence[Ask]) -> None:
         """Expire the reports that nobody refreshes, and drop what is known of deleted pods."""
@@ -109,6 +109,13 @@ class BusyCache:
     def host(self, target: Target) -> Host:
         pod, expected = target.pod, self.history(SourceKind.REGISTRY, target).processes
         return Host(pod.name, pod.started_at, pod.drain_started, expected)
+
+    async def _ask_again(self, view: View, is_due: Callable[[Report], bool]) -> None:
+        due: dict[SourceKind, list[Target]] = {}
+        for (source, _), history, target in self._known(view):
+            if (report := history.report(target.pod)) and is_due(report):
+                due.setdefault(source, []).append(target)
+        await asyncio.gather(*(self.ask(source, targets) for source, targets in due.items()))
 
     async def _probe(self, target: Target, slots: asyncio.Semaphore) -> None:
         history, probe = self.history(SourceKind.PROBE, target), target.pool.spec.drain.busy_probe

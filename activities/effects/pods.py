@@ -35,6 +35,7 @@ async def choose_pods(batch: BatchContext) -> None:
         started = {keys.DRAIN_STARTED: timestamp(datetime.now(UTC))}
         return batch.patch_pod(step, annotations=started, if_unchanged=True)
 
+    await batch.cache.busy.refresh(batch.view)
     await batch.each(await batch.confirmed(steps.MarkForRemoval), mark)
 
 

@@ -62,7 +62,7 @@ class _Reader:
         self._nudge, self._wanted_at = asyncio.Event(), clock.monotonic()
         self._shortest, self._round_at = _PROBE_SECONDS, -math.inf
         polling = poll(f"Asking {'/'.join(channel)}", self._ask_if_due, nudge=self._nudge)
-        self._task = tasks.create_task(polling, context=Context())
+        tasks.create_task(polling, context=Context())
 
     def update(self, ref: PoolRef, targets: list[tuple[Target, float]]) -> None:
         # The newest view comes first, since its registry and Secret are used for all.
@@ -98,5 +98,5 @@ class _Reader:
                 await self._cache.sources.close(self._key)
             if not self._wanted:
                 self._on_end()
-                self._task.cancel()
+                raise asyncio.CancelledError  # A timeout could swallow `Task.cancel`.
         return max(seconds, 0)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from poolkeeper.activities.errors import CONFLICT
+from poolkeeper.activities.registries import redis_connection
 from poolkeeper.activities.registries.http import connection as http_connection
-from poolkeeper.activities.registries.redis import connection as redis_connection
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
 from support.external.registries import ClaimRefused

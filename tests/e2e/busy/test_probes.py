@@ -101,3 +101,14 @@ async def test_at_rest_no_pod_is_asked_and_protection_costs_one_write(harness, e
         endpoints.calls.clear()
         await eventually(lambda: endpoints.calls)
     assert (len(harness.proxy.writes()), await pool.history_length()) == before
+
+
+async def test_a_scale_down_does_not_choose_by_old_answers(harness, endpoints):
+    """A pool that protects its busy pods already has an answer for each, up to 2 seconds old."""
+    pool, pods = await probed_pool(harness, endpoints, 2, protectBusy=True)
+    newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+    endpoints.calls.clear()
+    await eventually(lambda: len(endpoints.calls) >= len(pods), every=0.01)
+    endpoints.replies[address(newest)] = "1"
+    await pool.edit(replicas=1)
+    await pool.has_exactly([newest])

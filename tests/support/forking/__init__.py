@@ -45,7 +45,7 @@ async def fork_poolkeeper(arguments, env, log, setup=""):
     _, address = await asyncio.to_thread(_parent)
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     connection.connect(f"\0{address}")
-    request = marshal.dumps((_after(setup), arguments, env, str(Path.cwd())))
+    request = marshal.dumps((_after(setup), arguments, env, str(Path.cwd()), socket.gethostname()))
     with Path(os.devnull).open() as nothing, log.open("a") as output:
         socket.send_fds(connection, [request], [nothing.fileno(), output.fileno(), output.fileno()])
     connection.setblocking(False)

@@ -14,6 +14,8 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
+from poolkeeper.sandbox.node import hostnames
+
 _PACKAGES = "cli", "worker", "activities"
 
 
@@ -29,13 +31,15 @@ def import_everything():
 
 def run_child(connection):
     message, streams, *_ = socket.recv_fds(connection, 1 << 20, 3)
-    source, sys.argv[1:], environment, folder = marshal.loads(message)
+    source, sys.argv[1:], environment, folder, hostname = marshal.loads(message)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
+    if hostname != socket.gethostname():
+        hostnames.setter(hostname)()
     os.setsid()  # Linux may share out the CPU by session, and would starve all children together.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # The client sends nothing more, so the next event on the connection is its closing.
