@@ -1,5 +1,9 @@
 """How a call to another system fails."""
 
+import logging
+
+log = logging.getLogger(__name__)
+
 CONFLICT = "Overtaken"
 """The reason of a write whose target has changed. Its value may be stored in a status."""
 
@@ -40,3 +44,11 @@ class InternalError(CallError):
 
     def __init__(self, error: Exception) -> None:
         super().__init__(f"unexpected {type(error).__name__}; the operator's log has the details")
+
+
+def safe_error(error: Exception) -> ExternalError:
+    """An unexpected error could quote a reply, so only its type is logged."""
+    if not isinstance(error, CallError):
+        log.error("A call failed unexpectedly: %s", type(error).__name__)
+        error = InternalError(error)
+    return ExternalError(error.reason, str(error))

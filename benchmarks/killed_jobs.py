@@ -39,7 +39,7 @@ class Contender:
         await self._kube.create(
             self._kind, NAMESPACE, {"metadata": {"name": self.name}, "spec": spec}
         )
-        feeding = asyncio.create_task(self._feed(pods))
+        feeding = asyncio.create_task(self._feed())
         for version in range(1, rollouts + 1):
             for replicas in range(SCALE_DOWNS_PER_ROLLOUT + 1, 0, -1):
                 await self._edit({"replicas": replicas})
@@ -57,12 +57,11 @@ class Contender:
         endings = {pod: next(filter(is_ending, pods.states[pod]), None) for pod in last}
         return [state["seen"] + offset - last[pod] for pod, state in endings.items() if state]
 
-    async def _feed(self, pods: History) -> None:
-        """Keep every slot busy. Killed jobs never finish, so they are left out of the count."""
+    async def _feed(self) -> None:
+        """Keep a few jobs in the queue, and so every slot busy."""
+        server = self._system.broker.redis()
         while True:
-            live, started = self._pods(pods), {job for job, *_ in self.journal.events("start")}
-            waiting = len(set(self.journal.sent) - started)
-            for _ in range(CONCURRENCY * len(live) - len(self._running_in(live)) + 2 - waiting):
+            for _ in range(CONCURRENCY - sum(map(server.llen, self._system.queues))):
                 self._system.send(self.journal.new_job(JOB_SECONDS))
             await asyncio.sleep(0.25)
 

@@ -27,7 +27,7 @@ spec:
     additionalPrinterColumns:
     - name: Desired
       type: integer
-      jsonPath: .spec.replicas
+      jsonPath: .status.desiredReplicas
     - name: Active
       type: integer
       jsonPath: .status.readyReplicas
@@ -411,7 +411,8 @@ spec:
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
                 type: object
               autoscale:
-                description: Sizes the pool by its demand, plus spare workers. Not under Worker Versioning.
+                description: Sizes the pool by its demand, plus spare workers. Under Worker Versioning,
+                  it sizes each version, and needs queues.
                 properties:
                   min:
                     default: 0
@@ -430,7 +431,7 @@ spec:
                     minimum: 0
                     type: integer
                     description: The number of idle workers to keep beyond the demand. The default is
-                      1, or 0 if the registry reports queued jobs.
+                      1, or 0 if the pool has queues or its registry reports queued jobs.
                   scaleDownAfter:
                     default: 5m
                     description: How long demand must stay lower before the pool shrinks.
@@ -439,10 +440,73 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 15m or 1h30m
                       rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                  queues:
+                    default: []
+                    description: The queues in the registry's system whose jobs are the pool's demand.
+                      Under Temporal, these are task queues. In a redis registry, they are the keys of
+                      lists, or of streams as KEY or KEY@GROUP.
+                    items:
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: set
+                  jobsPerWorker:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: How many waiting or running jobs call for one worker. The default is
+                      capacity, or else 1.
+                  drainingMin:
+                    maximum: 100000
+                    minimum: 0
+                    type: integer
+                    description: Under Worker Versioning, the minimum size of a version that has been
+                      replaced. The default is 1. With 0, the version runs only while its pinned workflows
+                      have tasks.
+                  schedules:
+                    default: []
+                    description: Windows that raise the minimum. Where they overlap, the highest minimum
+                      holds.
+                    items:
+                      description: A recurring window in which the pool has a higher minimum.
+                      properties:
+                        start:
+                          description: When the window opens, as a cron expression with five fields, such
+                            as 0 8 * * MON-FRI.
+                          maxLength: 100
+                          type: string
+                        end:
+                          description: When the window closes, as a cron expression with five fields.
+                          maxLength: 100
+                          type: string
+                        timeZone:
+                          default: UTC
+                          description: The IANA name of the zone in which start and end are read, such
+                            as Europe/Berlin.
+                          maxLength: 64
+                          type: string
+                        min:
+                          description: The minimum number of workers while the window is open.
+                          maximum: 100000
+                          minimum: 0
+                          type: integer
+                      required:
+                      - start
+                      - end
+                      - min
+                      type: object
+                    maxItems: 32
+                    type: array
                 type: object
                 x-kubernetes-validations:
                 - message: min cannot exceed max
                   rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                - message: a schedule's min cannot exceed max
+                  rule: '!has(self.schedules) || self.schedules.all(s, s.min <= self.max)'
+                - message: jobsPerWorker needs queues
+                  rule: '!has(self.jobsPerWorker) || (has(self.queues) && size(self.queues) > 0)'
               placement:
                 description: The clusters that the workers run in. The default is the operator's own cluster.
                 properties:
@@ -510,6 +574,10 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this describes.
                 type: integer
+              desiredReplicas:
+                type: integer
+                description: The size that spec.replicas, spec.autoscale or a version's autoscaler asks
+                  for.
               replicas:
                 description: The number of workers that are not Draining.
                 type: integer
@@ -650,15 +718,42 @@ spec:
                 - type
                 type: object
               autoscale:
-                description: The size that autoscale has chosen.
+                description: The size that autoscale has chosen. Under Worker Versioning, it is the current
+                  version's.
                 properties:
                   size:
                     description: The desired number of workers.
                     type: integer
+                  reason:
+                    type: string
+                    description: The demand for which the size was chosen. It is not updated while the
+                      size stays the same.
+                  versions:
+                    additionalProperties:
+                      description: A size that autoscale has chosen.
+                      properties:
+                        size:
+                          description: The desired number of workers.
+                          type: integer
+                        reason:
+                          type: string
+                          description: The demand for which the size was chosen. It is not updated while
+                            the size stays the same.
+                      required:
+                      - size
+                      type: object
+                    type: object
+                    description: Under Worker Versioning, the size of each running version.
+                  seenQueues:
+                    items:
+                      type: string
+                    type: array
+                    description: Those of autoscale.queues that have ever been found in the registry's
+                      system.
                   shrinkAt:
                     format: date-time
                     type: string
-                    description: When the pool will scale down, unless demand returns.
+                    description: When a pool without queues will scale down, unless demand returns.
                   newestJob:
                     format: date-time
                     type: string
@@ -1356,6 +1451,12 @@ spec:
                     minLength: 1
                     type: string
                     description: On Redis, the global_keyprefix of the workers' broker_transport_options.
+                  separator:
+                    maxLength: 20
+                    minLength: 1
+                    type: string
+                    description: On Redis, the sep of the workers' broker_transport_options, if they set
+                      one.
                   secretRef:
                     description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
                     properties:
@@ -1373,6 +1474,8 @@ spec:
                 x-kubernetes-validations:
                 - message: keyPrefix needs a redis:// or rediss:// url
                   rule: '!has(self.keyPrefix) || self.url.startsWith(''redis'')'
+                - message: separator needs a redis:// or rediss:// url
+                  rule: '!has(self.separator) || self.url.startsWith(''redis'')'
               sidekiq:
                 description: The Redis or Valkey server of Sidekiq processes.
                 properties:

@@ -35,6 +35,7 @@ from poolkeeper.worker.telemetry.setup import Telemetry
 from poolkeeper.worker.tuning import tune_the_process
 from poolkeeper.worker.watches.busy_poller import BusyPoller
 from poolkeeper.worker.watches.cluster_connections import maintain_connections
+from poolkeeper.worker.watches.demand_poller import DemandPoller
 from poolkeeper.worker.watches.registry_poller import RegistryPoller
 from poolkeeper.worker.watches.routing_poller import RoutingPoller
 from poolkeeper.worker.watches.watchers import Watchers
@@ -76,6 +77,7 @@ async def _operate(settings: Settings) -> None:
         cache = Cache(client, installation, settings.namespaces, catalog)
         cache.remotes.enabled, cache.proxies_local_pods = with_remotes, settings.pod_proxy
         stack.push_async_callback(cache.busy.aclose)
+        stack.push_async_callback(cache.demand.sources.close)
         if ui := settings.temporal_ui_url:
             cache.workflows_url = f"{ui}/namespaces/{quote(temporal.namespace, safe='')}/workflows"
         telemetry = await stack.enter_async_context(Telemetry(cache))
@@ -103,6 +105,7 @@ def _start_tasks(
         RoutingPoller(cache, tasks).note_plan,
         RegistryPoller(cache, tasks).note_plan,
         BusyPoller(cache.busy, tasks).note_plan,
+        DemandPoller(cache.demand, cache.listeners, tasks).note_plan,
     )
     workflows = WorkflowClient(temporal, cache)
     stuck_runs = StuckRuns(workflows, cache)

@@ -1,27 +1,25 @@
 """Asks the busy sources about pods, and keeps their reports for the planner."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from poolkeeper.activities import clock
 from poolkeeper.activities.busy.history import PodHistory
 from poolkeeper.activities.busy.pod_calls import PodCalls
-from poolkeeper.activities.busy.replies import says_busy
-from poolkeeper.activities.busy.sources import ProcessSources
+from poolkeeper.activities.busy.replies import count_jobs
+from poolkeeper.activities.cache.clients import RegistryClients
 from poolkeeper.activities.cache.store import Key, Listeners
 from poolkeeper.activities.clusters.client import KubeClient
-from poolkeeper.activities.errors import CallError, ExternalError, InternalError
+from poolkeeper.activities.errors import safe_error
 from poolkeeper.activities.registries.seams import Host
 from poolkeeper.api.drain import Endpoint
 from poolkeeper.api.names import PoolRef
+from poolkeeper.api.status import BusyState
 from poolkeeper.api.systems.base import FIRST_REPORT
 from poolkeeper.plan.busy.reports import Report, SourceKind
 from poolkeeper.plan.result import Ask
 from poolkeeper.plan.view import Pod, Pool, View
-
-log = logging.getLogger(__name__)
 
 Reports = Mapping[tuple[SourceKind, str], Report]
 
@@ -48,7 +46,7 @@ class BusyCache:
     def __init__(self, listeners: Listeners, proxy_for: Callable[[str], KubeClient | None]) -> None:
         """`proxy_for` gives the API server through which a cluster's pods are called, if any."""
         self._listeners, self._proxy_for = listeners, proxy_for
-        self.sources, self._calls = ProcessSources(), PodCalls()
+        self.sources, self._calls = RegistryClients(lambda driver: driver.processes), PodCalls()
         self._histories: dict[PoolRef, dict[tuple[SourceKind, str], PodHistory]] = {}
         self._failing_since: dict[Key, float] = {}
 
@@ -92,13 +90,13 @@ class BusyCache:
 
     async def ask(self, source: SourceKind, targets: Sequence[Target]) -> None:
         """The targets of a REGISTRY must share one registry. A failure becomes their report."""
-        before = [self.history(source, target).report(target.pod) for target in targets]
+        before = [self._for_planner(source, target) for target in targets]
         if source is SourceKind.REGISTRY:
             await self._list_processes(targets)
         else:
             slots = asyncio.Semaphore(_CONCURRENT_PROBES)
             await asyncio.gather(*(self._probe(target, slots) for target in targets))
-        after = (self.history(source, target).report(target.pod) for target in targets)
+        after = (self._for_planner(source, target) for target in targets)
         for ref in {t.view.ref for t, a, b in zip(targets, after, before, strict=True) if a != b}:
             self._listeners.pool_changed((ref.namespace, ref.name))
 
@@ -108,7 +106,17 @@ class BusyCache:
 
     def host(self, target: Target) -> Host:
         pod, expected = target.pod, self.history(SourceKind.REGISTRY, target).processes
-        return Host(pod.name, pod.started_at, pod.drain_started, expected)
+        is_counted = target.pool.profile.scales_by_queues
+        return Host(pod.name, pod.started_at, pod.drain_started, expected, is_counted)
+
+    def _for_planner(self, source: SourceKind, target: Target) -> Report | None:
+        """The report, without the jobs that only the demand poller has a use for."""
+        report, profile = self.history(source, target).report(target.pod), target.pool.profile
+        is_serving = target.pod.alive and target.pod.ready and not target.pod.drain_started
+        is_only_counted = is_serving and profile.scales_by_queues and not profile.protects_busy
+        if report and is_only_counted and report.state is not BusyState.UNKNOWN:
+            return replace(report, state=BusyState.IDLE, long_idle=False)
+        return report
 
     async def _ask_again(self, view: View, is_due: Callable[[Report], bool]) -> None:
         due: dict[SourceKind, list[Target]] = {}
@@ -123,12 +131,12 @@ class BusyCache:
         async with slots:
             asked_at = clock.monotonic()
             try:
-                busy = says_busy(await self.call_pod("GET", target, probe), probe.metric)
+                jobs = count_jobs(await self.call_pod("GET", target, probe), probe.metric)
             except Exception as error:
-                history.note_failure(target.pod, asked_at, _safe(error))
+                history.note_failure(target.pod, asked_at, safe_error(error))
             else:
-                if asked_at >= history.asked_at or busy:
-                    history.note_probe(target.pod, asked_at, busy=busy)
+                if asked_at >= history.asked_at or jobs:
+                    history.note_probe(target.pod, asked_at, jobs)
 
     async def _list_processes(self, targets: Sequence[Target]) -> None:
         first, asked_at = targets[0], clock.monotonic()
@@ -140,7 +148,7 @@ class BusyCache:
             client = await self.sources.of(first.view)
             found = await client.list_processes([self.host(target) for target in targets])
         except Exception as error:
-            since, cause = self._failing_since.setdefault(key, asked_at), _safe(error)
+            since, cause = self._failing_since.setdefault(key, asked_at), safe_error(error)
             for target in targets:
                 history = self.history(SourceKind.REGISTRY, target)
                 lasts = asked_at - since >= _TRANSIENT_SECONDS
@@ -159,11 +167,3 @@ class BusyCache:
                 for key in ((source, pod.uid) for source in view.pool.profile.busy_sources):
                     if key in histories:
                         yield key, histories[key], Target(view, cluster, pod)
-
-
-def _safe(error: Exception) -> ExternalError:
-    """An unexpected error could quote a reply, so only its type is logged."""
-    if not isinstance(error, CallError):
-        log.error("Asking a busy source failed unexpectedly: %s", type(error).__name__)
-        error = InternalError(error)
-    return ExternalError(error.reason, str(error))

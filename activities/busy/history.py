@@ -43,10 +43,11 @@ class PodHistory:
     def expire(self) -> None:
         self._report, self._idle_since = None, math.inf
 
-    def note_probe(self, pod: Pod, asked_at: float, *, busy: bool) -> None:
-        idle_for = self._note_answer(pod, asked_at, busy=busy)
+    def note_probe(self, pod: Pod, asked_at: float, jobs: int) -> None:
+        idle_for = self._note_answer(pod, asked_at, busy=jobs > 0)
         drained = _is_draining(pod) and idle_for >= _PROBE_IDLE_SECONDS
-        self._report = _known(busy, idle_for, drained=drained, needs_stop=False)
+        report = _known(jobs > 0, idle_for, drained=drained, needs_stop=False)
+        self._report = replace(report, jobs=jobs)
 
     def note_processes(
         self, pod: Pod, asked_at: float, found: Sequence[Process], title: str, missed_for: float
@@ -62,7 +63,9 @@ class PodHistory:
             drained = draining and is_complete and all(process.drained for process in found)
             idle_for = self._note_answer(pod, asked_at, busy=busy)
             report = _known(busy, idle_for, drained=drained, needs_stop=needs_stop)
-            self._report = replace(report, processes=self.processes)
+            jobs = sum(max(process.jobs, process.busy) for process in found)
+            holds = any(process.holds_jobs for process in found)
+            self._report = replace(report, processes=self.processes, jobs=jobs, holds_jobs=holds)
         elif self.processes:
             error = ExternalError(NO_ANSWER, f"a {title} worker in the pod has stopped reporting")
             self.note_failure(pod, asked_at, error, needs_stop=needs_stop)

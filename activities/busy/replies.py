@@ -7,15 +7,16 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.drain import LABEL_MATCHER
 
 _WORDS = {"true": 1.0, "false": 0.0}
+_MOST_JOBS = 1_000_000
 
 
-def says_busy(body: bytes, metric: str | None) -> bool:
+def count_jobs(body: bytes, metric: str | None) -> int:
     """Raises `ExternalError` unless the reply says busy or idle. The error quotes none of it."""
     text = body.decode("utf-8-sig", errors="replace")
     values = _samples(text, metric) if metric else [_number(text.strip().lower())]
     if not all(0 <= value < math.inf for value in values):
         raise _invalid("a number that is negative or not finite")
-    return any(values)
+    return math.ceil(min(sum(values), _MOST_JOBS))
 
 
 def _number(text: str) -> float:

@@ -19,6 +19,8 @@ from poolkeeper.activities.cache.store import EVERY_POOL, Listeners, Source, Sto
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.deduplication import SignalDeduplicator
+from poolkeeper.activities.demand.cache import DemandCache
+from poolkeeper.activities.demand.peers import find_peers
 from poolkeeper.activities.planning import Planning
 from poolkeeper.activities.registries.drivers import driver_of
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY
@@ -49,6 +51,7 @@ class Cache:
         """The names of Poolkeeper's search attributes that are registered in Temporal."""
         self.routing = RoutingCache(self.listeners)
         self.busy = BusyCache(self.listeners, self._proxy_for)
+        self.demand = DemandCache(self.listeners, self.busy.cached)
         self.proxies_local_pods = False
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)
@@ -87,7 +90,7 @@ class Cache:
         view = self._with_remotes(with_records(view, external), {})
         url = self.workflows_url and f"{self.workflows_url}/{quote(ref.workflow_id, safe='')}"
         routing, reports = self.routing.cached(view), self.busy.cached(view)
-        return replace(view, routing=routing, reports=reports, workflow_url=url)
+        return self._with_demand(replace(view, routing=routing, reports=reports, workflow_url=url))
 
     async def live(self, ref: PoolRef, remote: Iterable[str], *, every_kind: bool = False) -> View:
         """Build a view from the servers, each read at least as new as the one before it. Only the
@@ -104,7 +107,11 @@ class Cache:
         if named or pool is None or self.registries.cached(ref) != {}:
             view = await self._with_live_registries(view, named)
         view = self._with_remotes(view, dict(zip(names, others, strict=True)))
-        return replace(view, reports=await self.busy.live(view))
+        return self._with_demand(replace(view, reports=await self.busy.live(view)))
+
+    def _with_demand(self, view: View) -> View:
+        peers = find_peers(view, self.pools, self.registry_caches)
+        return replace(view, demand=self.demand.cached(view.ref), peers=peers)
 
     def _with_remotes(self, view: View, read: dict[str, ClusterView]) -> View:
         view = replace(view, worker_clusters=self.remotes.known(view.ref), home=self.remotes.home)

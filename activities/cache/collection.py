@@ -48,6 +48,10 @@ class Collection(Generic[T]):
         store = self.stores.get(None) or self.stores.get(ref.namespace)
         return store.of(ref, named) if store else Unknown()
 
+    def in_namespace(self, namespace: str) -> list[T]:
+        """Every pool's cached objects."""
+        return self._store(namespace).in_namespace(namespace)
+
     async def live(self, ref: PoolRef, named: Sequence[str] = ()) -> Mapping[str, T]:
         if self.kind == WORKER_POOL:
             pool = await self.live_one(ref, ref.name)

@@ -104,6 +104,10 @@ class Store(Generic[T]):
     def get(self, namespace: str, name: str) -> T | None:
         return self._index.get((namespace, name))
 
+    def in_namespace(self, namespace: str) -> list[T]:
+        pools = self._index.by_pool.items()
+        return [obj for key, objects in pools if key[0] == namespace for obj in objects.values()]
+
     def pools(self) -> Iterable[Key]:
         return self._index.by_pool.keys()
 

@@ -8,6 +8,7 @@ from poolkeeper.activities.cache.collection import Collection, Expectation
 from poolkeeper.api.keys import FINALIZER
 from poolkeeper.api.kinds import SECRET, WORKER_CLUSTER, Json
 from poolkeeper.api.status import Abandoned, PoolStatus
+from poolkeeper.plan.status.overview import size_reasons
 from poolkeeper.plan.steps import Abandon, AddFinalizer, RemoveFinalizer, SetFinalizer, WriteStatus
 from poolkeeper.plan.view import Pool
 
@@ -99,5 +100,8 @@ async def _record_transitions(batch: BatchContext, before: PoolStatus, after: Po
         old, new = before.condition(type_), after.condition(type_)
         if new and new.status == "True" and (old is None or old.reason != new.reason):
             await batch.warn(new.reason, type_, [new.message])
+    if earlier := size_reasons(before):
+        resized = [line for line in size_reasons(after) if line not in earlier]
+        await batch.record_event("Autoscaled", "Autoscaled", resized)
     if after.current_version and before.current_version not in (None, after.current_version):
         await batch.record_event("RolledOut", "The current version is now", [after.current_version])

@@ -6,7 +6,14 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.seams import BusySource, Host, ProcessSource, Registry, Router
+from poolkeeper.activities.registries.seams import (
+    BusySource,
+    Host,
+    ProcessSource,
+    QueueSource,
+    Registry,
+    Router,
+)
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import PoolRef
@@ -61,6 +68,8 @@ class Driver:
     """Creates a WorkerRegistry's client, without I/O, whenever its spec or Secret changes."""
     processes: Callable[[Access], ProcessSource] | None = None
     """Creates the client of a system whose workers register themselves, without I/O."""
+    queues: Callable[[Access], QueueSource] | None = None
+    """Creates the client that reads the system's queues, without I/O."""
     router: Callable[[PoolRef, Connection, Mapping[str, bytes]], Router] | None = None
     """Creates a pool's router from the connection that its pods use, and its Secret."""
     check: Callable[[Access], Awaitable[None]] | None = None

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import ssl
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -24,7 +25,10 @@ from poolkeeper.activities.registries.connecting import (
 from poolkeeper.activities.registries.drivers import Access
 from poolkeeper.api.systems.base import RedisSettings
 
+K = TypeVar("K")
 T = TypeVar("T")
+
+Command = tuple[str | bytes | int | float, ...]
 
 MEMBERS, NUMBER = TypeAdapter(list[bytes]), TypeAdapter(int)
 
@@ -99,15 +103,27 @@ class RedisConnection:
         except Exception as error:  # On a malformed reply, redis-py's parser may raise anything.
             raise explain(self.url, error, str(command[0])) from None
 
-    async def query_each(
-        self, shape: TypeAdapter[T], commands: Sequence[tuple[str | bytes, ...]]
-    ) -> list[T]:
+    async def query_each(self, shape: TypeAdapter[T], commands: Sequence[Command]) -> list[T]:
         """Send the commands in one round trip."""
+        replies = (await self.query_groups(shape, {"": commands}))[""]
+        if isinstance(replies, ExternalError):
+            raise replies
+        return replies
+
+    async def query_groups(
+        self, shape: TypeAdapter[T], groups: Mapping[K, Sequence[Command]]
+    ) -> dict[K, list[T] | ExternalError]:
+        """Send all the commands in one round trip. One that is refused fails only its group."""
+        commands = [command for group in groups.values() for command in group]
         try:
             async with asyncio.timeout(TIMEOUT), self._client.pipeline(transaction=False) as batch:
                 for command in commands:
                     batch.execute_command(*command)
-                return [shape.validate_python(reply) for reply in await batch.execute()]
+                replies = zip(commands, await batch.execute(raise_on_error=False), strict=True)
+            return {
+                key: self._checked(shape, list(islice(replies, len(group))))
+                for key, group in groups.items()
+            }
         except Exception as error:
             raise explain(self.url, error, str(commands[0][0])) from None
 
@@ -122,6 +138,14 @@ class RedisConnection:
             return shape.validate_python(reply)
         except Exception as error:
             raise explain(self.url, error, "Poolkeeper's script") from None
+
+    def _checked(
+        self, shape: TypeAdapter[T], replies: list[tuple[Command, object]]
+    ) -> list[T] | ExternalError:
+        for command, reply in replies:
+            if isinstance(reply, Exception):
+                return explain(self.url, reply, str(command[0]))
+        return [shape.validate_python(reply) for _, reply in replies]
 
     async def _execute(self, *command: str | bytes | int) -> object:
         with tracing.client_span(f"redis {command[0]!s}", {"db.system.name": "redis"}):
@@ -139,5 +163,7 @@ def explain(url: str, error: Exception, command: str) -> ExternalError:
     if isinstance(error, exceptions.ResponseError):
         if "ACL failure" in str(error):
             return explain(url, exceptions.NoPermissionError(), command)
+        if str(error).startswith("WRONGTYPE") and command == "LLEN":
+            return ExternalError("RegistryFailing", f"its key at {url} is not a list")
         return ExternalError("RegistryFailing", f"{url} answered {command} with an error")
     return ExternalError("RegistryFailing", f"{url} did not answer as Redis does")

@@ -4,13 +4,15 @@ Every call has a timeout, and fails only with `ExternalError`. That error is how
 "unknown": a system that does not answer never looks empty or idle.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from typing import Protocol, Self, runtime_checkable
 
+from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.autoscale.demand import Backlog, Queue
 from poolkeeper.plan.routing import RoutingQuery, RoutingState
 from poolkeeper.plan.steps import StartGate
 from poolkeeper.plan.view import Record, WorkerInfo
@@ -105,6 +107,8 @@ class Host:
     drain_started: datetime | None = None
     processes: int = 0
     """How many worker processes the pod is known to have."""
+    is_counted: bool = False
+    """Whether the pod's jobs count as demand."""
 
     def has_restarted_since(self, timestamp: float) -> bool:
         """Whether a process that was last seen at that time has certainly ended."""
@@ -118,6 +122,10 @@ class Process:
     """The system allows no safer moment to delete the process's pod."""
     needs_stop: bool = False
     """The process takes new jobs, and `stop_intake` would change that."""
+    jobs: int = field(default=0, compare=False)
+    """How many jobs a busy process runs, if its system says."""
+    holds_jobs: bool = False
+    """The process keeps jobs for later. Only needed for a host that `is_counted`."""
 
 
 ProcessesByHost = dict[str, list[Process]]
@@ -150,6 +158,22 @@ class DemandSource(Protocol):
 
     async def follow_demand(self) -> None:
         """Keep the waiting work in the WorkerRegistry's status up to date, until cancelled."""
+
+
+Backlogs = Mapping[Queue, Backlog | ExternalError]
+
+
+class QueueSource(Protocol):
+    """The demand source of a system with named queues. It consumes, declares and moves nothing."""
+
+    poll_seconds: float
+    batch_size: int
+    """For how many pools or versions one call may read."""
+
+    async def read_queues(self, queues: Sequence[Queue]) -> Backlogs:
+        """An error that concerns one queue is returned for that queue, and not raised."""
+
+    async def close(self) -> None: ...
 
 
 class Router(Protocol):

@@ -21,7 +21,7 @@ _REPLICA_SET_CONTROLLER = "system:serviceaccount:kube-system:replicaset-controll
 def crds() -> list[Json]:
     ready = '.status.conditions[?(@.type=="Ready")]'
     pool_columns = [
-        _column("Desired", "integer", ".spec.replicas"),
+        _column("Desired", "integer", ".status.desiredReplicas"),
         _column("Active", "integer", ".status.readyReplicas"),
         _column("Draining", "integer", ".status.drainingReplicas"),
         _column("Version", "string", ".status.currentVersion"),

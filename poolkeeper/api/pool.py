@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from poolkeeper.api.autoscale import Autoscale
 from poolkeeper.api.drain import Drain
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import Duration, Model, keyed_by, rules, with_rules
@@ -82,27 +83,6 @@ class Runner(Model):
 
     offline_timeout: Duration = "5m"
     """How long a running pod's runner may be offline before the pod is replaced."""
-
-
-class Autoscale(Model):
-    """Sizes the pool by its demand, plus spare workers."""
-
-    model_config = with_rules(
-        ("!has(self.min) || !has(self.max) || self.min <= self.max", "min cannot exceed max")
-    )
-
-    min: int = Field(0, ge=0, le=MAX_REPLICAS)
-    """The minimum number of workers."""
-
-    max: int = Field(MAX_REPLICAS, ge=0, le=MAX_REPLICAS)
-    """The maximum number of workers that are not Draining."""
-
-    spare: int | None = Field(None, ge=0, le=MAX_REPLICAS)
-    """The number of idle workers to keep beyond the demand. The default is 1, or 0 if the registry
-    reports queued jobs."""
-
-    scale_down_after: Duration = "5m"
-    """How long demand must stay lower before the pool shrinks."""
 
 
 class ClusterWeight(Model):
@@ -203,7 +183,8 @@ class PoolSpec(Model):
     runner: Runner | None = None
 
     autoscale: Autoscale | None = None
-    """Sizes the pool by its demand, plus spare workers. Not under Worker Versioning."""
+    """Sizes the pool by its demand, plus spare workers. Under Worker Versioning, it sizes each
+    version, and needs queues."""
 
     placement: Placement | None = None
     """The clusters that the workers run in. The default is the operator's own cluster."""

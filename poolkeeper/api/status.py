@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
+from poolkeeper.api.autoscale import AutoscaleStatus
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.model import Model, keyed_by
 from poolkeeper.api.systems import SYSTEMS
@@ -188,22 +189,6 @@ class Binding(Model):
     """Whether the registry has ever answered. Until it has, no worker is registered."""
 
 
-class AutoscaleStatus(Model):
-    """The size that autoscale has chosen."""
-
-    size: int
-    """The desired number of workers."""
-
-    shrink_at: AwareDatetime | None = None
-    """When the pool will scale down, unless demand returns."""
-
-    newest_job: AwareDatetime | None = None
-    """When the newest queued job that the size accounts for was queued."""
-
-    grow_at: AwareDatetime | None = None
-    """When the pool will scale up, unless the jobs that seem to wait turn out to have started."""
-
-
 class BusyState(StrEnum):
     BUSY = "Busy"
     IDLE = "Idle"
@@ -309,6 +294,9 @@ class PoolStatus(Model):
 
     observed_generation: int = 0
     """The generation of the spec that this describes."""
+
+    desired_replicas: int | None = None
+    """The size that spec.replicas, spec.autoscale or a version's autoscaler asks for."""
 
     replicas: int = 0
     """The number of workers that are not Draining."""

@@ -16,7 +16,7 @@ from poolkeeper.plan.registration.binding import bind_registry
 from poolkeeper.plan.resources.apply import is_as_applied
 from poolkeeper.plan.resources.inventory import Inventory, list_objects
 from poolkeeper.plan.result import Decision, StatusUpdate, collect
-from poolkeeper.plan.rollout.by_routing import running_version
+from poolkeeper.plan.rollout.by_routing import running_version, size_running
 from poolkeeper.plan.rollout.routing_query import connection_of
 from poolkeeper.plan.rollout.versions import Versions, identify_versions
 from poolkeeper.plan.routing import VersionState
@@ -99,7 +99,10 @@ def _end_state(
     size = pool_size(view, pool, workers, now)
     shares = divide(size.replicas, pool.spec.weights)
     if pool.profile.is_routed:
-        placed = running_version(view, pool, workers, target, pool.status.current_version, 0, now)
+        sizes = size_running(view, pool, {target: VersionState.CURRENT}, target, now)
+        replicas, current = sizes.by_version[target], pool.status.current_version
+        shares = divide(replicas, pool.spec.weights)
+        placed = running_version(view, pool, workers, target, current, replicas, now)
     else:
         group = workers.group(LOCAL, target)
         placed = [DesiredVersion(LOCAL, target, shares[LOCAL], group)] if LOCAL in shares else []

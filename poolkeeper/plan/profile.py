@@ -52,6 +52,7 @@ class Profile:
     protects_busy: bool
     busy_sources: tuple[SourceKind, ...] = ()
     """The sources that are asked whether a pod is busy."""
+    scales_by_queues: bool = False
     stops_intake: bool = True
     """False if a draining worker goes on taking jobs, and so may never become idle."""
 
@@ -93,6 +94,7 @@ def profile_of(spec: PoolSpec, status: PoolStatus) -> Profile:
         has_external_records=system.settings is not None and system.has_records,
         protects_busy=spec.protects_busy,
         busy_sources=tuple(source for source, settings in sources.items() if settings),
+        scales_by_queues=system.has_queues and bool(spec.autoscale and spec.autoscale.queues),
         stops_intake=spec.drain.stop_intake is not None or not keeps_polling,
     )
 

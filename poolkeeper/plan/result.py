@@ -68,6 +68,10 @@ class Ask:
     every: timedelta
 
 
+class Request:
+    """The base of a decision that only a poller reads."""
+
+
 @dataclass(frozen=True)
 class Deletion:
     """A deletion in a registry or another cluster that could not be completed at once."""
@@ -99,8 +103,9 @@ class Flag(Enum):
     DEADLINE_RUNNING = auto()
 
 
+_Read = Poll | Ask | Request
 Decision = (
-    Step | Deferred | Deletion | Problem | Wait | Timer | Poll | Ask | StatusUpdate | Flag | Unknown
+    Step | Deferred | Deletion | Problem | Wait | Timer | _Read | StatusUpdate | Flag | Unknown
 )
 """A stage returns an `Unknown` to say that it needed that input."""
 
@@ -123,6 +128,7 @@ class Plan:
     poll_every: timedelta | None = None
     asks: list[Ask] = field(default_factory=list)
     """At most one for each source and pod."""
+    requests: list[Request] = field(default_factory=list)
     finished: bool = False
     """The pool is gone, and no deletion is pending."""
     loading: bool = False
@@ -156,7 +162,8 @@ def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
     for decision in decisions:
         if isinstance(decision, Unknown) and decision.cause:
             decision = Problem(decision.reason, decision.cause)
-        of[Step if isinstance(decision, Step) else type(decision)].append(decision)
+        kind = Request if isinstance(decision, Request) else type(decision)
+        of[Step if isinstance(decision, Step) else kind].append(decision)
     timers = (timer for timer in reversed(of[Timer]) if timer.at and timer.at > now)
     next_timer = min(timers, key=lambda timer: timer.at, default=Timer(None, ""))
     most_often_last = sorted(of[Ask], key=lambda ask: ask.every, reverse=True)
@@ -172,6 +179,7 @@ def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
         wake_for=next_timer.reason,
         poll_every=min((poll.every for poll in of[Poll]), default=None),
         asks=list({(ask.source, ask.pod.uid): ask for ask in most_often_last}.values()),
+        requests=of[Request],
         finished=Flag.FINISHED in of[Flag],
         loading=bool(of[Unknown]),
         complete=Flag.COMPLETE in of[Flag],

@@ -18,6 +18,7 @@ from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PlacementStatus, PoolStatus
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.autoscale.demand import Demand, Peer
 from poolkeeper.plan.busy.reports import Report, SourceKind
 from poolkeeper.plan.profile import Profile, profile_of
 from poolkeeper.plan.routing import RoutingState
@@ -233,6 +234,8 @@ class Record(Object):
 
     info: WorkerInfo
     busy: bool = False
+    claims: int = 0
+    """The number of claims, in a registry that has queues."""
     claimed_no_later_than: datetime | None = None
     """A time by which the oldest claim had been made."""
     claims_are_dated: bool = False
@@ -368,6 +371,10 @@ class View:
     routing: RoutingState | Unknown = field(default_factory=Unknown)
     reports: Mapping[tuple[SourceKind, str], Report] = field(default_factory=dict)
     """By source and pod UID, for the pods that the last plan asked about."""
+    demand: Mapping[str, Demand | Unknown] = field(default_factory=dict)
+    """By version, or under an empty key for the whole pool, for the queues that are followed."""
+    peers: tuple[Peer, ...] = ()
+    """The other pools that scale by the same queues or CI jobs."""
     leftover_records: tuple[Record, ...] = ()
     """What an earlier pool of this name has left in other registries."""
     receives_webhooks: bool = False

@@ -63,6 +63,12 @@ class WorkerPod:
         return self.check is None or self.check.state is not None
 
     @property
+    def jobs(self) -> int:
+        """The jobs that the worker is known to have."""
+        counts = self.record.claims if self.record else 0, self.check.jobs if self.check else 0
+        return max(*counts, self.busy and not self.is_in_doubt)
+
+    @property
     def is_in_doubt(self) -> bool:
         """Whether the worker counts as busy only because no source says otherwise."""
         has_claims = self.record.busy if self.record else self.record_lost

@@ -40,6 +40,7 @@ def test_each_driver_offers_what_its_row_promises(system):
     driver = driver_of(system)
     is_built_in, is_router = system.settings is None, system.connect_pod is not None
     assert bool(driver.watch) == is_built_in
+    assert bool(driver.queues) == system.has_queues
     assert bool(driver.router) == is_router
     assert bool(driver.connect) == (not is_built_in and system.has_records)
     assert bool(driver.processes) == bool(system.reporting) == (not system.has_records)

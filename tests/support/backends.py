@@ -32,10 +32,18 @@ def client_of(spec, secret, ref=CREW):
     return driver_of(access.spec.system).connect(access, None)
 
 
+def process_source(spec, secret):
+    return _opened("processes", spec, secret)
+
+
+def queue_source(spec, secret):
+    return _opened("queues", spec, secret)
+
+
 @asynccontextmanager
-async def process_source(spec, secret):
+async def _opened(seam, spec, secret):
     access = _access(spec, secret, CREW)
-    source = driver_of(access.spec.system).processes(access)
+    source = getattr(driver_of(access.spec.system), seam)(access)
     try:
         yield source
     finally:

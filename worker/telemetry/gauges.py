@@ -11,6 +11,8 @@ from poolkeeper.activities.metrics import COUNTERS, Labels
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import BusyState
 from poolkeeper.api.worker import WorkerState
+from poolkeeper.plan.autoscale.demand import Demand
+from poolkeeper.plan.autoscale.peers import jobs_for, peer_of
 from poolkeeper.plan.busy.check import check_pod
 from poolkeeper.plan.view import Pool, Unknown, View
 
@@ -26,6 +28,8 @@ WORKERS = Gauge("poolkeeper.workers", "Workers by state")
 BUSY = Gauge("poolkeeper.workers.busy", "Workers that their registry or probe says have work")
 IDLE = Gauge("poolkeeper.workers.idle", "Workers that were asked, and said that they have no work")
 UNKNOWN = Gauge("poolkeeper.workers.unknown", "Workers that were asked, and gave no usable answer")
+DESIRED = Gauge("poolkeeper.workers.desired", "The size that the pool should have")
+JOBS = Gauge("poolkeeper.jobs", "Waiting and running jobs in the queues that the pool scales by")
 CONDITION = Gauge("poolkeeper.pool.condition", "1 if the pool's condition is True")
 DRAIN_AGE = Gauge("poolkeeper.oldest_drain.age", "How long the oldest drain has lasted", "s")
 PENDING = Gauge("poolkeeper.owed_deletions", "Pending deletions in registries and other clusters")
@@ -34,7 +38,7 @@ WATCH = Gauge("poolkeeper.watch.up", "1 if every watch of this kind is open")
 CLUSTER = Gauge("poolkeeper.cluster.reachable", "1 if the WorkerCluster can be used")
 REGISTRY = Gauge("poolkeeper.registry.reachable", "1 if the WorkerRegistry can be read")
 
-_OF_POOLS = WORKERS, BUSY, IDLE, UNKNOWN, CONDITION, DRAIN_AGE, PENDING, PENDING_AGE
+_OF_POOLS = WORKERS, BUSY, IDLE, UNKNOWN, DESIRED, JOBS, CONDITION, DRAIN_AGE, PENDING, PENDING_AGE
 GAUGES = (*_OF_POOLS, WATCH, CLUSTER, REGISTRY)
 
 Sample = tuple[str, float, Labels]
@@ -56,6 +60,7 @@ async def collect_samples(cache: Cache) -> Samples:
             state = view.routing if pool.profile.connects_pods else view.records
             failing = any(isinstance(a, Unknown) and a.cause for a in (view.registry, state))
             failing |= any(report.source_failed for report in view.reports.values())
+            failing |= any(isinstance(d, Unknown) and d.cause for d in view.demand.values())
             key = ref.namespace, pool.registry_name
             registries[key] = registries.get(key, True) and not failing
     for (namespace, name), reachable in registries.items():
@@ -80,6 +85,7 @@ def _pool_samples(view: View, pool: Pool) -> Iterator[Sample]:
         yield WORKERS.name, n, {"state": state.value}
     if not isinstance(view.records, Unknown):
         yield from _busy_samples(view, pool, {record.name for record in records if record.busy})
+    yield from _demand_samples(view, pool)
     for condition in status.conditions:
         labels = {"condition": condition.type, "reason": condition.reason}
         yield CONDITION.name, condition.status == "True", labels
@@ -104,6 +110,20 @@ def _busy_samples(view: View, pool: Pool, claimed: set[str]) -> Iterator[Sample]
         yield IDLE.name, states[BusyState.IDLE], {}
     for reason, n in Counter(c.cause.reason for c in checks.values() if c.cause).items():
         yield UNKNOWN.name, n, {"reason": reason}
+
+
+def _demand_samples(view: View, pool: Pool) -> Iterator[Sample]:
+    if pool.status.desired_replicas is not None:
+        yield DESIRED.name, pool.status.desired_replicas, {}
+    readings = [demand for demand in view.demand.values() if isinstance(demand, Demand)]
+    if readings and len(readings) == len(view.demand):
+        yield JOBS.name, sum(demand.waiting for demand in readings), {"state": "waiting"}
+        yield JOBS.name, sum(demand.running for demand in readings), {"state": "running"}
+    own, registry = peer_of(pool, view.records), view.registry
+    if own and not isinstance(registry, Unknown) and registry.spec.settings.reports_demand:
+        queued, _ = jobs_for(own, view.peers, registry.status.queued_jobs, clock.now())
+        yield JOBS.name, len(queued), {"state": "waiting"}
+        yield JOBS.name, own.busy, {"state": "running"}
 
 
 def _connection_samples(cache: Cache) -> Iterator[Sample]:

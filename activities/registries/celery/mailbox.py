@@ -2,26 +2,21 @@
 
 import json
 import re
-import ssl
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
-from kombu import Connection, Consumer, Exchange, Message, Producer, Queue
+from kombu import Consumer, Exchange, Message, Producer, Queue
 
-from poolkeeper.activities.registries import connecting
+from poolkeeper.activities.registries.celery.broker import TIMEOUT, Broker
 from poolkeeper.api.kinds import Json
-from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
-from poolkeeper.api.systems.celery import CeleryRegistry
 
 Replies = dict[str, Any]
 """By node name."""
 
-_TIMEOUT = 5
 _COMMANDS = Exchange("celery.pidbox", "fanout", durable=False, delivery_mode="transient")
 _REPLIES = Exchange("reply.celery.pidbox", "direct", durable=False, delivery_mode="transient")
 
@@ -29,18 +24,9 @@ _REPLIES = Exchange("reply.celery.pidbox", "direct", durable=False, delivery_mod
 class Mailbox:
     """kombu's own Mailbox cannot stop waiting when the expected nodes have replied to a pattern."""
 
-    def __init__(self, spec: CeleryRegistry, secret: Mapping[str, bytes]) -> None:
-        self._spec, self._secret = spec, secret
-        self._username, self._password = connecting.login(secret)
-        self._is_encrypted = spec.url.startswith(("rediss:", "amqps:"))
-        connecting.tls_context(secret, encrypted=self._is_encrypted)  # This checks the Secret.
-        self._cleanup, self._connection = ExitStack(), None
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
         self._id, self._ticket, self._replies = "", "", Replies()
-
-    def close(self) -> None:
-        self._connection = None
-        with suppress(Exception):  # The broker may be down, and kombu then raises many kinds.
-            self._cleanup.close()
 
     def ask_hosts(
         self, method: str, expected: Mapping[str, int], at_least: float, at_most: float
@@ -55,7 +41,7 @@ class Mailbox:
         command = {"method": method, "arguments": {}, "pattern": pattern, "matcher": "pcre"}
         replies = self._call(command, is_complete, at_most)
         if not replies:
-            self.close()  # Redis may have lost the reply queue's binding. Connecting restores it.
+            self._broker.close()  # Redis may have lost the reply queue's binding.
         return {node: reply for node, reply in replies.items() if host_of(node) in expected}
 
     def ask_nodes(
@@ -70,14 +56,14 @@ class Mailbox:
     def _call(
         self, command: Json, is_complete: Callable[[Replies, float], bool], at_most: float
     ) -> Replies:
-        connection = self._connection or self._connect()
+        connection = self._broker.connection or self._connect()
         self._ticket, self._replies = str(uuid.uuid4()), {}
         reply_to = {"exchange": _REPLIES.name, "routing_key": self._id}
         Producer(connection.default_channel, _COMMANDS, auto_declare=False).publish(
             command | {"ticket": self._ticket, "reply_to": reply_to},
             serializer="json",
             # A worker that is blocked by a job should not find a pile of questions afterwards.
-            expiration=_TIMEOUT,
+            expiration=TIMEOUT,
         )
         started = time.monotonic()
         while (waited := time.monotonic() - started) < at_most:
@@ -96,54 +82,16 @@ class Mailbox:
 
     def _connect(self) -> Any:
         self._id = f"poolkeeper-{uuid.uuid4()}"
-        connection = self._cleanup.enter_context(self._open())
-        connection.connect()
+        connection, cleanup = self._broker.connect(), self._broker.cleanup
         channel = connection.default_channel
         _COMMANDS.declare(channel=channel)
         name = f"{self._id}.{_REPLIES.name}"
         queue = Queue(
             name, _REPLIES, self._id, channel, durable=False, exclusive=True, auto_delete=True
         )
-        self._cleanup.callback(queue.delete)  # Redis deletes nothing by itself.
-        self._cleanup.enter_context(
-            Consumer(channel, [queue], no_ack=True, on_message=self._receive)
-        )
-        self._connection = connection
+        cleanup.callback(queue.delete)  # Redis deletes nothing by itself.
+        cleanup.enter_context(Consumer(channel, [queue], no_ack=True, on_message=self._receive))
         return connection
-
-    def _open(self) -> Any:
-        url = urlsplit(self._spec.url)
-        if is_redis := url.scheme.startswith("redis"):
-            options: Json = {
-                # Otherwise kombu would requeue every job that has run for an hour, on any queue.
-                "ack_emulation": False,
-                "global_keyprefix": self._spec.key_prefix or "",
-                "socket_timeout": _TIMEOUT,
-                "socket_connect_timeout": _TIMEOUT,
-            }
-        else:
-            options = {"read_timeout": _TIMEOUT, "write_timeout": _TIMEOUT}
-        return Connection(
-            self._spec.url,
-            userid=self._username and self._username.decode(),
-            password=self._password and self._password.decode(),
-            ssl=self._tls_options(url.hostname or "", is_redis) if self._is_encrypted else False,
-            connect_timeout=_TIMEOUT,
-            transport_options=options | {"max_retries": 0},
-        )
-
-    def _tls_options(self, host: str, is_redis: bool) -> Json:
-        """Both of kombu's transports take certificates only by path."""
-        names = {CA_CERT: "ca_certs", CLIENT_CERT: "certfile", CLIENT_KEY: "keyfile"}
-        options: Json = {
-            name: self._cleanup.enter_context(connecting.as_file(self._secret[key]))
-            for key, name in names.items()
-            if self._secret.get(key, b"").strip()
-        }
-        options["cert_reqs"] = ssl.CERT_REQUIRED
-        if is_redis:
-            return {f"ssl_{k}": value for k, value in (options | {"check_hostname": True}).items()}
-        return options | {"server_hostname": host}
 
 
 def host_of(node: str) -> str:

@@ -14,6 +14,7 @@ from poolkeeper.activities.registries.seams import Host, Process, ProcessesByHos
 _REPLY_SECONDS = 2.0
 # Nothing says how many nodes a pod has, so now and then a question stays open for late replies.
 _DISCOVERY_SECONDS, _DISCOVER_EVERY = 1.0, 10.0
+_ETA_EVERY = 10.0
 # A worker that exits returns the tasks that it holds for later, so only an imminent one is awaited.
 _IMMINENT = timedelta(minutes=1)
 
@@ -33,6 +34,7 @@ class Nodes:
     def __init__(self, mailbox: Mailbox) -> None:
         self._mailbox = mailbox
         self._discovered_at: dict[str, float] = {}
+        self._has_eta: dict[str, tuple[float, bool]] = {}
 
     def list_processes(self, hosts: Sequence[Host]) -> ProcessesByHost:
         """A node that misses any of the questions is left out."""
@@ -40,8 +42,15 @@ class Nodes:
         draining = {host.name for host in hosts if host.drain_started}
         asked = [node for node in active if host_of(node) in draining]
         queues = _lists(self._ask("active_queues", asked))
+        counted = {host.name for host in hosts if host.is_counted} - draining
+        keeping = self._keep_tasks([n for n in active if host_of(n) in counted and not active[n]])
         processes = {
-            node: Process(bool(tasks), needs_stop=bool(queues.get(node)))
+            node: Process(
+                bool(tasks),
+                needs_stop=bool(queues.get(node)),
+                jobs=len(tasks),
+                holds_jobs=node in keeping,
+            )
             for node, tasks in active.items()
             if node in queues or node not in asked
         }
@@ -62,6 +71,15 @@ class Nodes:
                 consumers[queue.name].append(node)
         for name, nodes in consumers.items():
             self._ask("cancel_consumer", nodes, queue=name)
+
+    def _keep_tasks(self, idle: list[str]) -> set[str]:
+        """The nodes with ETA tasks. The reply can be large, so each node is asked rarely."""
+        now = time.monotonic()
+        self._has_eta = {n: v for n, v in self._has_eta.items() if v[0] > now - _ETA_EVERY}
+        due = [node for node in idle if node not in self._has_eta]
+        for node, tasks in _lists(self._ask("scheduled", due)).items():
+            self._has_eta[node] = now, bool(tasks)
+        return {node for node, (_, has_tasks) in self._has_eta.items() if has_tasks}
 
     def _hold_work(self, nodes: list[str]) -> dict[str, bool]:
         """For nodes that consume nothing. A task only moves from one of these lists to a later

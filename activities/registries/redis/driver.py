@@ -7,6 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import resources
 from typing import Annotated, Literal
@@ -18,6 +19,7 @@ from poolkeeper.activities.registries import entries
 from poolkeeper.activities.registries.connecting import expect_login
 from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import Entry, Name, conflict
+from poolkeeper.activities.registries.redis.queues import RedisQueues
 from poolkeeper.activities.registries.redis_connection import RedisConnection
 from poolkeeper.activities.registries.seams import DrainResult, RecordsByPool
 from poolkeeper.api.model import timestamp
@@ -164,7 +166,8 @@ class RedisRecords:
             return self._unreadable(pool, worker, value, "it names another pool or worker")
         times = entry.claims.values()
         oldest = datetime.fromtimestamp(min(times), UTC) if times else None
-        return entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
+        record = entry.record(self._registry, busy=bool(times), oldest_claim=oldest)
+        return replace(record, claims=len(times))
 
     def _unreadable(self, pool: str, worker: str, value: bytes, why: str) -> Record:
         where = f"{worker} in {self._key(pool)} at {self._server.url}"
@@ -176,4 +179,4 @@ class RedisRecords:
         return f"{self._root}:pool:{pool}"
 
 
-DRIVER = Driver(connect=RedisRecords)
+DRIVER = Driver(connect=RedisRecords, queues=RedisQueues)

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from poolkeeper.activities.registries.drivers import Access, Driver
 from poolkeeper.activities.registries.redis_connection import MEMBERS, RedisConnection
+from poolkeeper.activities.registries.rq.queues import RqQueues
 from poolkeeper.activities.registries.seams import Host, Process, ProcessesByHost
 
 # All are missing once a dead worker's hash has expired.
@@ -55,4 +56,4 @@ def _timestamp(text: bytes) -> float:
     return datetime.fromisoformat(text.decode()).timestamp()
 
 
-DRIVER = Driver(processes=Rq)
+DRIVER = Driver(processes=Rq, queues=RqQueues)

@@ -5,8 +5,14 @@ from collections.abc import Sequence
 from pydantic import TypeAdapter
 
 from poolkeeper.activities.registries.drivers import Access, Driver
-from poolkeeper.activities.registries.redis_connection import MEMBERS, NUMBER, RedisConnection
+from poolkeeper.activities.registries.redis_connection import (
+    MEMBERS,
+    NUMBER,
+    Command,
+    RedisConnection,
+)
 from poolkeeper.activities.registries.seams import Host, Process, ProcessesByHost
+from poolkeeper.activities.registries.sidekiq.queues import SidekiqQueues
 
 # busy, quiet and beat. All are missing once a dead process's hash has expired.
 _FIELDS = TypeAdapter(tuple[int | None, bool | None, float | None])
@@ -39,25 +45,29 @@ class Sidekiq:
 
     async def _read(self, hosts: Sequence[Host]) -> list[tuple[Host, bytes, Process]]:
         by_name, found = {host.name.encode(): host for host in hosts}, []
+        identities = await self._server.query(MEMBERS, "SMEMBERS", "processes")
         # An identity is HOSTNAME:PID:NONCE.
-        for identity in await self._server.query(MEMBERS, "SMEMBERS", "processes"):
-            host = by_name.get(identity.partition(b":")[0])
-            if host and (process := await self._process(host, identity)):
-                found.append((host, identity, process))
+        ours = {i: host for i in identities if (host := by_name.get(i.partition(b":")[0]))}
+        reads: list[Command] = [("HMGET", identity, "busy", "quiet", "beat") for identity in ours]
+        for identity, fields in zip(
+            ours, await self._server.query_each(_FIELDS, reads), strict=True
+        ):
+            if process := await self._process(ours[identity], identity, *fields):
+                found.append((ours[identity], identity, process))
         return found
 
-    async def _process(self, host: Host, identity: bytes) -> Process | None:
-        fields = "busy", "quiet", "beat"
-        busy, quiet, beat = await self._server.query(_FIELDS, "HMGET", identity, *fields)
+    async def _process(
+        self, host: Host, identity: bytes, busy: int | None, quiet: bool | None, beat: float | None
+    ) -> Process | None:
         if busy is None or beat is None or host.has_restarted_since(beat):
             return None
         may_stop = host.drain_started is not None and not quiet
         needs_stop = may_stop and not await self._server.query(NUMBER, "LLEN", _signals(identity))
-        return Process(busy > 0, drained=bool(quiet) and not busy, needs_stop=needs_stop)
+        return Process(busy > 0, drained=bool(quiet) and not busy, needs_stop=needs_stop, jobs=busy)
 
 
 def _signals(identity: bytes) -> bytes:
     return identity + b"-signals"
 
 
-DRIVER = Driver(processes=Sidekiq)
+DRIVER = Driver(processes=Sidekiq, queues=SidekiqQueues)

@@ -41,12 +41,12 @@ _REASONS = {
 class ReadBudget:
     """Limits the rate of all reads from one Temporal namespace."""
 
-    def __init__(self) -> None:
-        self._next = 0.0
+    def __init__(self, per_second: float = _READS_PER_SECOND) -> None:
+        self._next, self._per_second = 0.0, per_second
 
     async def take(self) -> None:
         now = time.monotonic()
-        self._next = max(self._next, now - _BURST / _READS_PER_SECOND) + 1 / _READS_PER_SECOND
+        self._next = max(self._next, now - _BURST / self._per_second) + 1 / self._per_second
         await asyncio.sleep(max(self._next - now, 0))
 
     def pause(self) -> None:

@@ -1,5 +1,5 @@
-"""Temporal's driver: a router for each pool, on connections that the pools share, and
-the workers' heartbeats."""
+"""Temporal's driver: a router for each pool, on connections that the pools share, the
+workers' heartbeats and the task queues' backlogs."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import Access, Driver
 from poolkeeper.activities.registries.temporal.connection import ReadBudget, TemporalConnection
 from poolkeeper.activities.registries.temporal.heartbeats import Heartbeats
+from poolkeeper.activities.registries.temporal.queues import TaskQueues
 from poolkeeper.activities.registries.temporal.router import TemporalRouter
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.names import PoolRef
@@ -18,6 +19,8 @@ from poolkeeper.api.systems.temporal import TemporalRegistry
 
 _connections: WeakValueDictionary[object, TemporalConnection] = WeakValueDictionary()
 _budgets: dict[tuple[str, str], ReadBudget] = defaultdict(ReadBudget)
+# Backlogs get at most half of the reads, so that rollouts never wait for them.
+_demand_budgets: dict[tuple[str, str], ReadBudget] = defaultdict(lambda: ReadBudget(10))
 
 
 def _router(ref: PoolRef, wanted: Connection, secret: Mapping[str, bytes]) -> TemporalRouter:
@@ -47,4 +50,14 @@ async def _check(access: Access) -> None:
     await connection.call(service.list_worker_deployments(request))
 
 
-DRIVER = Driver(processes=lambda access: Heartbeats(_connect(access)), router=_router, check=_check)
+def _queues(access: Access) -> TaskQueues:
+    server = _connect(access)
+    return TaskQueues(server, _demand_budgets[server.in_use.address, server.in_use.namespace])
+
+
+DRIVER = Driver(
+    processes=lambda access: Heartbeats(_connect(access)),
+    queues=_queues,
+    router=_router,
+    check=_check,
+)

@@ -58,7 +58,7 @@ class Heartbeats:
 
 def processes_of(host: Host, beats: Sequence[WorkerHeartbeat], now: datetime) -> list[Process]:
     running = [
-        (beat.heartbeat_time.ToDatetime(UTC), _is_busy(beat))
+        (beat.heartbeat_time.ToDatetime(UTC), _used_slots(beat))
         for beat in beats
         if beat.status != WorkerStatus.WORKER_STATUS_SHUTDOWN
         and _counts_slots_exactly(beat)
@@ -67,7 +67,7 @@ def processes_of(host: Host, beats: Sequence[WorkerHeartbeat], now: datetime) ->
     # The heartbeats of several processes are never all fresh at once.
     is_fresh = any(at > now - _FRESH_FOR for at, _ in running)
     since = host.drain_started or now
-    return [Process(busy, drained=is_fresh and at > since and not busy) for at, busy in running]
+    return [Process(n > 0, drained=is_fresh and at > since and not n, jobs=n) for at, n in running]
 
 
 def _counts_slots_exactly(beat: WorkerHeartbeat) -> bool:
@@ -75,11 +75,11 @@ def _counts_slots_exactly(beat: WorkerHeartbeat) -> bool:
     return version >= _EXACT_FROM.get(beat.sdk_name, ())
 
 
-def _is_busy(beat: WorkerHeartbeat) -> bool:
+def _used_slots(beat: WorkerHeartbeat) -> int:
     """A workflow task takes a moment, and another worker can repeat it without harm."""
     slots = (
         beat.activity_task_slots_info,
         beat.local_activity_slots_info,
         beat.nexus_task_slots_info,
     )
-    return any(info.current_used_slots > 0 for info in slots)
+    return sum(max(info.current_used_slots, 0) for info in slots)

@@ -15,7 +15,11 @@ SYSTEMS: dict[str, System] = {
         Registration.RECORDS,
     ),
     "redis": System(
-        "Redis", "poolkeeper.activities.registries.redis", redis.RedisRegistry, Registration.RECORDS
+        "Redis",
+        "poolkeeper.activities.registries.redis",
+        redis.RedisRegistry,
+        Registration.RECORDS,
+        has_queues=True,
     ),
     "http": System(
         "HTTP", "poolkeeper.activities.registries.http", http.HttpRegistry, Registration.RECORDS
@@ -34,6 +38,7 @@ SYSTEMS: dict[str, System] = {
         temporal.TemporalRegistry,
         Registration.POLLING,
         lifecycle="Service",
+        has_queues=True,
         connect_pod=temporal.connect_pod,
         reporting=SelfReporting(
             "check that the server and the workers' SDK have worker heartbeats"
@@ -50,6 +55,7 @@ SYSTEMS: dict[str, System] = {
         celery.CeleryRegistry,
         Registration.POLLING,
         lifecycle="Service",
+        has_queues=True,
         reporting=SelfReporting(
             "check that the workers use this broker, that worker_enable_remote_control is on,"
             " and that their node names end in @%h"
@@ -62,6 +68,7 @@ SYSTEMS: dict[str, System] = {
         sidekiq.SidekiqRegistry,
         Registration.POLLING,
         lifecycle="Service",
+        has_queues=True,
         reporting=SelfReporting(
             "check that the workers use this server and database, without a Redis namespace"
         ),
@@ -72,6 +79,7 @@ SYSTEMS: dict[str, System] = {
         rq.RqRegistry,
         Registration.POLLING,
         lifecycle="Service",
+        has_queues=True,
         reporting=SelfReporting(
             "check that the workers use this server and database", stops_on_sigterm=True
         ),
@@ -82,3 +90,4 @@ SYSTEMS: dict[str, System] = {
 # For messages such as "needs a GitHub registry".
 CI_SYSTEMS = " or ".join(system.title for system in SYSTEMS.values() if system.runners)
 ROUTERS = " or ".join(system.title for system in SYSTEMS.values() if system.connect_pod)
+WITH_QUEUES = " or ".join(system.title for system in SYSTEMS.values() if system.has_queues)

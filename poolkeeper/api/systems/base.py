@@ -141,6 +141,8 @@ class System:
     """Set for a router: adds a connection, and the version unless it is None, to a pod's spec."""
     reporting: SelfReporting | None = None
     """Set if the system is a busy source for workers that register themselves."""
+    has_queues: bool = False
+    """Whether the system has named queues, by which a pool can scale."""
     extra: str | None = None
     """The package's extra with the libraries that only this system needs."""
 

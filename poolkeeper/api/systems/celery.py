@@ -14,7 +14,11 @@ class CeleryRegistry(Settings):
         (
             "!has(self.keyPrefix) || self.url.startsWith('redis')",
             "keyPrefix needs a redis:// or rediss:// url",
-        )
+        ),
+        (
+            "!has(self.separator) || self.url.startsWith('redis')",
+            "separator needs a redis:// or rediss:// url",
+        ),
     )
 
     secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
@@ -32,6 +36,9 @@ class CeleryRegistry(Settings):
 
     key_prefix: str | None = Field(None, min_length=1, max_length=100)
     """On Redis, the global_keyprefix of the workers' broker_transport_options."""
+
+    separator: str | None = Field(None, min_length=1, max_length=20)
+    """On Redis, the sep of the workers' broker_transport_options, if they set one."""
 
     secret_ref: Reference | None = None
     """A Secret with any of password, username, ca.crt, and tls.crt with tls.key."""

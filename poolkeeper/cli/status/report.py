@@ -9,6 +9,7 @@ from poolkeeper.api.names import LOCAL, PoolRef
 from poolkeeper.api.status import BusyStatus, WorkerReport
 from poolkeeper.cli.kube import installation_of
 from poolkeeper.plan.scaling.drain import drain_deadline
+from poolkeeper.plan.status.overview import size_reasons
 from poolkeeper.plan.view import Pod, Pool
 
 
@@ -28,6 +29,7 @@ def pool_report(obj: Json) -> Json:
         "name": pool.name,
         "ready": is_fresh and ready is not None and ready.status == "True",
         "desired": status.autoscale.size if status.autoscale else pool.spec.replicas,
+        "sizeReasons": size_reasons(status),
         "active": status.ready_replicas,
         "draining": status.draining_replicas,
         "currentVersion": status.current_version,

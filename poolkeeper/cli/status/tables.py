@@ -38,6 +38,7 @@ def pool_details(pool: Json) -> RenderableType:
         ("Pool", f"{pool['namespace']}/{pool['name']}"),
         ("Ready", "yes" if pool["ready"] else "no"),
         ("Workers", f"{pool['active']} of {pool['desired']} Active, {pool['draining']} draining"),
+        *(("Size", reason) for reason in pool["sizeReasons"]),
         ("Now", pool["waitingFor"] or "nothing to wait for"),
         *(("Problem", problem) for problem in pool["problems"]),
         *(

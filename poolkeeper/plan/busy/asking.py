@@ -33,7 +33,7 @@ def ask_workers(pool: Pool, state: DesiredState, now: datetime) -> Decisions:
 
     pods = ((d.cluster, worker.pod) for d in state.versions for worker in d.group.members)
     running = [(cluster, pod) for cluster, pod in pods if pod.started_at]
-    if pool.profile.protects_busy or (pool.spec.autoscale and not pool.profile.is_routed):
+    if pool.profile.protects_busy or pool.spec.autoscale:
         every = max(_FOLLOW_EVERY, timedelta(seconds=len(running) / _FOLLOWED_PER_SECOND))
         yield from (Ask(source, *where, every) for source in sources for where in running)
     yield from _sample(pool, running, state.leading, now)

@@ -21,6 +21,8 @@ class BusyCheck:
     """The report that makes the state Unknown."""
     processes: int = 0
     """How many worker processes the pod is known to have. 0 if no source has counted them."""
+    jobs: int = 0
+    holds_jobs: bool = False
     never_reports: bool = False
     """The worker seems too old to report, so it is removed as a Deployment would remove it."""
 
@@ -58,6 +60,8 @@ def check_pod(view: View, pool: Pool, pod: Pod) -> BusyCheck | None:
         stops=tuple(stops),
         cause=cause,
         processes=max((report.processes for report in reports), default=0),
+        jobs=max((report.jobs for report in reports), default=0),
+        holds_jobs=any(report.holds_jobs for report in reports),
         never_reports=bool(found) and not counted,
     )
 

@@ -1,6 +1,6 @@
 """What a busy source says of one pod."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from poolkeeper.api.status import BusyState
@@ -36,3 +36,7 @@ class Report:
     """The source has failed repeatedly, and for all pods alike."""
     processes: int = 0
     """How many worker processes the pod is known to have. 0 if the source does not count them."""
+    # These change with every job, and matter only to the autoscaler's own poller.
+    jobs: int = field(default=0, compare=False)
+    holds_jobs: bool = field(default=False, compare=False)
+    """The pod keeps jobs for later, which return to the queue when it stops."""

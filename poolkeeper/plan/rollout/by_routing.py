@@ -1,10 +1,11 @@
 """The rollout stage under a router: each version runs at full size, and the traffic moves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from poolkeeper.api import keys
+from poolkeeper.plan.autoscale.by_queues import Sizes, check_parked, size_versions
 from poolkeeper.plan.clusters.access import is_wanted
 from poolkeeper.plan.clusters.placement import cluster_weights, divide, hand_over
 from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
@@ -47,6 +48,7 @@ def roll_out(
     waits += describe_drains(pool, workers)
     fields = {
         **workers.counts(counted or ""),
+        "desired_replicas": wanted,
         "draining_replicas": len(workers.leaving()),
         "selector": keys.selector(view.ref.labels(counted)),
         "current_version": current,
@@ -71,14 +73,19 @@ def _place_versions(
 ) -> DesiredState:
     """Only versions that the pool created are listed here, so no other version is ever sunset."""
     target, stored = None if pool.deleted_at else versions.accepted, pool.status.versions
-    desired, rows, decisions = [], [], list[Decision]()
-    for name in sorted({*versions.templates, *workers.versions, *(row.name for row in stored)}):
-        lifecycle = sunset.lifecycle_of(pool, routing, name, name == target, now)
-        if lifecycle.state in (VersionState.STOPPED, VersionState.DELETING):
-            placed = _stopped_version(view, pool, workers, name, lifecycle.state, routing, now)
+    names = sorted({*versions.templates, *workers.versions, *(row.name for row in stored)})
+    lifecycles = {n: sunset.lifecycle_of(pool, routing, n, n == target, now) for n in names}
+    ended = VersionState.STOPPED, VersionState.DELETING
+    running = {name: found.state for name, found in lifecycles.items() if found.state not in ended}
+    sizes = size_running(view, pool, running, target, now)
+    desired, rows, decisions = [], [], [*sizes.decisions]
+    for name, lifecycle in lifecycles.items():
+        if name in running:
+            placed = running_version(
+                view, pool, workers, name, current, sizes.by_version[name], now
+            )
         else:
-            at_least = int(name != target and lifecycle.state is not VersionState.CURRENT)
-            placed = running_version(view, pool, workers, name, current, at_least, now)
+            placed = _stopped_version(view, pool, workers, name, lifecycle.state, routing, now)
         desired += placed
         decisions += [lifecycle.timer, *(version.termination for version in placed)]
         if lifecycle.state is VersionState.DELETING and not placed:
@@ -87,8 +94,25 @@ def _place_versions(
             decisions += deletion
         rows.append(workers.status(name, lifecycle.state, **lifecycle.history))
         decisions += [] if name == target else sunset.describe_wait(lifecycle, now)
-    shares = divide(pool.spec.replicas, cluster_weights(view, pool, now))
+    size = sizes.by_version.get(current if current in running else target or "", pool.spec.replicas)
+    shares = divide(size, cluster_weights(view, pool, now))
     return DesiredState(None, desired, rows, shares, workers, {}, decisions, uses_router=True)
+
+
+def size_running(
+    view: View, pool: Pool, running: Mapping[str, VersionState], target: str | None, now: datetime
+) -> Sizes:
+    """Without `autoscale`, each version has `replicas`, and a replaced one at least one worker."""
+    has_scalers = bool(version_scalers(pool.spec.resources))
+    if pool.spec.autoscale and pool.profile.scales_by_queues and not has_scalers:
+        return size_versions(view, pool, pool.spec.autoscale, running, target, now)
+    sizes, decisions = {}, list[Decision]()
+    for name, state in running.items():
+        is_current = state is VersionState.CURRENT
+        sizes[name] = max(pool.spec.replicas, int(name != target and not is_current))
+        if is_current and not (sizes[name] or has_scalers or pool.deleted_at):
+            decisions += check_parked(view, pool, name)
+    return Sizes(sizes, decisions)
 
 
 def _use_router(
@@ -114,12 +138,12 @@ def running_version(
     workers: WorkersByVersion,
     name: str,
     current: str | None,
-    at_least: int,
+    replicas: int,
     now: datetime,
 ) -> list[DesiredVersion]:
     """Size a version that should run, in each reachable cluster that has a part in it."""
     scalers, weights = version_scalers(pool.spec.resources), cluster_weights(view, pool, now)
-    shares, sizing = divide(max(pool.spec.replicas, at_least), weights), Sizing.FIXED
+    shares, sizing = divide(replicas, weights), Sizing.FIXED
     if scalers:
         for cluster in (cluster for cluster, weight in weights.items() if weight):
             serving = workers.group(cluster, current or "").deployment

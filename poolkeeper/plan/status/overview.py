@@ -60,11 +60,21 @@ def pool_overview(ref: PoolRef, pool: Pool | Unknown | None) -> str:
         f"**{name}** is **{phase_of(pool)}**: {workers}.\n",
         _section("Problem", _lines(status, "Degraded")),
         _section("Progress", _lines(status, "Progressing")),
+        _section("Size", [plain(line) for line in size_reasons(status)]),
         _section("Worker", [_worker(row) for row in status.busy.workers] if status.busy else []),
         _section("Deleting", pending, status.pending_deletions_total),
         _section("Version", _versions(status)),
         _section("Cluster", [_cluster(row) for row in status.clusters if placed_elsewhere]),
     )
+
+
+def size_reasons(status: PoolStatus) -> list[str]:
+    """Why autoscale has chosen the pool's size, or each version's."""
+    if (chosen := status.autoscale) is None:
+        return []
+    if chosen.versions:
+        return [f"{name} has {size.reason}" for name, size in chosen.versions.items()]
+    return [chosen.reason] if chosen.reason else []
 
 
 def deletion_overview(ref: PoolRef, lane: str, deletions: Sequence[Deletion]) -> str:

@@ -35,14 +35,14 @@ def test_a_probed_pod_is_drained_after_a_second_of_idle_answers_within_its_drain
         (stopped, 9, False, True),
     ]
     for pod, at, busy, drained in answers:
-        history.note_probe(pod, at, busy=busy)
+        history.note_probe(pod, at, jobs=int(busy))
         assert history.report(pod).drained is drained, at
     assert not history.report(replace(stopped, all_exits=1)).drained
 
 
 def test_a_pod_is_long_idle_after_half_a_minute(history):
     for at, expected in ((0, False), (29, False), (30, True)):
-        history.note_probe(SERVING, at, busy=False)
+        history.note_probe(SERVING, at, jobs=0)
         assert history.report(SERVING).long_idle is expected
 
 

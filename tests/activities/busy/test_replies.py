@@ -1,6 +1,6 @@
 import pytest
 
-from poolkeeper.activities.busy.replies import says_busy
+from poolkeeper.activities.busy.replies import count_jobs
 from poolkeeper.activities.errors import ExternalError
 
 PAGE = b"""# HELP jobs Jobs
@@ -17,26 +17,26 @@ odd NaN
 
 
 @pytest.mark.parametrize(
-    ("body", "metric", "busy"),
+    ("body", "metric", "jobs"),
     [
-        (b"0", None, False),
-        (b" 0.0\r\n", None, False),
-        (b"False\n", None, False),
-        (b"\xef\xbb\xbftrue", None, True),
-        (b"3", None, True),
-        (b"1e-3", None, True),
-        (PAGE, "jobs", True),
-        (PAGE, 'jobs{state="running"}', True),
-        (PAGE, 'jobs{ state = "running", queue="a" }', False),
-        (PAGE, 'jobs{state!="done",queue!="a"}', True),
-        (PAGE, "jobs_total", True),
-        (PAGE, 'plain{queue=""}', False),
-        (PAGE.replace(b"\n", b"\r\n"), "plain", False),
-        (PAGE, "unused", False),
+        (b"0", None, 0),
+        (b" 0.0\r\n", None, 0),
+        (b"False\n", None, 0),
+        (b"\xef\xbb\xbftrue", None, 1),
+        (b"3", None, 3),
+        (b"1e-3", None, 1),
+        (PAGE, "jobs", 11),
+        (PAGE, 'jobs{state="running"}', 2),
+        (PAGE, 'jobs{ state = "running", queue="a" }', 0),
+        (PAGE, 'jobs{state!="done",queue!="a"}', 2),
+        (PAGE, "jobs_total", 11),
+        (PAGE, 'plain{queue=""}', 0),
+        (PAGE.replace(b"\n", b"\r\n"), "plain", 0),
+        (PAGE, "unused", 0),
     ],
 )
-def test_a_reply_says_busy_or_idle(body, metric, busy):
-    assert says_busy(body, metric) is busy
+def test_a_reply_gives_a_number_of_jobs(body, metric, jobs):
+    assert count_jobs(body, metric) == jobs
 
 
 @pytest.mark.parametrize(
@@ -53,5 +53,5 @@ def test_a_reply_says_busy_or_idle(body, metric, busy):
 )
 def test_any_other_reply_is_neither_and_is_not_quoted(body, metric):
     with pytest.raises(ExternalError) as caught:
-        says_busy(body, metric)
+        count_jobs(body, metric)
     assert caught.value.reason == "InvalidReply" and "canary" not in str(caught.value)

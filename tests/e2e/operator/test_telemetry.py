@@ -16,6 +16,8 @@ from support.pools import SETTINGS, Pool, entry, template
 from support.proxy.core import RESET
 from support.proxy.kubernetes import kubeconfig_for
 from support.queues.endpoints import Endpoints
+from support.queues.pools import pool_of
+from support.queues.systems import Broker, Rq
 from support.telemetry import (
     Collector,
     failing_activities,
@@ -179,6 +181,7 @@ async def test_failures_are_seen_everywhere_and_secrets_nowhere(harness, collect
         await collect()
         async with Endpoints() as endpoints:
             await _probe_an_idle_and_an_unknown_worker(harness, endpoints)
+            await _scale_by_a_queue(harness)
             exported = await scrape(harness.operator)
             await harness.operator.stop()
 
@@ -206,6 +209,15 @@ async def _probe_an_idle_and_an_unknown_worker(harness, endpoints):
     await endpoints.listen((await pool.pods())[0]["status"]["podIP"])
     for name in ("workers_idle", "workers_unknown"):
         await reads(harness, name, 1, pool="probed")
+
+
+async def _scale_by_a_queue(harness):
+    system = Rq(Broker.valkey(harness.stack))
+    system.send(["folder", "canary-job", None])
+    await pool_of(
+        harness, system, "queued", replicas=0, autoscale={"queues": ["default"], "max": 0}
+    )
+    await reads(harness, "jobs", 1, pool="queued")
 
 
 async def _pools_that_fail(harness):

@@ -14,7 +14,7 @@ from poolkeeper.plan.steps import REGISTRY_LANE
 from poolkeeper.sandbox.observer import is_ending
 from support.github.fleet import Fleet
 from support.pools import uid
-from support.telemetry import failing_activities
+from support.telemetry import failing_activities, metric
 from support.waiting import eventually
 
 WEBHOOK = {"secretRef": {"name": "github"}}
@@ -265,6 +265,21 @@ async def test_polling_scales_from_zero_and_says_when_it_fails(harness, fleet, g
     await pool.condition("Degraded", reason="DemandUnknown", saying=["acme/app"])
     await pool.has_exactly(pods)
     assert len((await fleet.status())["queuedJobs"]) == len(jobs)
+
+
+async def test_a_job_counts_for_one_pool_and_for_the_next_when_that_is_full(harness, fleet, github):
+    await fleet.register(poll={"repositories": ["app"]})
+    spec = {"replicas": 0, "autoscale": {"max": 2}}
+    plain = await fleet.pool("plain", runner={"labels": ["linux"]}, **spec)
+    large = await fleet.pool("large", runner={"labels": ["linux", "large"]}, **spec)
+    await plain.settled(), await large.settled()
+    for _ in range(3):
+        github.queue("linux")
+    await plain.count(POD, 2), await large.count(POD, 1)
+    assert await metric(harness.operator, "jobs", state="waiting") == 3
+
+    await plain.delete()
+    await large.count(POD, 2)
 
 
 async def test_the_cleanup_removes_our_own_leftover_runners_and_nobody_elses(

@@ -51,6 +51,7 @@ class Broker:
 
 class System:
     registry_type = None
+    queues = ("default",)
 
     def __init__(self, broker):
         self.broker, self.drain = broker, {}
@@ -83,7 +84,7 @@ class Celery(System):
             [f"{uuid.uuid4()}-{n}" for n in "ab"],
             [f"--pool={pool}", *options],
         )
-        self._sent = 0
+        self._sent, self.prefetch, self.transport_options = 0, 2, {}
 
     def command(self):
         options = f"--concurrency={CONCURRENCY}", f"--queues={','.join(self.queues)}"
@@ -91,7 +92,7 @@ class Celery(System):
             "celery",
             "--app=celery_app",
             "worker",
-            "--prefetch-multiplier=2",
+            f"--prefetch-multiplier={self.prefetch}",
             *options,
             *self._options,
         ]
@@ -105,9 +106,12 @@ class Celery(System):
 
         self._sent += 1
         usual = {"countdown": 1 if job[2] and self._sent % 3 == 0 else None}
-        with celery.Celery(broker=self.broker.login_url) as app, app.connection() as connection:
-            queue = self.queues[self._sent % 2]
-            app.send_task("work", job, queue=queue, connection=connection, **usual | options)
+        usual["queue"] = self.queues[self._sent % len(self.queues)]
+        with (
+            celery.Celery(broker=self.broker.login_url) as app,
+            app.connection(transport_options=self.transport_options) as connection,
+        ):
+            app.send_task("work", job, connection=connection, **usual | options)
 
 
 class Sidekiq(System):
@@ -145,6 +149,8 @@ class Rq(System):
 
 
 class Probed(System):
+    queues = ("jobs",)
+
     def __init__(self, broker, port):
         super().__init__(broker)
         self._port = port

@@ -123,9 +123,13 @@ async def test_asking_moves_no_job_and_leaves_no_key(broker):
     assert sorted(server.keys()) == [b"unacked", b"unacked_index"]
 
 
-async def test_a_key_prefix_is_followed(broker, tmp_path):
-    (tmp_path / "prefixed.py").write_text("broker_transport_options = {'global_keyprefix': 'a:'}")
-    system, spec = Celery(broker, "threads"), {"url": broker.url, "keyPrefix": "a:"}
+async def test_a_key_prefix_and_a_separator_are_followed(broker, tmp_path):
+    options = {"global_keyprefix": "a:", "sep": ":"}
+    (tmp_path / "prefixed.py").write_text(f"broker_transport_options = {options}")
+    system, spec = (
+        Celery(broker, "threads"),
+        {"url": broker.url, "keyPrefix": "a:", "separator": ":"},
+    )
     command = system.command()
     system.command = lambda: [
         command[0],

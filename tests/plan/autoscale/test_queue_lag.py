@@ -2,9 +2,8 @@
 
 from datetime import timedelta
 
-from poolkeeper.api.pool import Autoscale
-from poolkeeper.api.status import AutoscaleStatus
-from poolkeeper.plan.scaling.size import add_queue
+from poolkeeper.api.autoscale import Autoscale, AutoscaleStatus
+from poolkeeper.plan.autoscale.by_workers import add_queue
 from support.model import START
 
 

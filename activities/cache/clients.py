@@ -1,43 +1,41 @@
-"""The clients of the WorkerRegistries with which workers register themselves."""
+"""The clients of WorkerRegistries that are open only while some pool has a use for them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from poolkeeper.activities.cache.store import Key
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.drivers import Access, driver_of
-from poolkeeper.activities.registries.seams import ProcessSource
+from poolkeeper.activities.registries.drivers import Access, Driver, driver_of
+from poolkeeper.activities.registries.seams import ProcessSource, QueueSource
 from poolkeeper.plan.view import Pool, Unknown, View
 
-
-@dataclass
-class Source:
-    access: Access
-    client: ProcessSource
+C = TypeVar("C", ProcessSource, QueueSource)
 
 
-class ProcessSources:
+class RegistryClients(Generic[C]):
     """A client is opened when it is first needed, and again when its registry or Secret changes."""
 
-    def __init__(self) -> None:
-        self._open: dict[Key, Source] = {}
+    def __init__(self, seam_of: Callable[[Driver], Callable[[Access], C] | None]) -> None:
+        self._seam_of: Callable[[Driver], Callable[[Access], C] | None] = seam_of
+        self._open: dict[Key, tuple[Access, C]] = {}
 
-    async def of(self, view: View) -> ProcessSource:
+    async def of(self, view: View) -> C:
         """The client of the registry that the view's pool names. Raises `ExternalError`."""
         access = _access(view)
         key = access.namespace, access.name
-        if (before := self._open.get(key)) and before.access == access:
-            return before.client
-        create = driver_of(access.spec.system).processes
-        assert create is not None, f"{access.spec.system.title} lists no processes"
-        self._open[key] = opened = Source(access, create(access))
+        if (before := self._open.get(key)) and before[0] == access:
+            return before[1]
+        create = self._seam_of(driver_of(access.spec.system))
+        assert create is not None, f"{access.spec.system.title} lacks this seam"
+        self._open[key] = access, (client := create(access))
         if before:
-            await before.client.close()
-        return opened.client
+            await before[1].close()
+        return client
 
     async def close(self, key: Key | None = None) -> None:
         """Close one registry's client, or every client."""
         for name in [name for name in self._open if key in (None, name)]:
-            await self._open.pop(name).client.close()
+            await self._open.pop(name)[1].close()
 
 
 def _access(view: View) -> Access:

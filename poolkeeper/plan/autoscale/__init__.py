@@ -1,0 +1,1 @@
+"""How large `spec.autoscale` makes a pool: by its queues, or by its busy workers and CI jobs."""

@@ -1,0 +1,39 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from poolkeeper.api.registry import QueuedJob
+from poolkeeper.plan.autoscale.demand import Peer
+from poolkeeper.plan.autoscale.peers import jobs_for
+from support.model import START
+
+PLAIN = Peer("plain", frozenset(), frozenset({"linux"}), 2, 0, None, False)
+GPU = replace(PLAIN, name="gpu", labels=frozenset({"linux", "gpu"}))
+GROWN = replace(PLAIN, busy=2, newest_job=START)
+
+
+@pytest.mark.parametrize(
+    ("pools", "labels", "seconds", "shares"),
+    [
+        ((PLAIN, GPU), ["Linux"], 0, [1, 0]),
+        ((PLAIN, GPU), ["gpu", "windows", ""], 0, [0, 1]),
+        ((PLAIN, GPU), ["linux"] * 3, 0, [2, 1]),
+        ((PLAIN, GPU), ["linux"] * 9, 0, [7, 2]),
+        ((PLAIN, replace(PLAIN, name="other")), ["linux"], 0, [0, 1]),
+        ((replace(PLAIN, busy=2), GPU), ["linux"], 0, [0, 1]),
+        ((replace(PLAIN, is_degraded=True), GPU), ["linux"], 0, [0, 1]),
+        # The runners that these jobs called for are busy, and the jobs are still listed.
+        ((GROWN, GPU), ["linux"] * 2, 119, [2, 0]),
+        ((GROWN, GPU), ["linux"] * 2, 120, [0, 2]),
+    ],
+)
+def test_each_job_counts_for_one_pool(pools, labels, seconds, shares):
+    jobs = {
+        str(n): QueuedJob(repository="a/b", labels=label.split(), since=START)
+        for n, label in enumerate(labels)
+    }
+    now = START + timedelta(seconds=seconds)
+    found = [jobs_for(own, [p for p in pools if p is not own], jobs, now) for own in pools]
+    assert [len(queued) for queued, _ in found] == shares
+    assert found[1][1].at == (START + timedelta(minutes=2) if seconds == 119 else None)
