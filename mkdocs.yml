@@ -45,6 +45,7 @@ nav:
       - guides/temporal-unversioned.md
   - Operating:
       - operating/scaling.md
+      - operating/queues.md
       - operating/draining.md
       - operating/rollouts.md
       - operating/disruptions.md

@@ -328,8 +328,9 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a number of workers, or a percentage such as 25%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(0|[1-9][0-9]{0,3})%$'')'
-                    description: How far the Active workers may fall below replicas during a rollout.
-                      A percentage is rounded down. The default is 0. Not under Worker Versioning.
+                    description: How far the Active workers may fall below replicas during a rollout,
+                      a cordon or a requested drain. A percentage is rounded down. The default is 0. Not
+                      under Worker Versioning.
                 type: object
                 x-kubernetes-validations:
                 - message: maxSurge and maxUnavailable cannot both be zero
@@ -379,10 +380,21 @@ spec:
                     maxLength: 1000
                     type: string
                     description: A manager identity that Poolkeeper may replace with its own.
+                  pollInterval:
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 15m or 1h30m
+                      rule: self.matches(r'^(0|([0-9]{1,6}(\.[0-9]{1,9})?(ns|us|ms|s|m|h))+)$')
+                    description: How often a settled pool reads its routing, and so how soon it notices
+                      a change by hand. The default is about a minute, and the shortest interval is a
+                      second.
                 type: object
                 x-kubernetes-validations:
                 - message: unversioned workers have no Worker Deployment; remove deploymentName and takeOverFrom
                   rule: self.versioning || !(has(self.deploymentName) || has(self.takeOverFrom))
+                - message: unversioned workers have no routing to read; remove pollInterval
+                  rule: self.versioning || !has(self.pollInterval)
               runner:
                 description: The pool's GitHub Actions runners.
                 properties:

@@ -13,7 +13,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.view import Catalog, ClusterView, Object, Pod, Rendered, Unknown
+from poolkeeper.plan.view import Catalog, ClusterView, Node, Pod, Rendered, Unknown
 
 _ALWAYS_RENDERED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.DEPLOYMENT)
 
@@ -38,7 +38,7 @@ class Cluster:
         replica_sets = Source(kinds.REPLICA_SET, read_replica_set, self._selector)
         self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
-        self._cordoned: Collection[Object] | None = None
+        self._cordoned: Collection[Node] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
         self.set_catalog(catalog)
 
@@ -64,11 +64,11 @@ class Cluster:
         return [self.pods, self.replica_sets, *self.rendered.values(), *nodes]
 
     @property
-    def cordoned(self) -> Collection[Object]:
+    def cordoned(self) -> Collection[Node]:
         """The cordoned nodes. Their watch needs a cluster-wide right, so it starts on first use."""
         if self._cordoned is None:
-            fields = "spec.unschedulable=true"
-            source = Source(kinds.NODE, read_node, fields=fields, shared=True, namespaced=False)
+            # No selector matches a taint, so all nodes are watched, and only these are kept.
+            source = Source(kinds.NODE, read_node, shared=True, namespaced=False)
             self._cordoned = self._collect(source)
             self._listeners.stores_changed()
         return self._cordoned
@@ -92,8 +92,9 @@ class Cluster:
         """Read from the server. Kinds that only `resources` use are cached unless `every_kind`."""
         cached = self.cached(ref, with_nodes=with_nodes)
         objects, cordoned = dict(cached.objects), cached.cordoned
-        if cordoned and not isinstance(cordoned, Unknown):
-            cordoned = await _live_or_unknown(self.cordoned, ref)
+        if not (isinstance(cordoned, Unknown) or isinstance(cached.pods, Unknown)):
+            in_use = {pod.node for pod in cached.pods.values() if not pod.drain_started}
+            cordoned = await self._live_nodes(sorted(in_use & cordoned.keys()))
         for kind, collection in list(self.rendered.items()):
             if every_kind and kind not in self._basics and objects.get(kind):
                 objects[kind] = await _live_or_unknown(collection, ref)
@@ -104,6 +105,15 @@ class Cluster:
         objects.update(zip(self._basics, found, strict=True))
         # Pods are read last, to include any that a ReplicaSet created before writing its status.
         return ClusterView(self.catalog, await self.pods.live(ref), replica_sets, objects, cordoned)
+
+    async def _live_nodes(self, names: list[str]) -> Mapping[str, Node] | Unknown:
+        """Listing every node would be slow, and the operator has no right to get one."""
+        reads = (self.client.items(kinds.NODE, None, "", f"metadata.name={name}") for name in names)
+        try:
+            listed = [obj for found in await asyncio.gather(*reads) for obj in found]
+        except KubeError as error:
+            return Unknown(f"cannot list nodes: {error}")
+        return {node.name: node for node in map(read_node, listed) if node}
 
 
 async def _live_or_unknown(collection: Collection[T], ref: PoolRef) -> Mapping[str, T] | Unknown:

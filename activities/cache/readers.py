@@ -9,6 +9,7 @@ from typing import TypedDict, TypeVar
 from pydantic import ValidationError
 
 from poolkeeper.activities.cache.managed_fields import digest_of_our_fields
+from poolkeeper.activities.cache.pod_faults import fault_of
 from poolkeeper.api import keys
 from poolkeeper.api.cluster import ClusterSpec, ClusterStatus
 from poolkeeper.api.kinds import CONFIG_MAP, CONTROLLER_REVISION, DEPLOYMENT, Json, Kind
@@ -139,17 +140,26 @@ def read_pod(obj: Json) -> view.Pod | None:
         host_network=bool(obj["spec"].get("hostNetwork")),
         named_ports=_named_ports(obj),
         down_ports=_down_ports(obj["spec"]["containers"], containers),
-        processes=_process_count(annotation(obj, keys.PROCESSES)),
+        processes=_count(annotation(obj, keys.PROCESSES)),
         waiting_reason=_waiting_reason(status),
         drain_requested=annotation(obj, keys.DRAIN) == meta["uid"],
         protected=bool(label(obj, keys.BUSY)),
-        tolerates_cordon=any(map(_tolerates_cordon, obj["spec"].get("tolerations") or ())),
+        tolerated=_tolerated(obj["spec"].get("tolerations") or ()),
+        fault=fault_of(status),
         one_shot=_one_shot_state(obj, state.get("terminated") or {}) if one_shot else _NOT_ONE_SHOT,
     )
 
 
-def read_node(obj: Json) -> view.Object:
-    return view.Object(**identity(obj))
+def read_node(obj: Json) -> view.Node | None:
+    """None unless the node is cordoned."""
+    spec = obj.get("spec") or {}
+    taints = {t["key"] for t in spec.get("taints") or () if t["effect"] != "PreferNoSchedule"}
+    # A cordon's own taint is added later, by a controller.
+    taints = taints - {view.UNSCHEDULABLE} | (
+        {view.UNSCHEDULABLE} if spec.get("unschedulable") else set()
+    )
+    found = view.CORDON_TAINTS & taints
+    return view.Node(**identity(obj), taints=found) if found else None
 
 
 def read_replica_set(obj: Json) -> view.ReplicaSet | None:
@@ -166,6 +176,8 @@ def read_replica_set(obj: Json) -> view.ReplicaSet | None:
         counted=status.get("replicas", 0),
         fully_labelled=status.get("fullyLabeledReplicas", 0),
         failure=failure.get("message", "") if failure.get("reason") == "FailedCreate" else "",
+        created_at=moment(obj["metadata"]["creationTimestamp"]),
+        revision=_count(annotation(obj, "deployment.kubernetes.io/revision")),
     )
 
 
@@ -179,6 +191,9 @@ def read_rendered(kind: Kind, obj: Json) -> view.Rendered | None:
         "fields": digest_of_our_fields(kind, obj),
         "terminating": "deletionTimestamp" in meta,
     }
+    if deleted_at := moment(meta.get("deletionTimestamp")):
+        others = (name for name in meta.get("finalizers") or () if name != "foregroundDeletion")
+        common |= {"deleted_at": deleted_at, "held_by": tuple(others)}
     if kind == DEPLOYMENT:
         return view.Deployment(
             **common,
@@ -249,10 +264,9 @@ def _runner_id(pod: Json) -> str | None:
     return runner_id if uid == pod["metadata"]["uid"] and runner_id.isdecimal() else None
 
 
-def _tolerates_cordon(toleration: Json) -> bool:
-    key, effect = toleration.get("key"), toleration.get("effect")
-    matches_key = key in (None, "", "node.kubernetes.io/unschedulable")
-    return matches_key and effect in (None, "", "NoSchedule")
+def _tolerated(tolerations: Iterable[Json]) -> frozenset[str]:
+    keys = {t.get("key") or "" for t in tolerations if t.get("effect") in (None, "", "NoSchedule")}
+    return view.CORDON_TAINTS if "" in keys else view.CORDON_TAINTS & keys
 
 
 def _pool(obj: Json) -> PoolRef:
@@ -307,7 +321,8 @@ def _down_ports(containers: list[Json], statuses: Iterable[Json]) -> frozenset[i
     )
 
 
-def _process_count(text: str) -> int:
+def _count(text: str) -> int:
+    """Anyone can write an annotation, so other text counts as 1."""
     return int(text) if re.fullmatch(r"[1-9][0-9]{0,5}", text) else 1
 
 

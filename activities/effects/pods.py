@@ -10,11 +10,12 @@ from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import DEPLOYMENT, Json
+from poolkeeper.api.kinds import DEPLOYMENT, REPLICA_SET, Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.plan import steps
 from poolkeeper.plan.resources.pod_template import renumber_env_indexes
 from poolkeeper.plan.resources.render import one_shot_pod
+from poolkeeper.plan.view import Deployment
 
 _LOWEST_COST = str(-(2**31) + 1)
 
@@ -121,9 +122,7 @@ async def record_processes(batch: BatchContext) -> None:
 async def scale_deployments(batch: BatchContext) -> None:
     def scale(step: steps.Scale) -> Awaitable[Expectation]:
         patch: list[Json] = [
-            # Without these tests, a patch that arrived late could undo a later scaling.
-            {"op": "test", "path": "/metadata/uid", "value": step.deployment.uid},
-            {"op": "test", "path": "/metadata/generation", "value": step.deployment.generation},
+            *_unchanged(step.deployment),
             {"op": "add", "path": "/spec/replicas", "value": step.replicas},
             {"op": "add", "path": "/spec/paused", "value": step.paused},
         ]
@@ -139,6 +138,33 @@ async def scale_deployments(batch: BatchContext) -> None:
         if step.replicas != step.deployment.replicas
     ]
     await batch.record_event("Scaled", "Scaled", resized)
+
+
+async def restore_templates(batch: BatchContext) -> None:
+    async def restore(step: steps.RestoreTemplate) -> Expectation | None:
+        cluster = batch.cache.cluster(step.cluster)
+        original = await cluster.client.get(REPLICA_SET, batch.ref.namespace, step.replica_set)
+        if original is None:
+            return None
+        template = original["spec"]["template"]
+        template["metadata"]["labels"].pop("pod-template-hash", None)
+        patch = [
+            *_unchanged(step.deployment),
+            {"op": "add", "path": "/spec/template", "value": template},
+        ]
+        return await cluster.collection_of(DEPLOYMENT).patch(batch.ref, step.deployment, patch)
+
+    done = await batch.each(await batch.confirmed(steps.RestoreTemplate), restore)
+    what = "Undid an edit of the pod template; change the WorkerPool instead"
+    await batch.warn("TemplateRestored", what, [step.deployment.name for step in done])
+
+
+def _unchanged(deployment: Deployment) -> list[Json]:
+    """Without these tests, a patch that arrived late could undo a later one."""
+    return [
+        {"op": "test", "path": "/metadata/uid", "value": deployment.uid},
+        {"op": "test", "path": "/metadata/generation", "value": deployment.generation},
+    ]
 
 
 async def _warn_of_forced(

@@ -75,7 +75,7 @@ async def keep_orphans(batch: BatchContext) -> None:
 
 
 async def check_needs(batch: BatchContext) -> None:
-    """Check that a remote cluster has the objects that the pods refer to."""
+    """Check that a cluster has the objects that the pods refer to."""
 
     async def check(step: CheckReferences) -> None:
         namespace, client = batch.ref.namespace, batch.cache.cluster(step.cluster).client

@@ -1,4 +1,4 @@
-"""The four seams that a worker system may offer: registry, busy source, demand source and router.
+"""The seams that a worker system may offer: registry, busy sources, demand sources and router.
 
 Every call has a timeout, and fails only with `ExternalError`. That error is how a seam says
 "unknown": a system that does not answer never looks empty or idle.

@@ -35,6 +35,14 @@ groups:
           summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} is Degraded and needs attention.
           runbook: docs/operating/runbook.md#poolkeeperpooldegraded
 
+      - alert: PoolkeeperPoolLacksWorkers
+        expr: max by (namespace, pool) (poolkeeper_workers{state="Active"}) < max by (namespace, pool) (poolkeeper_workers_desired)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.namespace }}/{{ $labels.pool }} has fewer Active workers than it should.
+          runbook: docs/operating/runbook.md#poolkeeperpoollacksworkers
+
       - alert: PoolkeeperDeletionOverdue
         expr: max by (namespace, pool) (poolkeeper_oldest_owed_deletion_age_seconds) > 3600
         labels: {severity: warning}

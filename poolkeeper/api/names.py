@@ -69,13 +69,13 @@ class PoolRef:
         labels = {keys.INSTALLATION: self.installation, keys.POOL: self.name}
         return labels | ({keys.VERSION: version} if version else {})
 
-    def object_name(self, *parts: str) -> str:
+    def object_name(self, *parts: str, longest: int = _LONGEST_LABEL) -> str:
         """`<pool>-<parts>` as a DNS label, with a hash if the name had to be changed to fit."""
         whole = "-".join((self.name, *parts))
         clean = re.sub(r"[^a-z0-9-]+", "-", whole.lower())
-        if clean == whole and len(whole) <= _LONGEST_LABEL:
+        if clean == whole and len(whole) <= longest:
             return whole
-        return _with_hash(clean, digest(whole))
+        return _with_hash(clean, digest(whole), longest)
 
 
 def task_queue(installation: str) -> str:
@@ -94,6 +94,6 @@ def digest(value: Any) -> str:
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]
 
 
-def _with_hash(prefix: str, hash_: str) -> str:
-    room = _LONGEST_LABEL - _HASH_LENGTH - 1
+def _with_hash(prefix: str, hash_: str, longest: int = _LONGEST_LABEL) -> str:
+    room = longest - _HASH_LENGTH - 1
     return f"{prefix[:room].strip('-_.')}-{hash_[:_HASH_LENGTH]}".lstrip("-")

@@ -53,7 +53,11 @@ class Temporal(Model):
         (
             "self.versioning || !(has(self.deploymentName) || has(self.takeOverFrom))",
             "unversioned workers have no Worker Deployment; remove deploymentName and takeOverFrom",
-        )
+        ),
+        (
+            "self.versioning || !has(self.pollInterval)",
+            "unversioned workers have no routing to read; remove pollInterval",
+        ),
     )
 
     versioning: bool = True
@@ -67,6 +71,10 @@ class Temporal(Model):
 
     take_over_from: str | None = Field(None, max_length=1000)
     """A manager identity that Poolkeeper may replace with its own."""
+
+    poll_interval: Duration | None = None
+    """How often a settled pool reads its routing, and so how soon it notices a change by hand. The
+    default is about a minute, and the shortest interval is a second."""
 
 
 class Runner(Model):

@@ -81,5 +81,5 @@ class Rollout(Model):
     rounded up. The default is 25%. Not under Worker Versioning."""
 
     max_unavailable: CountOrPercent | None = None
-    """How far the Active workers may fall below replicas during a rollout. A percentage is
-    rounded down. The default is 0. Not under Worker Versioning."""
+    """How far the Active workers may fall below replicas during a rollout, a cordon or a requested
+    drain. A percentage is rounded down. The default is 0. Not under Worker Versioning."""

@@ -40,6 +40,8 @@ class DesiredVersion:
     sizing: Sizing = Sizing.FIXED
     replaced: bool = False
     """Another version is taking over from this one."""
+    postponed: frozenset[str] = frozenset()
+    """The UIDs of the disrupted workers that stay, and count, until they are replaced."""
 
     @property
     def has_choice(self) -> bool:
@@ -70,6 +72,8 @@ class DesiredState:
     workers: WorkersByVersion = field(default_factory=lambda: WorkersByVersion({}))
     status_fields: Mapping[str, object] = field(default_factory=dict)
     decisions: Sequence[Decision] = ()
+    undecided: frozenset[str] = frozenset()
+    """Versions that do not run, and keep their templates until it is known whether they should."""
     uses_router: bool = False
     """The pool may still have something to clean up in its router."""
 

@@ -8,9 +8,9 @@ from poolkeeper.plan.registration.binding import bind_registry
 from poolkeeper.plan.registration.records import reconcile_records
 from poolkeeper.plan.resources.apply import apply_objects
 from poolkeeper.plan.resources.inventory import list_objects
-from poolkeeper.plan.result import Decisions
+from poolkeeper.plan.result import Decisions, StatusUpdate
 from poolkeeper.plan.rollout.versions import Versions, identify_versions
-from poolkeeper.plan.scaling.disruption import protect_all
+from poolkeeper.plan.scaling.protection import protect_all
 from poolkeeper.plan.validation import validate
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
@@ -34,6 +34,9 @@ def plan_partially(
     if pool.spec.is_one_shot:
         yield from remove_finished_pods(view, pool, None, now)
     has_failed = all(found.cause for found in unknown)
+    if has_failed and (rollout := pool.status.rollout):
+        # The rollout now waits for that input, and not for its version, so its deadline stops.
+        yield StatusUpdate({"rollout": rollout.model_copy(update={"waiting_since": None})})
     if has_failed and not isinstance(revisions, Unknown) and _is_repairable(view, pool):
         yield from _repair(view, pool, identify_versions(pool, revisions), now)
     yield from reconcile_records(view, pool, now)

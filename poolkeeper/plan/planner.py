@@ -12,6 +12,7 @@ from poolkeeper.plan.busy.grace_period import end_grace_periods
 from poolkeeper.plan.busy.status import report_busy
 from poolkeeper.plan.cleanup import teardown
 from poolkeeper.plan.cleanup.abandon import record_abandonments
+from poolkeeper.plan.cleanup.blocked import report_blocked_deletions
 from poolkeeper.plan.cleanup.deletions import pending_deregistrations
 from poolkeeper.plan.clusters.lifecycle import manage_clusters
 from poolkeeper.plan.partial import needs_partial_plan, plan_partially
@@ -24,9 +25,11 @@ from poolkeeper.plan.resources.inventory import list_objects
 from poolkeeper.plan.result import Decision, Plan, collect
 from poolkeeper.plan.rollout import by_replicas, by_routing
 from poolkeeper.plan.rollout.versions import identify_versions
-from poolkeeper.plan.scaling.disruption import handle_disruptions
+from poolkeeper.plan.scaling.disruption import replace_disrupted
+from poolkeeper.plan.scaling.protection import protect_busy
 from poolkeeper.plan.scaling.size import pool_size
 from poolkeeper.plan.status.report import observed_status, write_status
+from poolkeeper.plan.status.stuck_pods import report_stuck_pods
 from poolkeeper.plan.steps import AddFinalizer
 from poolkeeper.plan.validation import validate
 from poolkeeper.plan.view import Pool, Unknown, View
@@ -49,7 +52,7 @@ def plan(view: View, now: datetime) -> Plan:
     if keys.FINALIZER in pool.finalizers or pool.deleted_at:
         decisions = [*teardown.unlabelled_pod_finalizers(view), *_reconcile(view, pool, now)]
         decisions += list(pending_deregistrations(view, pool, decisions))
-        decisions += record_abandonments(view, pool)
+        decisions += [*record_abandonments(view, pool), *report_blocked_deletions(view, now)]
     return collect(now, [*decisions, *write_status(view, pool, collect(now, decisions))])
 
 
@@ -66,6 +69,7 @@ def _reconcile(view: View, pool: Pool, now: datetime) -> list[Decision]:
     desired = _ROLLOUTS[pool.profile.rollout_by](view, pool, versions, workers, size.replicas, now)
     if isinstance(desired, Unknown):
         return [desired, *manage_clusters(view, None, now)]
+    desired = replace_disrupted(view, pool, desired)
     workload = workload_of(view, pool, versions.templates, now)
     decisions = [
         *validate(pool),
@@ -81,7 +85,7 @@ def _reconcile(view: View, pool: Pool, now: datetime) -> list[Decision]:
 
     # How to get there: objects, then pods, then the pods' records.
     inventory = list_objects(view, pool, versions, desired, workload)
-    pods = [*handle_disruptions(view, pool, desired, versions), *workload.reconcile(desired)]
+    pods = [*protect_busy(pool, desired, versions), *workload.reconcile(desired)]
     return [
         *decisions,
         *inventory.problems,
@@ -91,7 +95,8 @@ def _reconcile(view: View, pool: Pool, now: datetime) -> list[Decision]:
         *ask_workers(pool, desired, now),
         *end_grace_periods(view, pool, versions.templates, now),
         *report_busy(view, pool, workers),
-        *reconcile_records(view, pool, now, pods),
+        *reconcile_records(view, pool, now, [*desired.decisions, *pods]),
         *manage_clusters(view, desired, now),
+        *report_stuck_pods(pool, workers, now),
         *observed_status(view, pool, versions, desired, inventory),
     ]

@@ -7,8 +7,8 @@ from datetime import datetime
 from poolkeeper.api import keys
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import DEPLOYMENT
+from poolkeeper.api.model import parse_duration
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.pool import Sunset
 from poolkeeper.api.status import VersionStatus
 from poolkeeper.plan.clusters.placement import divide
 from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
@@ -18,6 +18,7 @@ from poolkeeper.plan.resources.inventory import Inventory, list_objects
 from poolkeeper.plan.result import Decision, StatusUpdate, collect
 from poolkeeper.plan.rollout.by_routing import running_version, size_running
 from poolkeeper.plan.rollout.routing_query import connection_of
+from poolkeeper.plan.rollout.sunset import sunset_delays
 from poolkeeper.plan.rollout.versions import Versions, identify_versions
 from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.scaling.scale_down import pick_for_removal
@@ -183,14 +184,18 @@ def _sizes_and_drains(
 
 
 def _deletions(view: View, pool: Pool, inventory: Inventory, target: str) -> list[Change]:
-    delay = (pool.spec.sunset or Sunset()).delete_after
+    served = {row.name for row in pool.status.versions if row.has_served}
     changes = []
     for cluster, kind, found in view.rendered():
         if object_key(cluster, kind, found.name) in inventory:
             continue
         when = ""
-        if found.version not in ("", target):
-            when = f"{delay} after" if pool.profile.is_routed else "once"
-            when += f" {found.version} has drained"
+        if found.version not in ("", target) and not pool.profile.is_routed:
+            when = f"once {found.version} has drained"
+        elif found.version not in ("", target):
+            delays = sunset_delays(pool, found.version in served).values()
+            when = f"at once, because {found.version} has never had work"
+            if delays:
+                when = f"{max(delays, key=parse_duration)} after {found.version} has drained"
         changes.append(Change("delete", f"{kind.name} {found.name}", when))
     return changes

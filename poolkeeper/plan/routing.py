@@ -37,6 +37,8 @@ class RoutingQuery:
     """The start of the IDs of all this pool's gate workflows."""
     wants_pollers: bool = False
     wants_last_poll: bool = False
+    is_urgent: bool = False
+    """A rollout waits for the answer."""
     status_digest: str = ""
     """A digest of the status, so that a replica reads again after another has changed it."""
 
@@ -64,6 +66,8 @@ class RoutingState:
     changed_at: datetime | None = None
     manager: str | None = None
     versions: Mapping[str, RoutedVersion] = field(default_factory=dict)
+    gate_errors: Mapping[str, str] = field(default_factory=dict)
+    """The message with which each failed gate ended, by task queue."""
     gates: Mapping[str, str | None] = field(default_factory=dict)
     """For each workflow task queue of the target, its gate's status, or None if not started."""
     unversioned_pollers: bool = False

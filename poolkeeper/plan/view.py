@@ -25,6 +25,12 @@ from poolkeeper.plan.routing import RoutingState
 
 NAMESPACE_TERMINATING = "NamespaceTerminating"
 
+UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+# Karpenter and Cluster Autoscaler taint a node that they are removing, instead of cordoning it.
+CORDON_TAINTS = frozenset(
+    {UNSCHEDULABLE, "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
+)
+
 
 @dataclass(frozen=True)
 class Unknown:
@@ -114,6 +120,24 @@ class Secret(SharedObject):
         return frozenset(key for key, value in self.data.items() if value.strip())
 
 
+@dataclass(frozen=True, kw_only=True)
+class Node(Object):
+    taints: frozenset[str] = frozenset({UNSCHEDULABLE})
+    """Those of CORDON_TAINTS that the node has."""
+
+
+@dataclass(frozen=True)
+class PodFault:
+    """Why a pod does not work, or not yet."""
+
+    reason: str
+    message: str
+    """A phrase that follows the pod's name."""
+    since: datetime | None = None
+    """When the pod last turned unready, or in a crash loop when it last became ready."""
+    is_error: bool = False
+
+
 class Readiness(IntEnum):
     """How near a pod is to being ready. A ReplicaSet that scales down deletes the lowest first."""
 
@@ -201,7 +225,9 @@ class Pod(Object):
     """Kubernetes' reason why the pod is not running, such as ImagePullBackOff."""
     drain_requested: bool = False
     protected: bool = False
-    tolerates_cordon: bool = False
+    tolerated: frozenset[str] = frozenset()
+    """Those of CORDON_TAINTS that the pod tolerates."""
+    fault: PodFault | None = None
     one_shot: OneShotState = OneShotState()
 
     @property
@@ -269,6 +295,9 @@ class ReplicaSet(Object):
     counted: int
     fully_labelled: int
     failure: str = ""
+    created_at: datetime | None = None
+    revision: int = 0
+    """The ReplicaSet with the highest revision has its Deployment's present template."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -278,6 +307,9 @@ class Rendered(Object):
     version: str = ""
     fields: str = ""
     terminating: bool = False
+    deleted_at: datetime | None = None
+    held_by: tuple[str, ...] = ()
+    """The finalizers of other controllers, once the object has been deleted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -321,7 +353,7 @@ class ClusterView:
     pods: Mapping[str, Pod] | Unknown
     replica_sets: Mapping[str, ReplicaSet] | Unknown
     objects: Mapping[Kind, Mapping[str, Rendered] | Unknown]
-    cordoned: Mapping[str, Object] | Unknown = field(default_factory=dict)
+    cordoned: Mapping[str, Node] | Unknown = field(default_factory=dict)
     """The cordoned nodes, if the pool protects its busy pods."""
     unlabelled: tuple[Pod, ...] = ()
     abandoned: bool = False

@@ -1,7 +1,7 @@
 """Pods joined with their records, and grouped by cluster and version."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import DEPLOYMENT
@@ -10,7 +10,7 @@ from poolkeeper.api.status import BusyState, VersionStatus
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.busy.check import BusyCheck, check_pod
 from poolkeeper.plan.steps import count
-from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
+from poolkeeper.plan.view import Deployment, Node, Pod, Pool, Record, ReplicaSet, Unknown, View
 
 
 class WorkerPod:
@@ -18,13 +18,15 @@ class WorkerPod:
 
     `busy`: the worker has a job, or may have. `out_of_service`: the worker can get no new job.
     `leaving`: the pod is to be removed. `active`: the worker is ready for jobs.
-    `check`: what the busy sources say, if the pool has any.
+    `check`: what the busy sources say, if the pool has any. `disrupted`: the pod is to be replaced,
+    because its node is cordoned or a user has asked for that.
     """
 
     __slots__ = (
         "active",
         "busy",
         "check",
+        "disrupted",
         "leaving",
         "needs_record",
         "out_of_service",
@@ -40,7 +42,9 @@ class WorkerPod:
         record: Record | None,
         needs_record: bool = True,
         check: BusyCheck | None = None,
+        disrupted: bool = False,
     ) -> None:
+        self.disrupted = disrupted
         self.pod, self.record, self.needs_record, self.check = pod, record, needs_record, check
         self.state = record.info.state if record else None
         # Without its record, nothing will say when a claimed one-shot worker has finished.
@@ -168,10 +172,15 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
         if isinstance(deployments, Unknown):
             return deployments
 
+        reacts = pool is not None and pool.profile.protects_busy
+        nodes = cluster.cordoned if reacts and not isinstance(cluster.cordoned, Unknown) else {}
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
                 check = check_pod(view, pool, pod) if pool else None
-                worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check)
+                disrupted = pod.drain_requested or (
+                    pod.node in nodes and _may_move(view, pod, nodes)
+                )
+                worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check, disrupted)
                 groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)
@@ -181,3 +190,11 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
             if isinstance(found, Deployment) and found.name == view.ref.object_name(found.version):
                 groups[name, found.version].deployment = found
     return WorkersByVersion(dict(groups))
+
+
+def _may_move(view: View, pod: Pod, nodes: Mapping[str, Node]) -> bool:
+    """A pod that is pinned to its node, or tolerates the cordon, would only come back there."""
+    revisions = view.revisions
+    revision = None if isinstance(revisions, Unknown) else revisions.get(pod.version)
+    is_pinned = revision is not None and revision.template.get("spec", {}).get("nodeName")
+    return not is_pinned and not nodes[pod.node].taints <= pod.tolerated

@@ -7,7 +7,7 @@ import os
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -18,7 +18,7 @@ from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import steps
 from poolkeeper.plan.cleanup.abandon import request_for
 from poolkeeper.plan.clusters.placement import divide
-from poolkeeper.plan.view import Object, Readiness, Unknown
+from poolkeeper.plan.view import Node, Readiness, Unknown
 from support.model.cluster import NODES
 from support.model.pool import REF
 from support.model.promises import CheckedModel
@@ -162,7 +162,7 @@ class Pools(RuleBasedStateMachine):
     def cordon_or_uncordon(self, cluster, node, batches):
         cordoned = self.model.clusters[cluster].cordoned
         if not cordoned.pop(node, None):
-            cordoned[node] = Object(name=node, uid=node)
+            cordoned[node] = Node(name=node, uid=node)
         self.operate(batches)
 
     # Schedulers and pods.
@@ -236,7 +236,7 @@ class Pools(RuleBasedStateMachine):
 
     @invariant()
     def no_promise_is_broken(self):
-        assert self.model.checker.violations == []
+        assert self.model.checker.violations == [], self.model.checker.violations
 
     def check_that_pending_deletions_are_shown(self):
         model, pool = self.model, self.model.pool
@@ -304,7 +304,7 @@ class Pools(RuleBasedStateMachine):
     def check_that_nothing_is_left(self):
         model = self.model
         assert model.plan().finished
-        assert not (model.finalizers() or model.registry.registered), "no ghosts"
+        assert not (model.finalizers() or model.ghosts()), "no ghosts"
         for cluster in model.clusters.values():
             assert not any(pod.one_shot.has_finalizer for pod in cluster.pods.values())
             assert model.leaves_pods_running or not (cluster.everything() or cluster.pods)
@@ -369,6 +369,7 @@ TestPools, TestLocalServicePools = Pools.TestCase, LocalServicePools.TestCase
 TestPools.settings = TestLocalServicePools.settings = settings(
     max_examples=int(RUNS or 40),
     derandomize=not RUNS,
+    phases=list(Phase) if RUNS else [Phase.generate],  # Shrinking a failure takes minutes.
     stateful_step_count=30,
     suppress_health_check=list(HealthCheck),
 )

@@ -97,12 +97,15 @@ async def test_the_garbage_collector_knows_the_given_crds_from_the_start(kube, n
 async def test_a_restart_of_the_control_plane_disturbs_no_pod(cluster, kube, pods):
     await pods.create(commandless())
     before = await pods.until(ready)
+    # After an outage, these two would back off from the API server for up to a minute.
     cluster.controller_manager.stop()
+    cluster.scheduler.stop()
     # In a thread, so that the client hears its connections close. Once a minute the server counts
     # its objects, which times out on this etcd, and a shutdown waits for counts under way.
     assert await asyncio.to_thread(cluster.api_server.stop, grace_seconds=120) == 0
     await asyncio.to_thread(cluster.api_server.start)
     cluster.controller_manager.start()
+    cluster.scheduler.start()
     await pods.node_caught_up()
     [node] = await kube.items(NODE, None)
     assert ready(node)

@@ -13,6 +13,8 @@ ONLY_ITS_OWN = "Only its own"
 QUIET_AT_REST = "Quiet at rest"
 # All seven depend on this: the operator stays up, and reaches the state that the spec asks for.
 CONVERGES = "Converges"
+# Scale-downs, rollouts, cordons and requested drains together stay within maxUnavailable.
+AVAILABLE = "Available"
 
 
 class PromiseChecker:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.cache.cluster import Cluster
 from poolkeeper.activities.cache.store import Store
@@ -12,11 +13,34 @@ from poolkeeper.activities.clusters.discovery import discover
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.polling import poll
 from poolkeeper.api.kinds import WORKER_POOL, Kind
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.result import Plan
-from poolkeeper.plan.view import View
+from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.watches.watch import Watch
 
 log = logging.getLogger(__name__)
+
+_RAREST_DISCOVERY_SECONDS = 300
+
+
+class DiscoveryPace:
+    """The longer a kind has been missing, the more rarely it is looked for."""
+
+    def __init__(self) -> None:
+        self._lacking: dict[PoolRef, set[str]] = {}
+        self._since, self._due = 0.0, 0.0
+
+    def note_lacking(self, ref: PoolRef, kinds: set[str], now: float) -> None:
+        if kinds - self._lacking.pop(ref, set()):
+            self._since = self._due = now
+        if kinds:
+            self._lacking[ref] = kinds
+
+    def is_due(self, now: float) -> bool:
+        if not self._lacking or now < self._due:
+            return False
+        self._due = now + min((now - self._since) / 2, _RAREST_DISCOVERY_SECONDS)
+        return True
 
 
 class Watchers:
@@ -25,17 +49,19 @@ class Watchers:
     ) -> None:
         self._cache, self._tasks, self._allowed_kinds = cache, tasks, allowed_kinds
         self._watches: dict[Store[Any], asyncio.Task[NoReturn]] = {}
-        self._lacks_kind, self._stores_changed = False, asyncio.Event()
+        self._stores_changed, self._pace = asyncio.Event(), DiscoveryPace()
         cache.listeners.reconnected = self._on_reconnect
         cache.listeners.stores_changed = self._stores_changed.set
         tasks.create_task(poll("Opening watches", self._sync, nudge=self._stores_changed))
         tasks.create_task(poll("Discovering kinds", self._rediscover, interval=3))
         tasks.create_task(poll("Finding unused Secrets", self._unwatch_secrets, interval=300))
 
-    def note_plan(self, _: View, plan: Plan) -> None:
+    def note_plan(self, view: View, plan: Plan) -> None:
         """If a pool names a kind that is not served, its CRD may have been installed since."""
-        if any(problem.reason in ("UnknownKind", "KindNotAllowed") for problem in plan.problems):
-            self._lacks_kind = True
+        if plan.complete or not isinstance(view.pool, Pool):
+            reasons = "UnknownKind", "KindNotAllowed"
+            lacking = {problem.message for problem in plan.problems if problem.reason in reasons}
+            self._pace.note_lacking(view.ref, lacking, clock.monotonic())
 
     async def _sync(self) -> None:
         for store in self._watches.keys() - set(self._cache.stores()):
@@ -53,7 +79,8 @@ class Watchers:
 
     async def _rediscover(self) -> None:
         errors = (store.last_error for store in self._cache.stores())
-        if self._lacks_kind or any(error and error.status == 404 for error in errors):
+        has_lost_kind = any(error and error.status == 404 for error in errors)
+        if self._pace.is_due(clock.monotonic()) or has_lost_kind:
             clusters = self._cache.local, *self._cache.remotes.connected().values()
             await asyncio.gather(*map(self._rediscover_in, clusters))
 
@@ -64,7 +91,6 @@ class Watchers:
             log.info("Discovering kinds: %s", error)
             return
         if catalog != cluster.catalog:
-            self._lacks_kind = False
             cluster.set_catalog(catalog)
             self._stores_changed.set()
             self._cache.listeners.all_changed()

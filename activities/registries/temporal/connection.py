@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig, WorkflowServi
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import CONFLICT, ExternalError
+from poolkeeper.activities.registries.temporal.budget import ReadBudget
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.systems.temporal import API_KEY
@@ -20,11 +20,8 @@ from poolkeeper.plan.backoff import Backoff
 T = TypeVar("T")
 
 _TIMEOUT = 5
-# By default the server allows 50 reads a second per namespace, shared with other replicas and KEDA.
-_READS_PER_SECOND = 20
-_BURST = 10
-_PAUSE_WHEN_LIMITED = 5.0
-_WHEN_BUSY, _BUSY_RETRIES = Backoff(first=0.025, longest=0.8), 6
+_WHEN_BUSY = Backoff(first=0.025, longest=0.8)
+_RETRIES = {"Busy": 6, "LimitReached": 3}
 
 _REASONS = {
     RPCStatusCode.UNAUTHENTICATED: "CredentialsRefused",
@@ -36,21 +33,6 @@ _REASONS = {
     RPCStatusCode.ALREADY_EXISTS: "AlreadyExists",
     RPCStatusCode.UNIMPLEMENTED: "Unsupported",
 }
-
-
-class ReadBudget:
-    """Limits the rate of all reads from one Temporal namespace."""
-
-    def __init__(self, per_second: float = _READS_PER_SECOND) -> None:
-        self._next, self._per_second = 0.0, per_second
-
-    async def take(self) -> None:
-        now = time.monotonic()
-        self._next = max(self._next, now - _BURST / self._per_second) + 1 / self._per_second
-        await asyncio.sleep(max(self._next - now, 0))
-
-    def pause(self) -> None:
-        self._next = max(self._next, time.monotonic() + _PAUSE_WHEN_LIMITED)
 
 
 class TemporalConnection:
@@ -72,17 +54,21 @@ class TemporalConnection:
     async def service(self) -> WorkflowService:
         return (await self.client()).workflow_service
 
-    async def read(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def read(self, call: Callable[[], Awaitable[T]], *, urgent: bool = False) -> T:
+        """A refused call is repeated, or a read of several calls might never get all through."""
         retries = 0
         while True:
-            await self._budget.take()
+            await self._budget.take(urgent=urgent)
             try:
-                return await self.call(call())
+                reply = await self.call(call())
             except ExternalError as error:
                 if error.reason == "LimitReached":
-                    self._budget.pause()
-                if error.reason != "Busy" or retries == _BUSY_RETRIES:
+                    self._budget.note_refusal()
+                if retries >= _RETRIES.get(error.reason, 0):
                     raise
+            else:
+                self._budget.note_success()
+                return reply
             await asyncio.sleep(_WHEN_BUSY.delay(retries) * random.uniform(0.5, 1.5))
             retries += 1
 

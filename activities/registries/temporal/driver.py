@@ -9,7 +9,8 @@ from temporalio.api.workflowservice.v1 import ListWorkerDeploymentsRequest
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.drivers import Access, Driver
-from poolkeeper.activities.registries.temporal.connection import ReadBudget, TemporalConnection
+from poolkeeper.activities.registries.temporal.budget import ReadBudget
+from poolkeeper.activities.registries.temporal.connection import TemporalConnection
 from poolkeeper.activities.registries.temporal.heartbeats import Heartbeats
 from poolkeeper.activities.registries.temporal.queues import TaskQueues
 from poolkeeper.activities.registries.temporal.router import TemporalRouter

@@ -15,7 +15,8 @@ from temporalio.api.workflowservice import v1 as rpc
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.seams import Backlogs
-from poolkeeper.activities.registries.temporal.connection import ReadBudget, TemporalConnection
+from poolkeeper.activities.registries.temporal.budget import ReadBudget
+from poolkeeper.activities.registries.temporal.connection import TemporalConnection
 from poolkeeper.plan.autoscale.demand import Backlog, Queue
 
 T = TypeVar("T")

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.deployment.v1 import WorkerDeploymentVersion, WorkerDeploymentVersionInfo
-from temporalio.api.enums.v1 import TaskQueueType, WorkerVersioningMode
+from temporalio.api.enums.v1 import HistoryEventFilterType, TaskQueueType, WorkerVersioningMode
 from temporalio.api.enums.v1 import WorkerDeploymentVersionStatus as Status
 from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice import v1 as rpc
@@ -36,6 +37,7 @@ _STATES = {
         "DRAINED": VersionState.DRAINED,
     }.items()
 }
+_LONGEST_ERROR = 200
 _NOT_ROUTED = (VersionState.INACTIVE, VersionState.DRAINED)
 
 
@@ -109,9 +111,12 @@ class DeploymentReader:
         pollers = [await self._pollers(*queue) for queue in queues] if wants_pollers else []
         own = (poller for queue in pollers for poller in queue if self._is_of_target(poller))
         polls = (_time(poller, "last_access_time") for poller in own)
+        gates = {q: await self._gate(gate_id + q) for q in gated} if gate_id else {}
+        failed = [queue for queue, outcome in gates.items() if outcome == "failed"]
         return replace(
             routing,
-            gates={q: await self._gate(gate_id + q) for q in gated} if gate_id else {},
+            gates=gates,
+            gate_errors={queue: await self._error_of(f"{gate_id}{queue}") for queue in failed},
             unversioned_pollers=bool(pollers)
             and all(any(map(_is_unversioned, p)) for p in pollers),
             last_poll=max(filter(None, polls), default=None),
@@ -143,6 +148,22 @@ class DeploymentReader:
             return "running"
         return found.status.name.lower().replace("_", " ") if found.status else None
 
+    async def _error_of(self, workflow_id: str) -> str:
+        """The innermost cause's message. A failure's details are left alone."""
+        request = rpc.GetWorkflowExecutionHistoryRequest(
+            namespace=self.client.namespace,
+            execution=WorkflowExecution(workflow_id=workflow_id),
+            history_event_filter_type=HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT,
+        )
+        service = self.client.workflow_service
+        reply = await self._or_none(service.get_workflow_execution_history, request)
+        for event in reply.history.events if reply else ():
+            failure = event.workflow_execution_failed_event_attributes.failure
+            while failure.HasField("cause"):
+                failure = failure.cause
+            return " ".join(failure.message[:_LONGEST_ERROR].split())
+        return ""
+
     async def _pollers(self, queue: str, type_: TaskQueueType.ValueType) -> Sequence[PollerInfo]:
         request = rpc.DescribeTaskQueueRequest(
             namespace=self.client.namespace, task_queue=TaskQueue(name=queue), task_queue_type=type_
@@ -155,7 +176,7 @@ class DeploymentReader:
 
     async def _read(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         self._calls += 1
-        return await self.server.read(lambda: call(*arguments))
+        return await self.server.read(lambda: call(*arguments), urgent=self.query.is_urgent)
 
     async def _or_none(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T | None:
         try:

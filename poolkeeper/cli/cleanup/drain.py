@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 import typer
 
-from poolkeeper.activities.cache.readers import label, read_pod
+from poolkeeper.activities.cache.readers import label, read_node, read_pod
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import context_namespace
 from poolkeeper.activities.clusters.errors import ignoring
@@ -57,7 +57,7 @@ async def _on_node(client: KubeClient, name: str, namespace: str | None) -> list
             targets.append(pod)
     if not targets:
         typer.echo(f"There is no worker to drain on {name}.")
-    elif not node["spec"].get("unschedulable"):
+    elif read_node(node) is None:
         typer.echo(f"{name} is not cordoned, so replacements may start there too.", err=True)
     return targets
 
@@ -91,5 +91,5 @@ def _progress(obj: Json | None) -> str:
     if not pod.alive:
         return "stopping"
     if pod.drain_started is None:
-        return "waiting for the operator"
+        return "waiting for a replacement to be Active"
     return "drained" if pod.released else "draining; waiting until it is idle"

@@ -28,7 +28,7 @@ def pool_report(obj: Json) -> Json:
         "namespace": obj["metadata"]["namespace"],
         "name": pool.name,
         "ready": is_fresh and ready is not None and ready.status == "True",
-        "desired": status.autoscale.size if status.autoscale else pool.spec.replicas,
+        "desired": _desired(pool),
         "sizeReasons": size_reasons(status),
         "active": status.ready_replicas,
         "draining": status.draining_replicas,
@@ -70,6 +70,12 @@ def worker_reports(
         row["busy"] = report.state if report else None
         row["busyCause"] = report.message if report else None
     return sorted(rows, key=lambda row: (row["version"], row["pod"]))
+
+
+def _desired(pool: Pool) -> int:
+    if pool.deleted_at:
+        return 0
+    return pool.status.autoscale.size if pool.status.autoscale else pool.spec.replicas
 
 
 def _worker(pool: Pool, uid: str, pod: Pod | None, record: Json) -> Json:

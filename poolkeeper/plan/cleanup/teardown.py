@@ -14,7 +14,7 @@ from poolkeeper.plan.registration.finalizers import remove_finalizers
 from poolkeeper.plan.registration.records import reconcile_records, remove_records
 from poolkeeper.plan.resources.apply import prune_objects
 from poolkeeper.plan.resources.inventory import Inventory
-from poolkeeper.plan.result import Decision, Flag
+from poolkeeper.plan.result import Decision, Decisions, Flag, StatusUpdate, Wait
 from poolkeeper.plan.view import Parent, Pool, Unknown, View
 from poolkeeper.plan.workloads.one_shot import finished_pods
 
@@ -47,7 +47,7 @@ def remove_everything(view: View, now: datetime) -> list[Decision]:
             pending += remove_parent(view, name)
     if not (pending or unlabelled_pod_finalizers(view)) and has_left_all_clusters(view, now):
         pending = [*remove_parent(view, LOCAL)] or _finish(view)
-    return [*pending, *manage_clusters(view, None, now)]
+    return [*pending, *_report_what_is_left(view), *manage_clusters(view, None, now)]
 
 
 def clean_up_after(view: View, now: datetime) -> list[Decision]:
@@ -78,6 +78,15 @@ def unlabelled_pod_finalizers(view: View) -> list[Decision]:
     return [
         steps.RemovePodFinalizer(name, pod) for name, found in clusters for pod in found.unlabelled
     ]
+
+
+def _report_what_is_left(view: View) -> Decisions:
+    pods = [pod for _, pod in view.pods() if not pod.finished]
+    running = sum(pod.alive for pod in pods)
+    counts = {"desired_replicas": 0, "replicas": 0, "ready_replicas": 0}
+    yield StatusUpdate({**counts, "draining_replicas": running, "versions": [], "busy": None})
+    if pods:
+        yield Wait("RemovingPods", f"waiting for {steps.count(len(pods), 'pod')} to stop")
 
 
 def _is_orphaning(view: View) -> bool | Unknown:

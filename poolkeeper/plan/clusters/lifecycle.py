@@ -120,4 +120,6 @@ def _status(
         changes["ready_replicas"] = 0
     elif desired:
         changes |= desired.workers.within(name).counts()
+    elif pool.deleted_at and not (unsynced or any(c == name and p.alive for c, p in view.pods())):
+        changes |= dict.fromkeys(("share", "replicas", "ready_replicas", "draining_replicas"), 0)
     return (pool.placed(name) or PlacementStatus(name=name)).model_copy(update=changes)

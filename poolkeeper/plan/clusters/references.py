@@ -1,30 +1,37 @@
-"""Finding the missing Secret or ConfigMap that keeps a pod in another cluster from starting."""
+"""Finding the missing Secret or ConfigMap that keeps a pod from starting."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 from poolkeeper.api.kinds import CONFIG_MAP, SECRET, Json, Kind
+from poolkeeper.api.names import LOCAL
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.result import Decisions, Timer
 from poolkeeper.plan.steps import CheckReferences
 from poolkeeper.plan.view import Readiness
 
 # A kubelet that cannot mount a volume says so only in Events, and the pod looks merely slow.
-_SLOW_START = timedelta(seconds=5)
+# An object is far more often missing in another cluster, so it is looked for sooner there.
+_SLOW_START, _SLOW_REMOTE_START = timedelta(minutes=1), timedelta(seconds=5)
 _FIELDS = {
     SECRET: ("secret", "secretRef", "secretKeyRef"),
     CONFIG_MAP: ("configMap", "configMapRef", "configMapKeyRef"),
 }
 
 
+def has_pending_pods(desired: DesiredVersion) -> bool:
+    return any(worker.pod.readiness is Readiness.PENDING for worker in desired.group.serving)
+
+
 def check_references(desired: DesiredVersion, pod_spec: Json, now: datetime) -> Decisions:
     pending = [w.pod for w in desired.group.serving if w.pod.readiness is Readiness.PENDING]
-    if not pending:
-        return
+    is_remote = desired.cluster != LOCAL
     has_failed = any(pod.waiting_reason == "CreateContainerConfigError" for pod in pending)
-    slow_at = min(pod.created_at for pod in pending) + _SLOW_START
-    timer = Timer(now if has_failed else slow_at, "pods to start")
+    slow_at = min(pod.created_at for pod in pending) + (
+        _SLOW_REMOTE_START if is_remote else _SLOW_START
+    )
+    timer = Timer(now if has_failed and is_remote else slow_at, "pods to start")
     for kind, name in sorted(set(_references(pod_spec))):
         yield timer.then(CheckReferences(desired.cluster, kind, name), now)
 

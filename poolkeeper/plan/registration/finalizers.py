@@ -30,10 +30,10 @@ def protect_registry(view: View, pool: Pool) -> Decisions:
     binding, registry = pool.status.registry, view.registry
     if SourceKind.REGISTRY in pool.profile.busy_sources and not pool.profile.is_routed:
         # The pool has no records there, but its last drain has to ask the registry.
-        if not isinstance(registry, Unknown):
-            yield from add_finalizers(view, pool, not pool.deleted_at, registry.spec.secret_name)
-        elif registry.cause:
-            yield registry
+        if isinstance(registry, Unknown):
+            yield from [registry] if registry.cause else []
+        elif not pool.deleted_at:
+            yield from add_finalizers(view, pool, True, registry.spec.secret_name)
     if not (binding and pool.profile.has_external_records):
         return
     if isinstance(registry, Unknown) or pool.deleted_at:

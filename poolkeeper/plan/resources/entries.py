@@ -1,7 +1,7 @@
 """Rendering the entries of `spec.resources`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,8 @@ from poolkeeper.plan.view import Catalog, Unknown
 _TOKEN = re.compile(r"\$\(poolkeeper\.([^()\s]{0,64})\)")
 _NAME = re.compile(r"[^/%\s]{1,253}")
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
+# KEDA names an HPA keda-hpa-<name>, and refuses a name for which that is no DNS label.
+_LONGEST_NAMES = {"ScaledObject.keda.sh": 54}
 _METADATA = {"name", "namespace", "labels", "annotations"}
 
 
@@ -30,6 +32,7 @@ class RenderContext:
     connection: Connection | None = None
     keep_one: bool = False
     """A scaler must not take this version to zero."""
+    exists: Callable[[Kind, str], bool] = lambda _kind, _name: False
 
     def tokens(self) -> dict[str, str]:
         names = {
@@ -76,7 +79,7 @@ def render_resource(
         return kind
     version = context.version if entry.scope == "Version" else None
     body = _substitute(entry.template, context.tokens(), field)
-    name = _name(entry, body, context, field)
+    name = _name(entry, kind, body, context, field)
     if spec := expect(body.get("spec"), dict, f"{field}.spec"):
         _fill_selector(spec, kind, context.ref.labels(version))
         _fill_scale_target(spec, entry, context, field)
@@ -129,7 +132,7 @@ def _substitute(value: Any, tokens: dict[str, str], field: str) -> Any:
     return value
 
 
-def _name(entry: Resource, body: Json, context: RenderContext, field: str) -> str:
+def _name(entry: Resource, kind: Kind, body: Json, context: RenderContext, field: str) -> str:
     field = f"{field}.metadata"
     metadata = expect(body.get("metadata"), dict, field)
     check_metadata(metadata, field)
@@ -140,7 +143,13 @@ def _name(entry: Resource, body: Json, context: RenderContext, field: str) -> st
 
     per_version = entry.scope == "Version"
     if not (name := metadata.get("name")):
-        return context.ref.object_name(entry.name, *([context.version] if per_version else []))
+        parts = entry.name, *([context.version] if per_version else [])
+        usual, longest = context.ref.object_name(*parts), _LONGEST_NAMES.get(kind.qualified)
+        # An object that exists keeps its name.
+        is_too_long = longest and len(usual) > longest and not context.exists(kind, usual)
+        return (
+            context.ref.object_name(*parts, longest=longest) if longest and is_too_long else usual
+        )
     if not (isinstance(name, str) and _NAME.fullmatch(name)) or name in (".", ".."):
         raise SpecError(f"{field}.name is not a valid name")
     written = entry.template["metadata"]["name"]

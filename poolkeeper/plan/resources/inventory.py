@@ -1,9 +1,10 @@
 """Listing the objects that a pool should have."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from poolkeeper.api.kinds import CONTROLLER_REVISION, DEPLOYMENT
+from poolkeeper.api.kinds import CONTROLLER_REVISION, DEPLOYMENT, Kind
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.pool import Resource
 from poolkeeper.plan.desired import DesiredState, Sizing
@@ -14,7 +15,7 @@ from poolkeeper.plan.resources.pod_template import SpecError
 from poolkeeper.plan.result import Problem
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.steps import Manifest, object_key
-from poolkeeper.plan.view import Pool, Unknown, View
+from poolkeeper.plan.view import Pool, Rendered, Unknown, View
 from poolkeeper.plan.workloads.base import Workload
 
 
@@ -40,7 +41,8 @@ def list_objects(
 
     problems: list[Problem | Unknown] = []
     for entry in pool.spec.resources if pool_version and not awaits_connection else ():
-        for context in _contexts(view, pool, entry, pool_version or "", desired):
+        for place in _contexts(view, pool, entry, pool_version or "", desired):
+            context = replace(place, exists=partial(_exists, view, pool, place.cluster))
             if isinstance(result := _render(view, entry, context, manifests), Manifest):
                 manifests[result.key] = result
             else:
@@ -74,7 +76,8 @@ def _built_in(
 
 
 def _known_versions(desired: DesiredState) -> set[str]:
-    return {*(version.version for version in desired.versions), *(r.name for r in desired.statuses)}
+    running = (version.version for version in desired.versions)
+    return {*running, *(row.name for row in desired.statuses), *desired.undecided}
 
 
 def _spared(
@@ -111,6 +114,13 @@ def _contexts(
         for v in desired.versions
         if v.size or not (connection and entries.is_version_scaler(entry))
     ]
+
+
+def _exists(view: View, pool: Pool, cluster: str, kind: Kind, name: str) -> bool:
+    applied = pool.status.applied.get(object_key(cluster, kind, name))
+    return isinstance(view.clusters[cluster].find(kind, name), Rendered) or bool(
+        applied and applied.uid
+    )
 
 
 def _render(

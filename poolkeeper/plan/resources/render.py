@@ -9,7 +9,6 @@ from poolkeeper.plan.steps import CreatePod, Manifest
 JIT_CONFIG = "jitconfig"
 
 _PODS_ONLY = ("restartPolicy", "activeDeadlineSeconds")
-_MORE_THAN_THERE_ARE = 2**31 - 1
 
 
 def labelled(ref: PoolRef, kind: Kind, name: str, version: str | None, body: Json) -> Json:
@@ -59,9 +58,10 @@ def deployment(ref: PoolRef, cluster: str, version: str, template: Json, size: i
 
 
 def busy_budget(ref: PoolRef, cluster: str) -> Manifest:
-    """A disruption budget that can never be met, so that no busy pod can be evicted."""
+    """A budget with neither minAvailable nor maxUnavailable expects no pods and allows no eviction.
+    It therefore holds every busy pod, ready or not, and never looks short of healthy pods."""
     selector = {"matchLabels": ref.labels() | {keys.BUSY: "true"}}
-    body = {"spec": {"minAvailable": _MORE_THAN_THERE_ARE, "selector": selector}}
+    body = {"spec": {"selector": selector}}
     kind, name = kinds.DISRUPTION_BUDGET, ref.object_name("busy")
     return Manifest(cluster, kind, labelled(ref, kind, name, None, body))
 

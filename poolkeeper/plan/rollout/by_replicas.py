@@ -15,9 +15,9 @@ from poolkeeper.plan.rollout.surge import portion, replicas_by_version
 from poolkeeper.plan.rollout.versions import Versions
 from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.scaling.drain import describe_drains
-from poolkeeper.plan.steps import count
+from poolkeeper.plan.steps import REGISTRY_LANE, count
 from poolkeeper.plan.view import Pool, Unknown, View
-from poolkeeper.plan.workers import WorkersByVersion
+from poolkeeper.plan.workers import WorkerPod, WorkersByVersion
 
 
 def roll_out(
@@ -32,7 +32,9 @@ def roll_out(
     percent, rollout, decisions = 100, None, list[Decision]()
     if target and current and target != current and not pool.deleted_at:
         replicas = sum(shares.values())
-        new = _NewVersion(target, replicas, workers, target in were_current, size > replicas == 0)
+        is_failing = any(key.startswith(f"{REGISTRY_LANE}/") for key in pool.status.failures)
+        outages = size > replicas == 0, is_failing
+        new = _NewVersion(target, replicas, workers, target in were_current, *outages)
         progress = advance(pool, target, new, now)
         percent, rollout, decisions = progress.state.percent, progress.state, [*progress.decisions]
         has_taken_over = len(workers.serving()) == len(workers.serving(target))
@@ -77,6 +79,7 @@ class _NewVersion:
     was_current: bool
     unreachable: bool
     """Every cluster that should have workers is unreachable."""
+    registry_is_failing: bool
 
     @property
     def skips_steps(self) -> bool:
@@ -92,13 +95,21 @@ class _NewVersion:
         wanted = portion(self.replicas, percent)
         if not (missing := self.workers.describe_missing(self.name, wanted)):
             return None
+        unregistered = any(map(_awaits_registration, self.workers.serving(self.name)))
+        if unregistered and self.registry_is_failing:
+            return Pending(f"the registry, and then {missing}", timed=False)
         if self.ready < self.workers.pod_count(self.name) - len(self.workers.leaving(self.name)):
-            return Pending(missing)
+            return Pending(missing, is_imminent=unregistered)
         # Every pod that the new version has room for is Active, so old workers are the cause.
         return Pending(f"room within rollout.maxSurge, and then {missing}", timed=False)
 
     def pass_gate(self, gate: Gate) -> Pending:
         return Pending(f"its gate to be removed, since only {ROUTERS} can run one", timed=False)
+
+
+def _awaits_registration(worker: WorkerPod) -> bool:
+    is_due = worker.pod.ready or bool(worker.pod.one_shot.credential_secret)
+    return worker.needs_record and worker.record is None and is_due
 
 
 def _current(pool: Pool, versions: Versions, workers: WorkersByVersion) -> str | None:
@@ -116,7 +127,7 @@ def _size_waits(shares: dict[str, int], current: str, workers: WorkersByVersion)
         there, where = workers.within(cluster), f" in {cluster}" if len(shares) > 1 else ""
         if missing := there.describe_missing(current, share):
             waits.append(Wait("WaitingForPods", f"waiting for {missing}{where}"))
-        elif (excess := len(there.serving()) - share) > 0:
+        elif (excess := sum(not worker.disrupted for worker in there.serving()) - share) > 0:
             waits.append(Wait("ScalingDown", f"removing {count(excess, 'worker')}{where}"))
     return sorted(waits, key=lambda wait: wait.reason != "WaitingForPods")
 

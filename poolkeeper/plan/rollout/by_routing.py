@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from poolkeeper.api import keys
+from poolkeeper.api.model import parse_duration
 from poolkeeper.plan.autoscale.by_queues import Sizes, check_parked, size_versions
 from poolkeeper.plan.clusters.access import is_wanted
 from poolkeeper.plan.clusters.placement import cluster_weights, divide, hand_over
 from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
 from poolkeeper.plan.registration.finalizers import add_finalizers
 from poolkeeper.plan.resources.entries import version_scalers
-from poolkeeper.plan.result import Decision, Decisions, StatusUpdate, Wait
+from poolkeeper.plan.result import Decision, Decisions, Poll, StatusUpdate, Wait
 from poolkeeper.plan.rollout import sunset
 from poolkeeper.plan.rollout.routing_query import trusted_routing
 from poolkeeper.plan.rollout.traffic import direct_traffic, leave_router
@@ -73,7 +74,10 @@ def _place_versions(
 ) -> DesiredState:
     """Only versions that the pool created are listed here, so no other version is ever sunset."""
     target, stored = None if pool.deleted_at else versions.accepted, pool.status.versions
-    names = sorted({*versions.templates, *workers.versions, *(row.name for row in stored)})
+    known = {*workers.versions, *(row.name for row in stored), *filter(None, [target])}
+    # A version that has only its template left may have been deleted, or may have pinned workflows.
+    undecided = frozenset(() if routing else versions.templates.keys() - known)
+    names = sorted({*known, *versions.templates} - undecided)
     lifecycles = {n: sunset.lifecycle_of(pool, routing, n, n == target, now) for n in names}
     ended = VersionState.STOPPED, VersionState.DELETING
     running = {name: found.state for name, found in lifecycles.items() if found.state not in ended}
@@ -96,7 +100,9 @@ def _place_versions(
         decisions += [] if name == target else sunset.describe_wait(lifecycle, now)
     size = sizes.by_version.get(current if current in running else target or "", pool.spec.replicas)
     shares = divide(size, cluster_weights(view, pool, now))
-    return DesiredState(None, desired, rows, shares, workers, {}, decisions, uses_router=True)
+    return DesiredState(
+        None, desired, rows, shares, workers, {}, decisions, undecided, uses_router=True
+    )
 
 
 def size_running(
@@ -120,6 +126,8 @@ def _use_router(
 ) -> Decisions:
     """Store the connection, protect its registry and Secret, and leave the router at the end."""
     used = pool.status.connection
+    if interval := pool.spec.router.poll_interval:
+        yield Poll(max(parse_duration(interval), timedelta(seconds=1)))
     if isinstance(read, Unknown):
         yield read
     else:

@@ -45,6 +45,7 @@ def routing_query(view: View, pool: Pool) -> RoutingQuery | Unknown:
         all_gates=all_gates,
         wants_pollers=policy.strategy == "Progressive",
         wants_last_poll=is_rollback and not has_begun,
+        is_urgent=target != status.current_version,
         status_digest=digest(stored),
     )
 

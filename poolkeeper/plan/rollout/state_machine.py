@@ -30,6 +30,8 @@ class Pending:
     """False if the new version is not the cause, so that the rollout's deadline does not run."""
     decisions: Sequence[Decision] = ()
     """What would bring it about."""
+    is_imminent: bool = False
+    """Poolkeeper itself is about to make progress, so the deadline cannot be missed just now."""
 
 
 class NewVersion(Protocol):
@@ -106,7 +108,8 @@ class _StateMachine:
             stored = self.pool.status.rollout
             rolled_back = policy.on_failure == "Rollback" and stored and stored.failure == failure
             self._set(waiting_since=None, **({"percent": 0} if rolled_back else {}))
-            outcome = "rolled back" if rolled_back else f"holding at {self.state.percent}%"
+            is_held = policy.on_failure != "Rollback"
+            outcome = f"holding at {self.state.percent}%" if is_held else "rolled back"
             message = f"{failure.message}; {outcome}; {_HOW_TO_FIX}"
             self.decisions.append(Problem(failure.reason, message))
 
@@ -157,7 +160,7 @@ class _StateMachine:
             self._set(waiting_since=since, most_ready=max(state.most_ready, self.version.ready))
             timer = Timer(since + parse_duration(policy.deadline), "progress, or rollout.deadline")
             self.decisions += [Flag.DEADLINE_RUNNING, timer]
-            if timer.has_fired(self.now):
+            if timer.has_fired(self.now) and not pending.is_imminent:
                 self._miss_deadline(f"{state.version} waited {policy.deadline} for {pending.what}")
         return self._stay("RollingOut", f"rolling out {state.version}: waiting for {pending.what}")
 

@@ -105,6 +105,16 @@ def delete_record(
     return [deletion, conflict] if conflict else [deletion, step, Poll(SLOW_POLL)]
 
 
+def sunset_delays(pool: Pool, has_served: bool) -> dict[VersionState, str]:
+    """How long after it has drained a version leaves each state. An unused one skips them."""
+    sunset = pool.spec.sunset or Sunset()
+    delays = {
+        VersionState.DRAINED: sunset.scale_down_after,
+        VersionState.STOPPED: sunset.delete_after,
+    }
+    return delays if has_served else {}
+
+
 def describe_wait(version: Lifecycle, now: datetime) -> Decisions:
     name, state = version.name, version.state
     if state is VersionState.DRAINING:
@@ -130,13 +140,8 @@ def _after_draining(
     stored: VersionStatus | None,
     now: datetime,
 ) -> Lifecycle:
-    sunset = pool.spec.sunset or Sunset()
-    delays = {
-        VersionState.DRAINED: sunset.scale_down_after,
-        VersionState.STOPPED: sunset.delete_after,
-    }
     is_deleting = pool.deleted_at or (stored and stored.state == VersionState.DELETING)
-    for state, delay in delays.items() if version.has_served and not is_deleting else ():
+    for state, delay in () if is_deleting else sunset_delays(pool, version.has_served).items():
         timer = Timer(drained_at + parse_duration(delay), "the next stage of a sunset")
         if not timer.has_fired(now):
             return replace(version, state=state, timer=timer)

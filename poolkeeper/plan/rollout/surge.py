@@ -24,7 +24,7 @@ def replicas_by_version(
     old = [version for version in workers.versions if version != leading]
     if leading is None:
         return dict.fromkeys(old, 0)
-    surge, unavailable = _allowances(replicas, policy)
+    surge, unavailable = allowances(replicas, policy)
     floor, ceiling = max(replicas - unavailable, 0), replicas + surge
     goal = portion(replicas, percent)
     left_to_old = max(floor - min(workers.ready(leading), goal), replicas - goal)
@@ -60,7 +60,9 @@ def _keep_serving(
     return {version: kept[version] for version in old}
 
 
-def _allowances(replicas: int, policy: Rollout) -> tuple[int, int]:
+def allowances(replicas: int, policy: Rollout) -> tuple[int, int]:
+    """`maxSurge` and `maxUnavailable`, as numbers of workers."""
+
     def scaled(value: int | str) -> float:
         return value if isinstance(value, int) else int(value.rstrip("%")) * replicas / 100
 

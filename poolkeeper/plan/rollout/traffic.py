@@ -160,7 +160,9 @@ class _NewVersion:
             return Pending(f"its workers to poll a workflow task queue, for {gate.workflow_type}")
         for queue, outcome in outcomes:
             if outcome not in (None, "running", "completed"):
-                message = f"the gate {gate.workflow_type} ended as {outcome}: see {prefix}{queue}"
+                error = f" ({text})" if (text := self.routing.gate_errors.get(queue)) else ""
+                message = f"the gate {gate.workflow_type} ended as {outcome}{error}"
+                message += f": see {prefix}{queue}"
                 return Failure(reason="GateFailed", message=message)
         if all(outcome == "completed" for _, outcome in outcomes):
             return None

@@ -1,66 +1,89 @@
-"""Responding to what others do to pods: evictions, cordons, and requests to drain."""
+"""Replacing the workers on cordoned nodes, and those that a user has asked to drain.
 
-from poolkeeper.api import keys
-from poolkeeper.api.kinds import Json
-from poolkeeper.api.worker import WorkerState
+They spend the rollout's budget: replacements start first, within `maxSurge`, and a worker is
+drained only while the other Active workers stay within `maxUnavailable` of the size.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
-from poolkeeper.plan.result import Decisions, Wait
-from poolkeeper.plan.rollout.versions import Versions
-from poolkeeper.plan.steps import MarkForRemoval, Protect
+from poolkeeper.plan.result import Decision, Decisions, Wait
+from poolkeeper.plan.rollout.surge import allowances
+from poolkeeper.plan.scaling.scale_down import pick_for_removal
+from poolkeeper.plan.steps import MarkForRemoval, count
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import WorkerPod
 
 
-def handle_disruptions(
-    view: View, pool: Pool, state: DesiredState, versions: Versions
-) -> Decisions:
+def replace_disrupted(view: View, pool: Pool, state: DesiredState) -> DesiredState:
+    """Add the surge to the desired sizes, and mark the workers that can be spared."""
+    decisions = [*state.decisions, *_report_unwatched_nodes(view, state)]
+    budgets: dict[tuple[str, str], list[DesiredVersion]] = defaultdict(list)
     for desired in state.versions:
-        template = versions.templates.get(desired.version, {})
-        cordoned = view.clusters[desired.cluster].cordoned
+        # Under a router, one version's workers cannot do the work of another's.
+        budgets[desired.cluster, desired.version if pool.profile.is_routed else ""].append(desired)
+    resized = {}
+    for (cluster, version), versions in budgets.items():
+        if any(_disrupted(desired) for desired in versions):
+            size = _size(versions[0]) if version else state.replicas_by_cluster.get(cluster, 0)
+            for desired in _within_budget(pool, size, versions):
+                resized[cluster, desired.version] = desired
+                decisions += _mark(desired)
+    versions = [resized.get((d.cluster, d.version), d) for d in state.versions]
+    return replace(state, versions=versions, decisions=decisions)
+
+
+def _within_budget(
+    pool: Pool, size: int, versions: Sequence[DesiredVersion]
+) -> Iterator[DesiredVersion]:
+    surge, unavailable = allowances(size, pool.spec.rollout)
+    if not all(desired.sizing.is_ours for desired in versions):
+        surge, unavailable = 0, 1  # Only the version's own autoscaler may add pods.
+    staying = [_staying(desired) for desired in versions]
+    lacking = size - unavailable - sum(worker.active for workers in staying for worker in workers)
+    room = size + surge - sum(desired.size for desired in versions)
+    for desired, others in zip(versions, staying, strict=True):
+        # An idle worker is gone soonest, so the busy ones are those that wait.
+        active = sorted((w for w in _disrupted(desired) if w.active), key=lambda w: not w.busy)
+        kept = active[: max(min(lacking, _size(desired)), 0)]
+        extra = max(min(len(kept), room), 0) if surge else 0
+        lacking, room = lacking - len(kept), room - extra
+        total = max(desired.size + extra, len(kept) + len(others) if surge else 0)
+        yield replace(desired, size=total, postponed=frozenset(w.pod.uid for w in kept))
+
+
+def _mark(desired: DesiredVersion) -> Iterator[Decision]:
+    for worker in _disrupted(desired):
+        if worker.pod.uid not in desired.postponed:
+            yield MarkForRemoval(desired.cluster, worker.pod)
+    if desired.postponed:
+        reasons = sorted({worker.pod.waiting_reason for worker in desired.group.serving} - {""})
+        cause = f" ({', '.join(reasons[:3])})" if reasons else ""
+        message = (
+            f"waiting for replacements to become Active{cause}, before draining"
+            f" {count(len(desired.postponed), 'worker')} within rollout.maxUnavailable"
+        )
+        yield Wait("WaitingForReplacements", message, ready_meanwhile=True)
+
+
+def _disrupted(desired: DesiredVersion) -> list[WorkerPod]:
+    return [worker for worker in desired.group.serving if worker.disrupted]
+
+
+def _staying(desired: DesiredVersion) -> list[WorkerPod]:
+    removed = set(pick_for_removal(desired) if desired.sizing.is_ours else ())
+    return [w for w in desired.group.serving if not w.disrupted and w not in removed]
+
+
+def _size(desired: DesiredVersion) -> int:
+    deployment = desired.group.deployment
+    return deployment.replicas if deployment and not desired.sizing.is_ours else desired.size
+
+
+def _report_unwatched_nodes(view: View, state: DesiredState) -> Decisions:
+    for cordoned in (view.clusters[name].cordoned for name in sorted(state.clusters)):
         if isinstance(cordoned, Unknown) and cordoned.cause:
             message = f"cordons go unnoticed: {cordoned.cause}"
             yield Wait("Settled", message, ready_meanwhile=True, in_background=True)
-        # A pod that is pinned to its node, or tolerates the cordon, would only come back there.
-        movable = pool.profile.protects_busy and not template.get("spec", {}).get("nodeName")
-        nodes = cordoned if movable and not isinstance(cordoned, Unknown) else {}
-        for pod in (worker.pod for worker in desired.group.serving):
-            if pod.drain_requested or (pod.node in nodes and not pod.tolerates_cordon):
-                yield MarkForRemoval(desired.cluster, pod)
-        yield from _protect_busy(pool, desired, template)
-
-
-def _protect_busy(pool: Pool, desired: DesiredVersion, template: Json) -> Decisions:
-    for worker in desired.group.members:
-        busy = pool.profile.protects_busy and _needs_protection(worker)
-        about_to_go = worker.leaving and not worker.busy
-        used = worker.record is not None and worker.record.used and not worker.pod.one_shot.used
-        if (busy != worker.pod.protected or used) and not about_to_go:
-            yield Protect(desired.cluster, worker.pod, busy, _unset_annotations(template), used)
-
-
-def _needs_protection(worker: WorkerPod) -> bool:
-    if worker.check is None:
-        return worker.busy and worker.state is not WorkerState.LOST
-    if worker.busy and (worker.is_asked or not worker.is_in_doubt):
-        return True
-    # A job's start is seen only at the next poll, so protection outlasts the pauses between jobs.
-    return worker.pod.protected and not (worker.is_asked and worker.check.long_idle)
-
-
-def protect_all(view: View, pool: Pool) -> Decisions:
-    """While the registry or the spec cannot be read, any worker may have been given a job."""
-    revisions, records = view.revisions, view.records
-    unreadable = pool.is_frozen or (isinstance(records, Unknown) and bool(records.cause))
-    if not (pool.profile.protects_busy and unreadable) or isinstance(revisions, Unknown):
-        return
-    for cluster, pod in view.pods():
-        is_drained = pod.released or pod.one_shot.unregistered
-        if pod.alive and pod.running_since and not (is_drained or pod.protected):
-            template = revisions[pod.version].template if pod.version in revisions else {}
-            yield Protect(cluster, pod, True, _unset_annotations(template))
-
-
-def _unset_annotations(template: Json) -> tuple[str, ...]:
-    """An annotation that the user's template sets is never overwritten."""
-    theirs = (template.get("metadata") or {}).get("annotations") or {}
-    return tuple(key for key in keys.DO_NOT_DISTURB if key not in theirs)

@@ -10,9 +10,11 @@ from poolkeeper.plan.workers import WorkerPod
 
 def pick_for_removal(desired: DesiredVersion) -> list[WorkerPod]:
     """The workers above the desired size: idle before unknown before busy, then the least ready,
-    then those without a record, then the detached, and then the newest."""
-    serving, rank = desired.group.serving, _inactive_first if desired.replaced else _idle_first
-    return heapq.nsmallest(len(serving) - desired.size, serving, key=rank)
+    then those without a record, then the detached, and then the newest. Disrupted workers go
+    before all of these, as `replace_disrupted` allows."""
+    others = [worker for worker in desired.group.serving if not worker.disrupted]
+    excess = len(others) + len(desired.postponed) - desired.size
+    return heapq.nsmallest(excess, others, key=_inactive_first if desired.replaced else _idle_first)
 
 
 def mark_for_removal(desired: DesiredVersion) -> Decisions:

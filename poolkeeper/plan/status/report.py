@@ -126,7 +126,7 @@ def _pending_deletions(pool: Pool, plan: Plan) -> dict[str, object]:
 def _waits(pool: Pool, plan: Plan) -> list[Wait]:
     first = [Wait("Deleting", "the pool is being deleted")] if pool.deleted_at else []
     if not plan.complete:
-        return first or [Wait("Starting", "waiting to observe the pool")]
+        return first + plan.waits if first else [Wait("Starting", "waiting to observe the pool")]
     others = sorted((w for w in plan.waits if w != APPLYING), key=lambda wait: wait.in_background)
     return (first or [wait for wait in plan.waits if wait == APPLYING]) + others
 

@@ -36,6 +36,7 @@ class Action(StrEnum):
     DETACH_PODS = "detach_pods"
     RELEASE_PODS = "release_pods"
     SCALE_DEPLOYMENTS = "scale_deployments"
+    RESTORE_TEMPLATES = "restore_templates"
     CREATE_PODS = "create_pods"
     DELETE_PODS = "delete_pods"
     FORGET_PODS = "forget_pods"  # RemovePodFinalizer

@@ -118,6 +118,19 @@ class Scale(ClusterStep):
 
 
 @dataclass(frozen=True)
+class RestoreTemplate(ClusterStep):
+    """Give a Deployment the template of its first ReplicaSet again, as `rollout undo` would."""
+
+    action, phrase = Action.RESTORE_TEMPLATES, "undo an edit of {n} Deployment{s}"
+    deployment: Deployment
+    replica_set: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.deployment.uid}@{self.deployment.generation}"
+
+
+@dataclass(frozen=True)
 class PodStep(ClusterStep):
     pod: Pod
 

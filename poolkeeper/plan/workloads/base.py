@@ -7,7 +7,7 @@ from datetime import datetime
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import LOCAL
-from poolkeeper.plan.clusters.references import check_references
+from poolkeeper.plan.clusters.references import check_references, has_pending_pods
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.result import Decisions, Problem
 from poolkeeper.plan.steps import Manifest
@@ -44,7 +44,8 @@ class Workload(ABC):
             for replica_set in desired.group.replica_sets:
                 if replica_set.wanted and replica_set.failure:
                     yield Problem("PodsRefused", f"{desired.version}{where}: {replica_set.failure}")
-            if where and (template := self.templates.get(desired.version)):
+            if has_pending_pods(desired) and (template := self.templates.get(desired.version)):
                 manifest = self.render(desired, template)
-                body = manifest.body if manifest else template
-                yield from check_references(desired, body, self.now)
+                yield from check_references(
+                    desired, manifest.body if manifest else template, self.now
+                )

@@ -19,7 +19,16 @@ from poolkeeper.plan.resources import render
 from poolkeeper.plan.result import Decisions
 from poolkeeper.plan.scaling.drain import drain_timer, is_drained, is_forced
 from poolkeeper.plan.scaling.scale_down import mark_for_removal
-from poolkeeper.plan.steps import DeletePod, Detach, Guard, Manifest, MarkForRemoval, Release, Scale
+from poolkeeper.plan.steps import (
+    DeletePod,
+    Detach,
+    Guard,
+    Manifest,
+    MarkForRemoval,
+    Release,
+    RestoreTemplate,
+    Scale,
+)
 from poolkeeper.plan.view import Deployment
 from poolkeeper.plan.workers import WorkerPod
 from poolkeeper.plan.workloads.base import Workload
@@ -69,7 +78,20 @@ class Deployments(Workload):
                 elif not pod.released:
                     yield Release(cluster, pod, is_forced(worker))
         yield from (DeletePod(cluster, p) for p in desired.group.dead if not p.deletion_timestamp)
+        yield from () if self.pool.profile.is_routed else _undo_edit(desired)
         yield from _Resize(desired, removable, self.pool.profile.is_routed).decisions()
+
+
+def _undo_edit(desired: DesiredVersion) -> Decisions:
+    """Someone has edited the template and resumed the Deployment. An apply would remove no field
+    that they added."""
+    deployment = desired.group.deployment
+    if deployment and deployment.up_to_date:
+        owned = [rs for rs in desired.group.replica_sets if rs.owner == deployment.uid]
+        first = min(owned, key=lambda rs: (rs.created_at, rs.revision), default=None)
+        latest = max(owned, key=lambda rs: rs.revision, default=None)
+        if first and latest and latest is not first and latest.wanted:
+            yield RestoreTemplate(desired.cluster, deployment, first.name)
 
 
 class _Resize:

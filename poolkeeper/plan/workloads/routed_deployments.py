@@ -51,7 +51,9 @@ class RoutedDeployments(Deployments):
             return
         must_wake = desired.sizing is Sizing.SCALED_FROM_ONE and not deployment.replicas
         is_ours = desired.sizing.is_ours or must_wake
-        replicas = desired.size + len(leaving) if is_ours else deployment.replicas
+        # A worker that is about to be marked still counts, or the ReplicaSet would pick another.
+        marked = sum(w.disrupted and w.pod.uid not in desired.postponed for w in group.serving)
+        replicas = desired.size + len(leaving) + marked if is_ours else deployment.replicas
         if replicas != deployment.replicas or deployment.paused:
             yield Scale(cluster, deployment, replicas, paused=False)
 

@@ -110,5 +110,6 @@ async def drain_the_node(harness, pool):
         return [pod for pod in await pool.pods() if keys.BUSY in pod["metadata"]["labels"]]
 
     (pod,) = await eventually(protected)
+    await pool.edit(rollout={"maxUnavailable": 1})  # There is no other node for a replacement.
     async with harness.uncordoning(node := pod["spec"]["nodeName"]):
         await harness.kubectl("drain", node, f"--pod-selector={keys.selector(pool.ref.labels())}")

@@ -38,7 +38,9 @@ async def test_workflows_run_without_a_failure_through_a_ramp_a_bad_version_and_
     long_lived["v2"] = await pool.pin_order()
 
     await pool.deploy("v3", BROKEN="yes")
-    await pool.condition("Degraded", reason="GateFailed", saying=["SmokeTest"])
+    await pool.condition(
+        "Degraded", reason="GateFailed", saying=["SmokeTest", "this version is broken"]
+    )
     await pool.routes("v2")
 
     await pool.deploy("v1")

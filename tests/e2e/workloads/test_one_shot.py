@@ -183,7 +183,9 @@ async def has_counted(harness):
 
 
 async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(harness):
-    pool = await harness.settled_pool(replicas=3, drain={"protectBusy": True})
+    # The sandbox has one node, so no replacement can start.
+    spec = {"drain": {"protectBusy": True}, "rollout": {"maxUnavailable": "100%"}}
+    pool = await harness.settled_pool(replicas=3, **spec)
     busy, *idle = await pool.pods()
     await pool.claim(busy)
     (marked,) = await protected(pool, [busy])

@@ -117,6 +117,16 @@ def test_a_probe_still_protects_a_remote_pod_when_the_namespace_is_deleted(busy)
     assert any(step.cluster == "far" for step in pruned) is not busy
 
 
+def test_a_deleted_pool_leaves_no_finalizer_on_its_registry_or_secret():
+    model = celery()
+    model.delete_pool()
+    assert model.settle().pool is None
+    assert [found.finalizers for named in model.extras.values() for found in named.values()] == [
+        (),
+        (),
+    ]
+
+
 def test_a_version_whose_pods_never_start_does_not_hold_up_the_next():
     model = celery(replicas=2)
     model.registry.reachable = False

@@ -1,9 +1,11 @@
 import pytest
 
+from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import PoolRef, default_version
 from poolkeeper.api.pool import PoolSpec, Resource
 from poolkeeper.plan.resources.entries import RenderContext, render_resource
 from poolkeeper.plan.resources.pod_template import SpecError, render_pod, version_of
+from poolkeeper.plan.view import Catalog
 from support.model import CATALOG, REF
 from support.pools import SETTINGS, template
 
@@ -134,3 +136,14 @@ def test_a_bad_entry_names_its_field_and_cause(body, scope, cause):
 def test_a_bad_template_names_its_field_and_cause(pod, cause):
     with pytest.raises(SpecError, match=f"spec.template.*{cause}"):
         version_of(PoolSpec(template=pod))
+
+
+@pytest.mark.parametrize(("exists", "length"), [(False, 54), (True, 60)])
+def test_a_scaled_object_gets_a_name_that_keda_accepts_unless_it_has_one(exists, length):
+    kind = Kind("keda.sh/v1alpha1", "ScaledObject", "scaledobjects")
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "spec": {"scaleTargetRef": {}}}
+    context = RenderContext(PoolRef("a", "b", "p" * 55), "local", "v1", exists=lambda *_: exists)
+    catalog = Catalog(frozenset({kind.qualified}), {kind.qualified: kind})
+    assert (
+        len(render_resource(Resource(name="keda", template=body), context, catalog).name) == length
+    )

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from poolkeeper.plan import steps
-from poolkeeper.plan.view import Object
+from poolkeeper.plan.view import Node
 from support.model import Model
 
 
@@ -64,7 +64,7 @@ def test_a_cordon_replaces_a_busy_worker_without_ending_its_job():
     (name,) = model.alive()
     model.set_busy(name)
     node = model.pods[name].node
-    model.local.cordoned[node] = Object(name=node, uid=node)
+    model.local.cordoned[node] = Node(name=node, uid=node)
     assert len(model.settle().alive()) == 2
     assert model.pods[name].protected and model.records[name].state == "Draining"
 

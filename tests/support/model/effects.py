@@ -132,8 +132,10 @@ def _apply(model, cluster, step):
     elif manifest.kind == CONTROLLER_REVISION:
         template = manifest.body["data"]["template"]
         made = view.Revision(**common, template=template, owned=bool(step.owners))
+    elif manifest.name == model.ref.parent:
+        made = view.Parent(**common, is_asked=keys.ROUTED in manifest.body["data"])
     else:
-        made = (view.Parent if manifest.name == model.ref.parent else view.Rendered)(**common)
+        made = view.Rendered(**common)
     objects[manifest.name] = replace(made, fields=step.render)
     cluster.owners[made.uid] = {owner["uid"] for owner in step.owners}
     applied = AppliedObject(uid=made.uid, render=step.render, fields=step.render, at=model.now)

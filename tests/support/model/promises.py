@@ -5,8 +5,19 @@ from poolkeeper.api.model import parse_duration
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan import steps
+from poolkeeper.plan.rollout.surge import allowances
+from poolkeeper.plan.view import Unknown
+from poolkeeper.plan.workers import group_workers
+from support.model.broker import Broker
 from support.model.pool import REF, Model
-from support.promises import NO_GHOSTS, NO_KILLED_WORK, NO_LEAKS, NO_SECOND_LIFE, ONLY_ITS_OWN
+from support.promises import (
+    AVAILABLE,
+    NO_GHOSTS,
+    NO_KILLED_WORK,
+    NO_LEAKS,
+    NO_SECOND_LIFE,
+    ONLY_ITS_OWN,
+)
 
 
 class CheckedModel(Model):
@@ -20,6 +31,7 @@ class CheckedModel(Model):
         self._check_cluster(step)
         self._check_registration(step)
         self._check_removal(step)
+        self._check_availability(step)
         if isinstance(step, steps.RemoveFinalizer):
             self._check_nothing_is_left()
         super().do(step)
@@ -28,6 +40,10 @@ class CheckedModel(Model):
     def leaves_pods_running(self):
         parent = self.objects[CONFIG_MAP].get(REF.parent)
         return bool(parent and parent.orphaned)
+
+    def ghosts(self):
+        """The workers that must not outlive their pool, which excludes self-registered ones."""
+        return set() if isinstance(self.registry, Broker) else self.registry.registered
 
     def finalizers(self):
         return {f for named in self.extras.values() for o in named.values() for f in o.finalizers}
@@ -76,6 +92,29 @@ class CheckedModel(Model):
         if name in self.alive() and (not self.home(name).reachable or "pods" in self.unknown):
             self.checker.use_cannot_be_recorded(name)
 
+    def _check_availability(self, step):
+        """No voluntary step takes the working pods below the size, less `maxUnavailable`."""
+        is_voluntary = isinstance(step, steps.MarkForRemoval | steps.Release | steps.DeletePod)
+        if not (is_voluntary and self.pool and step.pod.name in (working := self._working())):
+            return
+        shares = {row.name: row.share for row in self.plan().status_fields.get("clusters", ())}
+        share = shares.get(step.cluster, 0)
+        floor = share - allowances(share, self.pool.spec.rollout)[1]
+        left = working.intersection(self.clusters[step.cluster].pods) - {step.pod.name}
+        message = f"{type(step).__name__} left {len(left)} workers, and the floor is {floor}"
+        self.checker.require(
+            len(left) >= floor or not self._is_active(step.pod), AVAILABLE, message
+        )
+
+    def _working(self):
+        """A busy worker that is not ready counts, since a scale-down must keep it."""
+        groups = group_workers(self.view())
+        workers = [] if isinstance(groups, Unknown) else groups.serving()
+        return {w.pod.name for w in workers if w.active or w.busy}
+
+    def _is_active(self, pod):
+        return any(w.active and w.pod.uid == pod.uid for w in group_workers(self.view()).serving())
+
     def _check_nothing_is_left(self):
         is_local = self.pool.spec.weights.keys() == {LOCAL}
         if "worker_clusters" in self.unknown and (is_local or self.leaves_pods_running):
@@ -85,6 +124,4 @@ class CheckedModel(Model):
             if not (self.leaves_pods_running or f"cluster/{name}" in self.given_up):
                 kinds += [kind.name for kind, _ in cluster.everything()]
         abandoned = f"registry/{self.registry.name}" in self.given_up
-        self.checker.pool_removed(
-            kinds_left=kinds, workers_left=not abandoned and self.registry.registered
-        )
+        self.checker.pool_removed(kinds_left=kinds, workers_left=not abandoned and self.ghosts())

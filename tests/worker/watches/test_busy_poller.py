@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from poolkeeper.activities.busy import sources
 from poolkeeper.activities.busy.cache import BusyCache
+from poolkeeper.activities.cache import clients
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.seams import Process
@@ -37,7 +37,7 @@ class Source:
 def rig(monkeypatch):
     source, changes = Source(), []
     driver = SimpleNamespace(processes=lambda _: source)
-    monkeypatch.setattr(sources, "driver_of", lambda _: driver)
+    monkeypatch.setattr(clients, "driver_of", lambda _: driver)
     cache = BusyCache(Listeners(lambda key: changes.append((seconds(), key[1]))), lambda _: None)
     poller = BusyPoller(cache, asyncio)
 

@@ -1,0 +1,68 @@
+"""Why a pod does not work, from its status. No termination message or command is quoted."""
+
+from datetime import datetime, timedelta
+
+from poolkeeper.api.kinds import Json
+from poolkeeper.plan.status.stuck_pods import CRASHING, NOT_STARTING, PULL_FAILING
+from poolkeeper.plan.view import PodFault
+
+_PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_START_ERRORS = ("CreateContainerError", "RunContainerError")
+_CRASHES_IN_A_LOOP = 3
+# After a run of this length, the kubelet too forgets its back-off.
+_HEALTHY_RUN = timedelta(minutes=10)
+_LONGEST_QUOTE = 300
+
+
+def fault_of(status: Json) -> PodFault | None:
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    ready, scheduled = conditions.get("Ready", {}), conditions.get("PodScheduled", {})
+    is_ready = ready.get("status") == "True"
+    for container in containers:
+        if fault := _start_error(container) or _crash_loop(container, is_ready):
+            return fault
+    if scheduled.get("reason") == "Unschedulable":
+        why = scheduled.get("message", "")[:_LONGEST_QUOTE].partition(" preemption: ")[0]
+        return PodFault(NOT_STARTING, f"cannot be scheduled: {why}")
+    if is_ready or scheduled.get("reason") == "SchedulingGated":
+        return None
+    if status.get("phase") == "Running":
+        return PodFault(NOT_STARTING, "runs, but is not ready", _time(ready, "lastTransitionTime"))
+    return PodFault(NOT_STARTING, "has not started; see its Events")
+
+
+def _start_error(container: Json) -> PodFault | None:
+    waiting, name = (container.get("state") or {}).get("waiting") or {}, container["name"]
+    if (reason := waiting.get("reason")) in _PULL_ERRORS:
+        image = container.get("image", "")[:_LONGEST_QUOTE]
+        return PodFault(PULL_FAILING, f"cannot pull the image {image}", is_error=True)
+    if reason == "CreateContainerConfigError":
+        reason = waiting.get("message", reason)[:_LONGEST_QUOTE]  # It names a missing Secret.
+    elif reason not in _START_ERRORS:
+        return None
+    return PodFault(NOT_STARTING, f"cannot start container {name}: {reason}", is_error=True)
+
+
+def _crash_loop(container: Json, is_ready: bool) -> PodFault | None:
+    state = container.get("state") or {}
+    end = state.get("terminated") or (container.get("lastState") or {}).get("terminated")
+    if not end or container.get("restartCount", 0) < _CRASHES_IN_A_LOOP:
+        return None
+    began, ended = _time(end, "startedAt"), _time(end, "finishedAt")
+    ran_well = (
+        began and ended and ended - began >= _HEALTHY_RUN and end.get("reason") != "StartError"
+    )
+    has_completed = "terminated" in state and container.get("ready")  # An init container.
+    if ran_well or has_completed:
+        return None
+    how = f"exited with code {end.get('exitCode')}"
+    how = "was killed for lack of memory (OOMKilled)" if end.get("reason") == "OOMKilled" else how
+    running_since = _time(state.get("running") or {}, "startedAt") if is_ready else None
+    return PodFault(
+        CRASHING, f"keeps restarting: container {container['name']} {how}", running_since
+    )
+
+
+def _time(fields: Json, key: str) -> datetime | None:
+    return datetime.fromisoformat(fields[key]) if fields.get(key) else None
