@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from poolkeeper.activities import clock
 from poolkeeper.activities.busy.history import PodHistory
@@ -58,6 +58,12 @@ class BusyCache:
         found = ((key, history.report(target.pod)) for key, history, target in self._known(view))
         return {key: report for key, report in found if report}
 
+    def asked_at(self, ref: PoolRef) -> float:
+        """When one of the pool's pods was last asked."""
+        return max(
+            (history.asked_at for history in self._histories.get(ref, {}).values()), default=0
+        )
+
     async def live(self, view: View) -> Reports:
         """Ask again about each pod whose report would allow its deletion."""
         await self._ask_again(view, lambda report: report.drained)
@@ -109,13 +115,13 @@ class BusyCache:
         is_counted = target.pool.profile.scales_by_queues
         return Host(pod.name, pod.started_at, pod.drain_started, expected, is_counted)
 
-    def _for_planner(self, source: SourceKind, target: Target) -> Report | None:
-        """The report, without the jobs that only the demand poller has a use for."""
+    def _for_planner(self, source: SourceKind, target: Target) -> Report | int | None:
+        """What a plan can depend on. A job that is only counted concerns only the demand poller."""
         report, profile = self.history(source, target).report(target.pod), target.pool.profile
         is_serving = target.pod.alive and target.pod.ready and not target.pod.drain_started
         is_only_counted = is_serving and profile.scales_by_queues and not profile.protects_busy
         if report and is_only_counted and report.state is not BusyState.UNKNOWN:
-            return replace(report, state=BusyState.IDLE, long_idle=False)
+            return report.processes
         return report
 
     async def _ask_again(self, view: View, is_due: Callable[[Report], bool]) -> None:

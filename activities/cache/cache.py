@@ -51,7 +51,7 @@ class Cache:
         """The names of Poolkeeper's search attributes that are registered in Temporal."""
         self.routing = RoutingCache(self.listeners)
         self.busy = BusyCache(self.listeners, self._proxy_for)
-        self.demand = DemandCache(self.listeners, self.busy.cached)
+        self.demand = DemandCache(self.listeners, self.busy)
         self.proxies_local_pods = False
         self.local = Cluster(client, installation, namespaces, catalog, self.listeners)
         self.remotes = Remotes(client, installation, namespaces, self.listeners)

@@ -1,11 +1,11 @@
 """Reads the queues that plans follow, and has a pool planned again if a reading matters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from poolkeeper.activities import clock
-from poolkeeper.activities.busy.cache import Reports
+from poolkeeper.activities.busy.cache import BusyCache
 from poolkeeper.activities.cache.clients import RegistryClients
 from poolkeeper.activities.cache.store import Listeners
 from poolkeeper.activities.demand.history import DemandHistory
@@ -15,7 +15,7 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.autoscale.demand import Backlog, Demand
 from poolkeeper.plan.autoscale.follow import Follow
 from poolkeeper.plan.view import Unknown, View
-from poolkeeper.plan.workers import group_workers
+from poolkeeper.plan.workers import WorkerPod, group_workers
 
 
 @dataclass
@@ -26,11 +26,14 @@ class Followed:
     follow: Follow
     history: DemandHistory = field(default_factory=DemandHistory)
     read_at: float = -math.inf
+    serving: list[WorkerPod] = field(default_factory=list)
+    asked_at: float | None = None
+    """When the workers in `serving` were last asked. None if they are of an earlier view."""
 
 
 class DemandCache:
-    def __init__(self, listeners: Listeners, reports_for: Callable[[View], Reports]) -> None:
-        self._listeners, self._reports_for = listeners, reports_for
+    def __init__(self, listeners: Listeners, busy: BusyCache) -> None:
+        self._listeners, self._busy = listeners, busy
         self.sources = RegistryClients(lambda driver: driver.queues)
         self._followed: dict[PoolRef, dict[str, Followed]] = {}
 
@@ -44,7 +47,7 @@ class DemandCache:
             entry = before.get(follow.version)
             if entry is None or entry.follow.queues != follow.queues:
                 entry = Followed(view, follow)
-            entry.view, entry.follow = view, follow
+            entry.view, entry.follow, entry.asked_at = view, follow, None
             after[follow.version] = entry
         if after:
             self._followed[view.ref] = after
@@ -81,7 +84,12 @@ class DemandCache:
                 entry.history.note_failure(follow, error)
                 return
             backlogs[queue] = backlog
-        workers = group_workers(replace(entry.view, reports=self._reports_for(entry.view)))
-        assert not isinstance(workers, Unknown), "a plan that follows queues knows its workers"
-        serving = workers.serving(follow.version or None)
-        entry.history.note_reading(follow, entry.read_at, backlogs, serving)
+        entry.history.note_reading(follow, entry.read_at, backlogs, self._serving(entry))
+
+    def _serving(self, entry: Followed) -> list[WorkerPod]:
+        """Workers are asked less often than queues are read, so the last grouping often holds."""
+        if entry.asked_at != (asked_at := self._busy.asked_at(entry.view.ref)):
+            workers = group_workers(replace(entry.view, reports=self._busy.cached(entry.view)))
+            assert not isinstance(workers, Unknown), "a plan that follows queues knows its workers"
+            entry.serving, entry.asked_at = workers.serving(entry.follow.version or None), asked_at
+        return entry.serving

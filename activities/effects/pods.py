@@ -143,10 +143,11 @@ async def scale_deployments(batch: BatchContext) -> None:
 async def restore_templates(batch: BatchContext) -> None:
     async def restore(step: steps.RestoreTemplate) -> Expectation | None:
         cluster = batch.cache.cluster(step.cluster)
-        original = await cluster.client.get(REPLICA_SET, batch.ref.namespace, step.replica_set)
-        if original is None:
+        # The operator may list ReplicaSets, but not get one.
+        named = f"metadata.name={step.replica_set}"
+        if not (found := await cluster.client.items(REPLICA_SET, batch.ref.namespace, "", named)):
             return None
-        template = original["spec"]["template"]
+        template = found[0]["spec"]["template"]
         template["metadata"]["labels"].pop("pod-template-hash", None)
         patch = [
             *_unchanged(step.deployment),

@@ -124,6 +124,8 @@ class Cluster:
 
         for _ in range(deployment.replicas - len(owned())):
             self.new_pod(deployment.version)
+        for pod in (pod for pod in owned() if pod.owner != f"rs-{deployment.uid}"):
+            self.set_pod(pod.name, owner=f"rs-{deployment.uid}")
         # Among equals it takes the busy first: whatever is left to chance goes wrong.
         jobs = self._model.registry.jobs
         ranked = sorted(owned(), key=lambda p: (p.readiness, not p.released, p.name not in jobs))
