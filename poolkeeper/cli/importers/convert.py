@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY, Json
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
-from poolkeeper.cli.importers import deployment
+from poolkeeper.cli.importers import deployment, scalers
 from poolkeeper.cli.importers.arc import (
     helm_values,
     runner_autoscaler,
@@ -31,7 +31,7 @@ _CONVERTERS: dict[str, Converter] = {
     runner_deployment.KIND: runner_deployment.convert,
     deployment.KIND: deployment.convert,
 }
-_DEPENDENT_KINDS = (resource_template.KIND, runner_autoscaler.KIND, *deployment.SCALERS)
+_DEPENDENT_KINDS = (resource_template.KIND, runner_autoscaler.KIND, *scalers.KINDS)
 _RENAMED = {old: new for new, old in (worker_deployment.KINDS, connection.KINDS)}
 
 
@@ -165,7 +165,7 @@ def _report_unused(source: Source) -> None:
     elif source.blocked_by:
         if source.blocked_by is not source:
             source.root.note(Level.SKIPPED, f"{source.blocked_by.usage.subject} has an error")
-    elif source.kind == deployment.KIND or (source.owners and source.kind in deployment.SCALERS):
+    elif source.kind == deployment.KIND or (source.owners and source.kind in scalers.KINDS):
         source.root.note(Level.SKIPPED, "another controller created it")
     elif source.kind in _DEPENDENT_KINDS:
         source.root.note(Level.SKIPPED, "its target is in no file; import the two together")

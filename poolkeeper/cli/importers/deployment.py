@@ -1,17 +1,19 @@
 """A plain Deployment, with the HorizontalPodAutoscaler or ScaledObject that scales it."""
 
 import re
+from functools import partial
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers import manifests
 from poolkeeper.cli.importers.fields import Field, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
+from poolkeeper.cli.importers.keda.queues import Target
 from poolkeeper.cli.importers.manifests import non_empty
 from poolkeeper.cli.importers.pods import pod_template
-from poolkeeper.cli.importers.queues.registry import registry_for
+from poolkeeper.cli.importers.queues.registry import environment_of, registry_for
+from poolkeeper.cli.importers.scalers import scaling_of
 
 KIND = "Deployment.apps"
-SCALERS = ("HorizontalPodAutoscaler.autoscaling", "ScaledObject.keda.sh")
 
 _DEFAULT_DEADLINE = 600
 
@@ -24,26 +26,38 @@ def is_managed(source: Source) -> bool:
 def convert(source: Source, inputs: Inputs) -> list[Json]:
     spec = source.use()
     drop_deployment_fields(spec)
+    template, pod = pod_template(spec["template"]), spec["template"]["spec"]
+    workers = registry_for(source, pod, inputs)
+    environment = partial(environment_of, source, pod, inputs)
+    target = Target(
+        source.namespace, environment, workers.system, bool(workers.name), workers.broker
+    )
+    scaling = scaling_of(source, target, inputs)
+    registries = [scaling.registry] if scaling.registry else workers.manifests
+    registry = scaling.registry["metadata"]["name"] if scaling.registry else workers.name
+    is_temporal = bool(scaling.registry and "temporal" in scaling.registry["spec"])
+    if not (workers.name or is_temporal):
+        guide = "probes.md" if registry else "worker-objects.md"
+        source.root.warn(
+            f"until its workers are {'probed' if registry else 'claimed'} while busy"
+            f" (docs/guides/{guide}), they count as idle, and get only SIGTERM and their grace"
+            " period"
+        )
     converted = manifests.pool(
         manifests.pool_name(source.name, source.root["metadata"]["name"]),
         source.namespace,
         source.metadata(),
+        registryRef=non_empty(name=registry),
         replicas=spec["replicas"].number(),
+        autoscale=scaling.autoscale,
+        temporal={"versioning": False} if is_temporal else None,
         rollout=non_empty(
             **_strategy(spec["strategy"]), deadline=deadline_of(spec["progressDeadlineSeconds"])
         ),
-        resources=_scalers(source, inputs),
-        template=pod_template(spec["template"]),
+        resources=scaling.resources,
+        template=template,
     )
-    name, registries = registry_for(source, spec["template"]["spec"], inputs)
-    if name:
-        converted["spec"] = {"registryRef": {"name": name}, **converted["spec"]}
-        return [*registries, converted]
-    source.root.warn(
-        "until its workers are claimed while busy (docs/guides/worker-objects.md), they count as"
-        " idle, and get only SIGTERM and their grace period"
-    )
-    return [converted]
+    return [*registries, converted]
 
 
 def drop_deployment_fields(spec: Field) -> None:
@@ -80,36 +94,3 @@ def _strategy(strategy: Field) -> Json:
 def _limit(field: Field) -> int | str | None:
     is_percentage = re.fullmatch(r"(0|[1-9][0-9]{0,3})%", str(field.value))
     return field.text() if is_percentage or is_variable(field.value) else field.number()
-
-
-def _scalers(deployment: Source, inputs: Inputs) -> list[Json]:
-    entries: list[Json] = []
-    for source in inputs.in_namespace_of(deployment, *SCALERS):
-        kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
-        if name == deployment.name and kind in (None, "Deployment") and not source.owners:
-            entry = manifests.entry_name("scaler", deployment.name, entries)
-            entries.append({"name": entry, "template": _scaler(source)})
-    return entries
-
-
-def _scaler(source: Source) -> Json:
-    """The scaler, with the pool as its target, so that a scale-down drains workers."""
-    spec = source.use()
-    api_version = source.root["apiVersion"].required()
-    if api_version == "autoscaling/v2beta1":
-        source.root["apiVersion"].refuse("is no longer served; rewrite it as autoscaling/v2")
-    for key in ("apiVersion", "kind", "name"):
-        spec["scaleTargetRef"][key].take()
-    rest = {key: field.take() for key, field in spec.members().items() if key != "scaleTargetRef"}
-    if source.peek("metadata", "annotations", "autoscaling.alpha.kubernetes.io/metrics"):
-        source.root.todo("some metrics are in an annotation; export it as hpa.v2.autoscaling")
-    source.root.todo(
-        "delete the original when you apply the pool: two autoscalers that select the same pods"
-        " both stop"
-    )
-    return non_empty(
-        apiVersion=api_version.replace("/v2beta2", "/v2"),
-        kind=source.root["kind"].take(),
-        metadata=source.metadata(),
-        spec={"scaleTargetRef": {}, **manifests.with_counts(spec, rest)},
-    )

@@ -8,6 +8,8 @@ from poolkeeper.api.kinds import API_VERSION, WORKER_POOL, WORKER_REGISTRY, Json
 from poolkeeper.api.names import digest
 from poolkeeper.cli.importers.fields import NAME, Field, is_variable
 
+MOST_QUEUES = MOST_SCHEDULES = 32
+
 _LONGEST_NAME = 63
 
 

@@ -1,7 +1,7 @@
 """What the importer tells its user."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -25,6 +25,10 @@ class Note:
     position: str
     subject: str
     text: str
+
+    def softened(self, level: Level, outcome: str) -> "Note":
+        """An error that stops only a part of the conversion."""
+        return replace(self, level=level, text=f"{self.text}; {outcome}")
 
 
 def report(notes: list[Note]) -> Iterator[str]:

@@ -97,7 +97,9 @@ def test_a_runner_deployment_gets_a_real_pod_and_its_autoscalers_bounds(run, sam
     result = run(samples / "runner-deployment.yaml")
     assert result.registry["url"] == "https://github.com/example-org"
     assert result.registry["poll"] == {"repositories": ["app", "site"]}
-    assert result.pool["autoscale"] == {"min": 0, "max": 8, "spare": 0, "scaleDownAfter": "5m"}
+    weekend = {"start": "0 15 * * FRI", "end": "0 15 * * SUN", "min": 2}
+    bounds = {"min": 0, "max": 8, "spare": 0, "scaleDownAfter": "5m"}
+    assert result.pool["autoscale"] == bounds | {"schedules": [weekend]}
     assert result.pool["runner"] == {"labels": ["large", "linux", "arm64"]}
     (runner,), (_, daemon) = result.pod["containers"], result.pod["initContainers"]
     assert runner["image"] == "ghcr.io/actions/actions-runner:latest"

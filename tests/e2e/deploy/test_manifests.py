@@ -138,3 +138,24 @@ async def test_a_misspelt_field_would_be_found(harness):
     ):
         with pytest.raises(KubeError, match="typo"):
             await Checker(harness).check(as_manifest(fragment))
+
+
+@pytest.mark.parametrize(
+    "sample", ["scaled-objects.yaml", "worker-deployment-keda.yaml", "runner-deployment.yaml"]
+)
+async def test_an_imported_autoscale_passes_the_operators_own_checks(harness, sample):
+    file = ROOT / "tests/cli/importers/samples" / sample
+    objects = [
+        value for value, _ in yaml_text.parse(CliRunner().invoke(app, ["import", str(file)]).stdout)
+    ]
+    for obj in list(objects):
+        obj["metadata"]["namespace"] = harness.namespace
+        if obj["kind"] == "WorkerPool":
+            assert obj["spec"]["autoscale"]
+        elif secret := next(iter(obj["spec"].values())).get("secretRef"):
+            data = dict.fromkeys(("password", "github_token"), "x")
+            objects.append({"kind": "Secret", "metadata": secret, "stringData": data})
+    text = yaml_text.dump(objects).decode()
+    assert "create" in await harness.poolkeeper(
+        "plan", "-f", "-", "-n", harness.namespace, stdin=text
+    )

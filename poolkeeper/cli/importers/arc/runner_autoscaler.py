@@ -1,5 +1,6 @@
 """The HorizontalRunnerAutoscaler of Actions Runner Controller's legacy mode."""
 
+from poolkeeper.cli.importers.arc import scheduled_overrides
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, seconds
@@ -19,10 +20,12 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     for key in ("kind", "name"):
         spec["scaleTargetRef"][key].take()
     check_bounds(spec["minReplicas"], spec["maxReplicas"])
-    least = spec["minReplicas"].number() if spec["minReplicas"] else 1
+    least, most = spec["minReplicas"].number(), spec["maxReplicas"].number()
+    least = 1 if least is None else least
+    lowest, schedules = scheduled_overrides.convert(spec["scheduledOverrides"], least, most)
     delay = seconds(spec["scaleDownDelaySecondsAfterScaleOut"].number()) or _SCALE_DOWN_DELAY
     runners.autoscale = non_empty(
-        min=least, max=spec["maxReplicas"].number(), spare=0, scaleDownAfter=delay
+        min=lowest, max=most, spare=0, scaleDownAfter=delay, schedules=schedules
     )
     if runners.replicas is None:
         runners.replicas = least
@@ -39,7 +42,6 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
         trigger["githubEvent"]["workflowJob"].take()
         for key in ("amount", "duration"):
             trigger[key].drop("each queued job counts as one runner, until it starts")
-    spec["scheduledOverrides"].drop("patch autoscale.min from a CronJob")
     spec["capacityReservations"].drop("the controller's own record")
     spec["githubAPICredentialsFrom"].drop("the registry's Secret is used for everything")
     for section in ("labels", "annotations"):

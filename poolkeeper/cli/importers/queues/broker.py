@@ -50,6 +50,11 @@ class Broker:
         return f"{self.scheme}://{host}:{self.port}{self.path}"
 
     @property
+    def protocol(self) -> str:
+        """The scheme, whether or not it has TLS."""
+        return {"rediss": "redis", "amqps": "amqp"}.get(self.scheme, self.scheme)
+
+    @property
     def is_namespaced(self) -> bool:
         """Whether the host is a Service's short name, or a StatefulSet's pod under one."""
         return bool(re.fullmatch(r"[\w-]+|[\w-]+-\d+\.[\w-]+", self.host))
@@ -80,12 +85,12 @@ def broker_of(worker: Worker, environment: Environment) -> Broker:
         )
         raise Unknown(f"{name} depends on {missing}")
     try:
-        broker = _parse(url, worker.schemes[scheme or ""])
+        broker = parse(url, worker.schemes[scheme or ""])
     except (KeyError, ValueError):
         raise Unknown(
             f"{name} is not a URL with a valid host, port and database or virtual host"
         ) from None
-    if _is_local(broker.host):
+    if is_local(broker.host):
         raise Unusable(
             f"{name} names localhost, and the operator cannot reach a broker inside a pod; put the"
             " broker behind a Service, and import again"
@@ -93,7 +98,7 @@ def broker_of(worker: Worker, environment: Environment) -> Broker:
     return broker
 
 
-def _parse(url: str, scheme: str) -> Broker:
+def parse(url: str, scheme: str) -> Broker:
     parts = urlsplit(url)
     options = parse_qs(parts.query)
     host, path = parts.hostname or "localhost", parts.path
@@ -116,7 +121,7 @@ def _parse(url: str, scheme: str) -> Broker:
     return Broker(scheme, host, parts.port or _PORTS[scheme], path, keys, bool(options))
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback or ip_address(host).is_unspecified
     return host.partition(".")[0] == "localhost"

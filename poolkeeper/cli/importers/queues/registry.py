@@ -1,7 +1,7 @@
 """The WorkerRegistry for a Deployment of workers that register themselves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.names import digest
@@ -32,40 +32,65 @@ class _Found:
     broker: Broker | Unknown | Unusable
 
 
-def registry_for(source: Source, pod: Field, inputs: Inputs) -> tuple[str | None, list[Json]]:
-    """The name of the pool's registry, if it has one, and the registry, if its URL is known."""
+@dataclass(frozen=True)
+class Registry:
+    system: str | None = None
+    """Set if the pod runs a worker that is recognised."""
+    name: str | None = None
+    """Set if the pool has a registry."""
+    broker: Broker | None = None
+    manifests: list[Json] = field(default_factory=list)
+    """The WorkerRegistry, if its URL is known."""
+
+
+def registry_for(source: Source, pod: Field, inputs: Inputs) -> Registry:
     workers = list(_workers(source, pod, inputs))
     if not workers:
-        return None, []
+        return Registry()
     first = workers[0]
     system, broker = first.worker.system, first.broker
     if isinstance(broker, Unusable):
         first.container.warn(f"the pool gets no registry, and its jobs are not protected: {broker}")
-        return None, []
+        return Registry(system)
     _note_problems(workers, pod, source.namespace)
     if isinstance(broker, Unknown):
-        name = _name(system, "broker", broker.origin or source.name)
+        name = registry_name(system, "broker", broker.origin or source.name)
         first.container.todo(
             f"{broker}; the pool needs you to write the WorkerRegistry {name}, with the broker's"
             f" URL in spec.{system}.url, and any username and password in a Secret that"
             f" spec.{system}.secretRef names"
         )
-        return name, []
-    qualified = _qualified(broker, source.namespace)
+        return Registry(system, name)
+    reachable = qualified(broker, source.namespace)
     # The name does not depend on what else is imported, so one run cannot overwrite another's.
-    name = _name(system, broker.host.partition(".")[0], qualified.url, qualified.secret_keys)
-    settings: Json = {"url": qualified.url}
+    name = registry_name(
+        system, broker.host.partition(".")[0], reachable.url, reachable.secret_keys
+    )
+    settings: Json = {"url": reachable.url}
     if broker.secret_keys:
         settings["secretRef"] = {"name": name}
     for text in _left_to_do(first, broker, name, source.namespace):
         first.container.todo(text)
-    return name, [registry(name, source.namespace, {}, **{system: settings})]
+    manifest = registry(name, source.namespace, {}, **{system: settings})
+    return Registry(system, name, broker, [manifest])
+
+
+def environment_of(
+    source: Source, pod: Field, inputs: Inputs, name: str | None
+) -> Environment | None:
+    """The variables of the container with that name, or else of the first."""
+    found = next((c for c in pod["containers"] if name in (None, c["name"].value)), None)
+    return _environment(source, found, inputs) if found else None
+
+
+def _environment(source: Source, container: Field, inputs: Inputs) -> Environment:
+    config_maps = {other.name: other for other in inputs.in_namespace_of(source, "ConfigMap")}
+    return Environment(container, source.namespace, config_maps)
 
 
 def _workers(source: Source, pod: Field, inputs: Inputs) -> Iterator[_Found]:
-    config_maps = {other.name: other for other in inputs.in_namespace_of(source, "ConfigMap")}
     for container in pod["containers"]:
-        environment = Environment(container, source.namespace, config_maps)
+        environment = _environment(source, container, inputs)
         for command in commands(container, environment):
             for worker in filter(None, (recognise(command) for recognise in _RECOGNISERS)):
                 try:
@@ -74,11 +99,11 @@ def _workers(source: Source, pod: Field, inputs: Inputs) -> Iterator[_Found]:
                     yield _Found(container, environment, worker, cause)
 
 
-def _name(system: str, label: str, *identity: object) -> str:
+def registry_name(system: str, label: str, *identity: object) -> str:
     return f"{system}-{slug(label)[:40].rstrip('-')}-{digest(identity)[:8]}"
 
 
-def _qualified(broker: Broker, namespace: str | None) -> Broker:
+def qualified(broker: Broker, namespace: str | None) -> Broker:
     """The operator runs in another namespace, where a short name means something else."""
     if broker.is_namespaced and namespace:
         return replace(broker, host=f"{broker.host}.{namespace}.svc")
@@ -88,7 +113,7 @@ def _qualified(broker: Broker, namespace: str | None) -> Broker:
 def _note_problems(workers: list[_Found], pod: Field, namespace: str | None) -> None:
     def target(found: _Found) -> tuple[str, str]:
         broker = found.broker
-        where = _qualified(broker, namespace).url if isinstance(broker, Broker) else str(broker)
+        where = qualified(broker, namespace).url if isinstance(broker, Broker) else str(broker)
         return found.worker.system, where
 
     covered = target(workers[0])

@@ -6,8 +6,11 @@ from typing import Any
 from poolkeeper.api.kinds import DEFAULT_ALLOWED_KINDS, Json, qualified_kind
 from poolkeeper.cli.importers.fields import Field, either
 from poolkeeper.cli.importers.inputs import Inputs, Source
+from poolkeeper.cli.importers.keda import scaled_object
+from poolkeeper.cli.importers.keda.queues import Target
 from poolkeeper.cli.importers.manifests import entry_name, non_empty, with_counts
 from poolkeeper.cli.importers.pods import pod_metadata
+from poolkeeper.cli.importers.scalers import Scaling
 
 KIND = "WorkerResourceTemplate.temporal.io"
 
@@ -27,31 +30,53 @@ _DEPLOYMENT = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "$(poolkee
 _TOKEN = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
-def entries(worker: Source, inputs: Inputs) -> list[Json]:
+def convert_all(worker: Source, target: Target, inputs: Inputs) -> Scaling:
+    """The entries of `spec.resources`, and `spec.autoscale` if it can replace the only scaler."""
+    sources = [s for s in inputs.in_namespace_of(worker, KIND) if _target(s) == worker.name]
+    scalers = [s for s in sources if s.peek("spec", "template", "spec", "scaleTargetRef") == {}]
     found: list[Json] = []
-    for source in inputs.in_namespace_of(worker, KIND):
-        targets = (source.peek("spec", key, "name") for key in _REFERENCES)
-        if next(filter(None, targets), None) != worker.name:
-            continue
+    autoscale = None
+    for source in sources:
         spec = source.use()
         either(*(spec[key] for key in _REFERENCES))["name"].take()
         for section in ("labels", "annotations"):
             source.root["metadata"][section].drop("an entry of spec.resources has none")
         if spec["template"]["kind"].required() == "Secret":
             spec["template"].drop("a Secret is not printed; create one that all versions share")
-            continue
-        name = entry_name(source.name, worker.name, found)
-        found.append({"name": name, "scope": "Version", "template": _template(spec["template"])})
-    return found
+        elif scalers == [source] and (converted := _as_autoscale(spec["template"], target)):
+            autoscale = converted
+        else:
+            name, template = (
+                entry_name(source.name, worker.name, found),
+                _template(spec["template"]),
+            )
+            found.append({"name": name, "scope": "Version", "template": template})
+    return Scaling(found, autoscale)
 
 
-def scaler_minimum(resources: list[Json]) -> int | str | None:
+def starting_size(scaling: Scaling) -> int | str | None:
     """The size at which a scaler would start a version, if there is a scaler."""
-    for entry in resources:
+    if scaling.autoscale:
+        return int(scaling.autoscale["min"] or 1)
+    for entry in scaling.resources:
         if "scaleTargetRef" in (spec := entry["template"].get("spec", {})):
             floor: int | str = spec.get("minReplicas") or spec.get("minReplicaCount") or 1
             return floor
     return None
+
+
+def _target(source: Source) -> object:
+    return next(filter(None, (source.peek("spec", key, "name") for key in _REFERENCES)), None)
+
+
+def _as_autoscale(template: Field, target: Target) -> Json | None:
+    kind = qualified_kind(template["apiVersion"].required(), template["kind"].required())
+    converted = scaled_object.convert(template, target) if kind == scaled_object.KIND else None
+    if converted is None:
+        return None
+    template["metadata"].drop("the ScaledObject becomes a field of the pool")
+    template.warn("became spec.autoscale, which sizes each version without KEDA")
+    return converted.autoscale
 
 
 def _template(field: Field) -> Json:

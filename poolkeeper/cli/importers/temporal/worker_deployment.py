@@ -2,14 +2,20 @@
 
 import json
 import math
+from functools import partial
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.model import parse_duration
 from poolkeeper.cli.importers.deployment import deadline_of, drop_deployment_fields
 from poolkeeper.cli.importers.fields import Field, either, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Source
+from poolkeeper.cli.importers.keda.queues import Target
+from poolkeeper.cli.importers.keda.servers import server_at
 from poolkeeper.cli.importers.manifests import non_empty, pool, pool_name, seconds, slug
 from poolkeeper.cli.importers.pods import pod_template
+from poolkeeper.cli.importers.queues.broker import Broker
+from poolkeeper.cli.importers.queues.registry import environment_of
+from poolkeeper.cli.importers.scalers import Scaling
 from poolkeeper.cli.importers.temporal import connection, resource_template
 
 KINDS = ("WorkerDeployment.temporal.io", "TemporalWorkerDeployment.temporal.io")
@@ -27,7 +33,10 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
     name = pool_name(source.name, source.root["metadata"]["name"])
     template = pod_template(pod_field("template"))
     registry_name, registries = connection.registry_for(source, options, inputs)
-    resources = resource_template.entries(source, inputs)
+    environment = partial(environment_of, source, pod_field("template")["spec"], inputs)
+    server = _server(registries[0]["spec"]["temporal"]) if registries else None
+    target = Target(source.namespace, environment, "temporal", True, server, is_versioned=True)
+    scaling = resource_template.convert_all(source, target, inputs)
     for holder in (pods, spec):
         drop_deployment_fields(holder)
     spec["maxVersions"].drop("the Temporal server limits the number of versions")
@@ -38,14 +47,15 @@ def convert(source: Source, inputs: Inputs) -> list[Json]:
         source.namespace,
         source.metadata(),
         registryRef={"name": registry_name},
-        replicas=_replicas(pod_field("replicas"), resources),
+        replicas=_replicas(pod_field("replicas"), scaling),
+        autoscale=scaling.autoscale,
         version=_version(either(options["unsafeCustomBuildID"], options["customBuildID"])),
         temporal=non_empty(
             deploymentName=_deployment_name(source, name), takeOverFrom=_manager(source)
         ),
         rollout=_rollout(source, pod_field("progressDeadlineSeconds"), inputs),
         sunset=_sunset(spec["sunset"]),
-        resources=resources,
+        resources=scaling.resources,
         template=template,
     )
     source.root.warn(
@@ -71,10 +81,14 @@ def _pods(spec: Field) -> Field:
     return groups[0]["deployment"] if groups else spec["deployment"]
 
 
-def _replicas(field: Field, resources: list[Json]) -> int | str | None:
+def _server(settings: Json) -> Broker | None:
+    return server_at(f"temporal://{settings['address']}/{settings['namespace']}")
+
+
+def _replicas(field: Field, scaling: Scaling) -> int | str | None:
     if field:
         return field.number()
-    if floor := resource_template.scaler_minimum(resources):
+    if floor := resource_template.starting_size(scaling):
         return floor
     field.warn(
         "is not set and no scaler is in these files, so each version stays at 1 pod; set"

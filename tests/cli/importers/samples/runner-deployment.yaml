@@ -37,3 +37,7 @@ spec:
       repositoryNames: [app, site]
   scheduledOverrides:
     - {startTime: "2030-01-05T00:00:00Z", endTime: "2030-01-07T00:00:00Z", minReplicas: 0}
+    - startTime: "2021-05-01T00:00:00+09:00"
+      endTime: "2021-05-03T00:00:00+09:00"
+      recurrenceRule: {frequency: Weekly}
+      minReplicas: 2
