@@ -48,7 +48,8 @@ class RenderContext:
 def is_version_scaler(entry: Resource) -> bool:
     """Whether the entry is an autoscaler of a version's Deployment."""
     return any(
-        (target == {} and entry.scope == "Version") or "$(poolkeeper.deployment)" in str(target)
+        (_is_blank(target) and entry.scope == "Version")
+        or "$(poolkeeper.deployment)" in str(target)
         for target in (holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec")))
     )
 
@@ -56,7 +57,7 @@ def is_version_scaler(entry: Resource) -> bool:
 def is_pool_scaler(entry: Resource) -> bool:
     targets = [holder["scaleTargetRef"] for holder in _scaling(entry.template.get("spec"))]
     return any(
-        t == {} or (isinstance(t, dict) and t.get("kind") == WORKER_POOL.name) for t in targets
+        _is_blank(t) or (isinstance(t, dict) and t.get("kind") == WORKER_POOL.name) for t in targets
     )
 
 
@@ -172,8 +173,19 @@ def _fill_scale_target(spec: Json, entry: Resource, context: RenderContext, fiel
         if context.keep_one:
             _keep_one(spec, str(entry.template["kind"]))
     for holder in _scaling(spec):
-        if (target := holder["scaleTargetRef"]) == {}:
-            target.update(apiVersion=kind.api_version, kind=kind.name, name=name)
+        if _is_blank(target := holder["scaleTargetRef"]):
+            ours = {"apiVersion": kind.api_version, "kind": kind.name, "name": name}
+            if target and any(target.get(key) not in (None, "", ours[key]) for key in ours):
+                raise SpecError(
+                    f"{field}: scaleTargetRef has no name, and a kind or apiVersion other than"
+                    f" {kind.name}'s; remove them, or give it a name"
+                )
+            holder["scaleTargetRef"] = (target or {}) | ours
+
+
+def _is_blank(target: Any) -> bool:
+    """Whether a `scaleTargetRef` names no target. It may have other keys, as KEDA's does."""
+    return target is None or (isinstance(target, dict) and not target.get("name"))
 
 
 def _keep_one(spec: Json, kind: str) -> None:

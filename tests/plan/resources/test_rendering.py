@@ -2,7 +2,12 @@ import pytest
 
 from poolkeeper.api.names import PoolRef, default_version
 from poolkeeper.api.pool import PoolSpec, Resource
-from poolkeeper.plan.resources.entries import RenderContext, render_resource
+from poolkeeper.plan.resources.entries import (
+    RenderContext,
+    is_pool_scaler,
+    is_version_scaler,
+    render_resource,
+)
 from poolkeeper.plan.resources.pod_template import SpecError, render_pod, version_of
 from support.model import CATALOG, REF
 from support.pools import SETTINGS, template
@@ -96,6 +101,17 @@ def test_blanks_are_filled_and_what_the_user_wrote_is_not():
 
 
 @pytest.mark.parametrize(
+    "target", [{"envSourceContainerName": "worker"}, {"kind": "WorkerPool"}, {"name": ""}, None]
+)
+def test_a_scale_target_without_a_name_is_filled_in_beside_its_other_keys(target):
+    body = SCALER | {"spec": {"scaleTargetRef": target}}
+    pool = {"apiVersion": "poolkeeper.dev/v1alpha1", "kind": "WorkerPool", "name": "crew"}
+    assert render(body)["spec"]["scaleTargetRef"] == (target or {}) | pool
+    assert is_pool_scaler(Resource(name="x", template=body))
+    assert is_version_scaler(Resource(name="x", scope="Version", template=body))
+
+
+@pytest.mark.parametrize(
     ("body", "scope", "cause"),
     [
         ({"kind": "ConfigMap"}, "Pool", "needs an apiVersion"),
@@ -111,6 +127,7 @@ def test_blanks_are_filled_and_what_the_user_wrote_is_not():
         (SETTINGS | {"metadata": {"finalizers": ["x"]}}, "Pool", "finalizers cannot be set"),
         (SETTINGS | {"metadata": {"labels": []}}, "Pool", "labels must be an object"),
         (SCALER | {"spec": {"scaleTargetRef": {}}}, "Version", "give it scope Pool"),
+        (SCALER | {"spec": {"scaleTargetRef": {"kind": "Deployment"}}}, "Pool", "has no name"),
     ],
 )
 def test_a_bad_entry_names_its_field_and_cause(body, scope, cause):
