@@ -146,11 +146,16 @@ def _rollout(pool: Pool, target: str) -> list[Change]:
         stages.insert(0, "wait for `poolkeeper retry`")
     if policy.strategy == "Manual" and not promoted:
         stages.append("wait for `poolkeeper promote`")
-    for step in policy.steps or () if current and not (was_current or promoted) else ():
+    steps = [] if was_current or promoted else policy.steps or []
+    for step in steps:
         gate = f" and gate {step.gate.workflow_type}" if step.gate else ""
         stages.append(f"{step.percent}% for {step.pause}{gate}")
     subject = f"{target} in place of {current}" if current else target
-    return [Change("roll out", subject, ", then ".join([*stages, "100%"]))]
+    detail = ", then ".join([*stages, "100%"])
+    if steps and current is None:
+        # Only the router knows whether another controller's version has the traffic.
+        detail += "; the steps are skipped unless other workers have its traffic now"
+    return [Change("roll out", subject, detail)]
 
 
 def _sizes_and_drains(

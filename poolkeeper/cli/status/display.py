@@ -13,6 +13,7 @@ from poolkeeper.activities.clusters.errors import KubeError, ignoring
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import POD, WORKER, WORKER_POOL, Json, Kind
 from poolkeeper.cli.status.follow import changes
+from poolkeeper.cli.status.inherited import inherited_versions
 from poolkeeper.cli.status.report import pool_report, ref_of, worker_reports
 from poolkeeper.cli.status.tables import pool_details, pools_table
 
@@ -46,7 +47,10 @@ class Selection:
             from poolkeeper.cli.status.asking import ask_workers  # Slow to import.
 
             asked = await ask_workers(client, ref_of(pool), pool, pods)
-        return pool_report(pool) | {"workers": worker_reports(pool, pods, workers, asked)}
+        return pool_report(pool) | {
+            "inheritedVersions": await inherited_versions(client, pool),
+            "workers": worker_reports(pool, pods, workers, asked),
+        }
 
     def render(self, report: Json) -> RenderableType:
         if "error" in report:

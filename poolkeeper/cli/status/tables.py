@@ -47,6 +47,7 @@ def pool_details(pool: Json) -> RenderableType:
         ),
         *(("Cluster", _cluster(row)) for row in pool["clusters"] if placed_elsewhere),
         *(("Abandoned", f"{a['target']}: {', '.join(a['left'])}") for a in pool["abandoned"]),
+        *(("Inherited", _inherited(version)) for version in pool["inheritedVersions"]),
         ("Workflow", pool["workflowId"]),
     ]
     versions = (
@@ -80,6 +81,12 @@ def _cluster(row: Json) -> str:
     if since := row.get("unreachableSince"):
         line += f", unreachable since {since}" + (", failed over" if row["failedOver"] else "")
     return line
+
+
+def _inherited(version: Json) -> str:
+    fate = "still current" if version["current"] else "remove it once it has drained"
+    pods = f"{version['readyReplicas']} of {version['replicas']} ready"
+    return f"version {version['name']} in Deployment {version['deployment']}, {pods}; {fate}"
 
 
 def _work(worker: Json) -> str:

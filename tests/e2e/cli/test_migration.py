@@ -59,11 +59,13 @@ async def leave_as_the_old_controller_would(harness, pool):
     for kind in (CONNECTION, WORKER_DEPLOYMENT, TEMPLATE):
         await harness.install_kind(kind)
     await harness.create(DEPLOYMENT, "controller", spec=running({"app": "controller"}, template()))
-    await harness.create(CONNECTION, "main", spec={"hostPort": harness.stack.temporal_address})
+    held = {"finalizers": ["temporal.io/delete-protection"]}
+    address = {"hostPort": harness.stack.temporal_address}
+    await harness.create(CONNECTION, "main", metadata=held, spec=address)
     worker = await harness.create(
         WORKER_DEPLOYMENT,
         "orders",
-        metadata={"finalizers": ["temporal.io/delete-protection"]},
+        metadata=held,
         spec={
             "replicas": 1,
             "workerOptions": {"connectionRef": {"name": "main"}, "temporalNamespace": "default"},
@@ -129,6 +131,7 @@ async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_work
 
     pinned, before = await pool.pin_order(), await old_pods()
     assert "finalizer resets the routing" in await follow(harness, "1.")
+    assert "still in use" in await follow(harness, "6.")
     assert f"orders-{OLD_BUILD}" in await follow(harness, "2.")
     assert await harness.get(WORKER_DEPLOYMENT, "orders") is None
     assert await harness.kube.items(POD, harness.namespace, "app=controller") == []
@@ -140,6 +143,9 @@ async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_work
     assert (await pool.describe()).manager_identity == pool.ref.manager_identity
     assert await finish(await pool.pin_order()) == [new, new]
     await pool.count(DISRUPTION_BUDGET, 1)
+    status = "status", "orders", "-n", harness.namespace
+    inherited = f"version {OLD_BUILD} in Deployment orders-{OLD_BUILD}, 1 of 1 ready; remove it"
+    assert inherited in await harness.poolkeeper(*status)
 
     await follow(harness, "Going back")
     assert await pool.routing() == (OLD_BUILD,)
@@ -162,4 +168,8 @@ async def test_the_guide_moves_a_deployment_over_without_stranding_a_pinned_work
     await eventually(record_is_deleted, every=1)
     assert await harness.get(DISRUPTION_BUDGET, "old-budget") is None
     assert await pool.version_statuses() == {new: "CURRENT"}
+    assert "Inherited" not in await harness.poolkeeper(*status)
+
+    await follow(harness, "6.")
+    assert await harness.get(CONNECTION, "main") is None
     await pool.ready()
