@@ -75,9 +75,9 @@ def import_(
     Exits with 1 if anything could not be read or converted.
     """
     from poolkeeper.cli.importers.convert import convert
-    from poolkeeper.cli.importers.credentials import redact
     from poolkeeper.cli.importers.inputs import Options
     from poolkeeper.cli.importers.notes import Level, report
+    from poolkeeper.cli.importers.redaction import redact_sentence
     from poolkeeper.cli.manifests import yaml_text
     from poolkeeper.cli.manifests.documents import DocumentError, files_in, read_documents
 
@@ -91,12 +91,12 @@ def import_(
             unreadable.append(f"error: {error}")
     if unreadable:
         # An unreadable file may hold a pool's scaler or connection, so no output would be reliable.
-        echo(*map(redact, unreadable), err=True)
+        echo(*map(redact_sentence, unreadable), err=True)
         raise typer.Exit(1)
 
     converted, notes = convert(documents, Options(namespace, release, webhook_secret))
     typer.echo(yaml_text.dump(converted), nl=False)
-    echo(*map(redact, report(notes)), err=True)
+    echo(*map(redact_sentence, report(notes)), err=True)
     if any(note.level is Level.ERROR for note in notes):
         raise typer.Exit(1)
     if not converted:

@@ -18,6 +18,7 @@ from poolkeeper.cli.importers.credentials import Redactor
 from poolkeeper.cli.importers.fields import Field, Unconvertible, field_path, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Options, Source
 from poolkeeper.cli.importers.notes import Level, Note
+from poolkeeper.cli.importers.pitfalls import note_pitfalls
 from poolkeeper.cli.importers.temporal import connection, resource_template, worker_deployment
 from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.cli.manifests.documents import HELM_ACTION, HELM_ADVICE, Document
@@ -81,13 +82,14 @@ def _attempt(
     converter: Converter, source: Source, inputs: Inputs, output: dict[tuple[str, ...], Json]
 ) -> None:
     """All of a source's manifests are added to the output, or none."""
-    unused = [other for other in inputs.sources if not other.used]
+    unused = inputs.offered = {source: None}
     try:
         _refuse_templates(source)
         converted = converter(source, inputs)
         involved = [other for other in unused if other.used]
         for other in involved:
             _refuse_templates(other)
+        note_pitfalls(converted, source.root)
         for manifest in converted:
             _finish(manifest, source, inputs.redactor)
             if output.get(_identity(manifest), manifest) != manifest:

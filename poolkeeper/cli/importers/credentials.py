@@ -13,19 +13,11 @@ from typing import Any
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers.fields import field_path
 from poolkeeper.cli.importers.pods import from_secret
+from poolkeeper.cli.importers.redaction import REDACTED, WORDS, KnownValues, redact
 from poolkeeper.cli.manifests.yaml_text import Location
 
-REDACTED = "REDACTED"
-
-# A shorter password, such as postgres, is as likely to be part of an image or a host name.
-_SHORTEST_KNOWN = 12
-_WORDS = (
-    r"(?:password|passwd|passphrase|secret|token|credentials?|authorization|jitconfig"
-    r"|(?:api|access|private|secret|license|encryption|signing|master|auth|client|account)"
-    r"[-_.]?key)"
-)
 _CREDENTIAL_NAME = re.compile(
-    rf"(?:{_WORDS}|(?:^|[-_.])(?:pass|pwd|pat|auth|dsn))(?:(?:base|base64|b64|data|value|\d+)?$|[-_.])",
+    rf"(?:{WORDS}|(?:^|[-_.])(?:pass|pwd|pat|auth|dsn))(?:(?:base|base64|b64|data|value|\d+)?$|[-_.])",
     re.IGNORECASE,
 )
 # A name with one of these suffixes refers to a credential, but does not hold one.
@@ -35,34 +27,13 @@ _HARMLESS_SUFFIX = re.compile(
     r"|lifetime|interval|limit|count|length|size|enabled|required|policy|user|username)s?$",
     re.IGNORECASE,
 )
-_NO_LITERAL = r"(?![$/<{`\[|>]|(?:true|false|null)\b)"
-_LITERAL = rf"""(?:(?<="){_NO_LITERAL}[^"\n]+|(?<='){_NO_LITERAL}[^'\n]+|{_NO_LITERAL}[^\s"']+)"""
-_CREDENTIAL_FORMATS = re.compile(
-    r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-(?:ant|proj)-|sk_live_)[\w-]{8,}"
-    r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"
-    r"|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*-----|\Z)"
-    r"|(?<=://)[^\s/:@]*:(?!\$[({A-Z]|\{\{)(?!\d+/)[^\s@]+(?=@)"
-    r"|(?:(?<=http://)|(?<=https://))(?![$({])[^\s/:@]+(?=@)"
-    r"|[\w.-]+:(?!\$)[^\s@]+(?=@(?:tcp|unix)\()"
-    r"|(?<=\b[Bb]earer )(?!\$)[\w.~+/=-]{8,}|(?<=\bBasic )[A-Za-z0-9+/]{12,}=*"
-)
-_ASSIGNMENT = re.compile(
-    rf"""((?:(?:{_WORDS}|\b(?:pass|pwd|auth))(?: ?= ?|: +|"\s?:\s?(?="))"""
-    rf"""|--[\w-]{{0,40}}{_WORDS} (?!-))["']?){_LITERAL}""",
-    re.IGNORECASE,
-)
 _HARMLESS = re.compile(
     r"\s*|true|false|yes|no|none|[01]|(\w+ )?\$(\([\w.-]+\)|\{[\w.]+\}|(?-i:[A-Z_]+))"
     r"|/(etc|var|run|mnt|opt|home|tmp|app|vault|secrets?)(/[\w.-]+)+|(/[\w.-]+)+\.[a-z]{3,4}",
     re.IGNORECASE,
 )
 # Kubernetes' own fields, and annotations that name a Secret without holding one.
-_REFERENCE = re.compile(r"automountServiceAccountToken|checksum/.*|.*/.*secret", re.IGNORECASE)
-
-
-def redact(text: str) -> str:
-    return _ASSIGNMENT.sub(rf"\1{REDACTED}", _CREDENTIAL_FORMATS.sub(REDACTED, text))
+_REFERENCE = re.compile(r"automountServiceAccountToken|checksum/.*|[^/]*/.*secret", re.IGNORECASE)
 
 
 def _is_named_as_credential(name: object, text: str) -> bool:
@@ -94,16 +65,17 @@ class Redactor:
     """Removes credentials from manifests, in place, and yields advice about each."""
 
     def __init__(self, given: Iterable[Json]) -> None:
-        self._known = {text for text in _declared(list(given)) if len(text) >= _SHORTEST_KNOWN}
+        self._known = KnownValues(_declared(list(given)))
 
     def move_to_secret(self, pod: Json, secret: str) -> Iterator[str]:
         """Make the pod's containers read their credentials from a Secret."""
-        keys: dict[str, object] = {}
+        values: dict[str, dict[object, int]] = {}
 
         def reference(variable: str, value: object, where: str) -> tuple[Json, str]:
-            key = re.sub(r"[^\w.-]", "_", variable)
-            while keys.setdefault(key, value) != value:
-                key += "_"
+            key = re.sub(r"[^\w.-]|\.(?=\d+$)", "_", variable)
+            seen = values.setdefault(key, {})
+            # Containers may give one variable different values.
+            key += f".{number + 1}" if (number := seen.setdefault(value, len(seen))) else ""
             return from_secret(variable, secret, key), (
                 f"{where} looks like a credential, and is not printed; put its value in the Secret"
                 f" {secret}, under the key {key}"
@@ -153,6 +125,5 @@ class Redactor:
             return value
         if _is_named_as_credential(name, text := str(value)):
             return REDACTED
-        for known in self._known:
-            text = text.replace(known, REDACTED)
-        return value if redact(text) == str(value) else redact(text)
+        cleaned = redact(self._known.redact(text))
+        return value if cleaned == text else cleaned

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from poolkeeper.api.kinds import Json
 from poolkeeper.cli.importers.notes import Level, Note
+from poolkeeper.cli.importers.redaction import redact
 from poolkeeper.cli.manifests.documents import Document
 from poolkeeper.cli.manifests.yaml_text import VARIABLE, Location
 
@@ -33,7 +34,9 @@ def is_variable(value: Any) -> bool:
 
 def field_path(at: Location) -> str:
     parts = (
-        f".{part}" if isinstance(part, str) and re.fullmatch(r"[\w-]+", part) else f"[{part}]"
+        f".{part}"
+        if isinstance(part, str) and re.fullmatch(r"[\w-]+", part)
+        else f"[{redact(str(part))}]"
         for part in at
     )
     return "".join(parts).removeprefix(".")

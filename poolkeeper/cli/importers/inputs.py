@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from poolkeeper.api.kinds import Json, qualified_kind
 from poolkeeper.cli.importers.credentials import Redactor
 from poolkeeper.cli.importers.fields import Field, FieldUsage
+from poolkeeper.cli.importers.redaction import redact
 from poolkeeper.cli.manifests.documents import Document
 
 _SERVER_FIELDS = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
     *("finalizers", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
 )
+_TARGETS = ("scaleTargetRef", "workerDeploymentRef", "temporalWorkerDeploymentRef")
 # With these labels or annotations, the original's deployment tool would prune the pool.
 _OWNERSHIP_KEYS = (
     *("kubectl.kubernetes.io/", "deployment.kubernetes.io/", "autoscaling.alpha.kubernetes.io/"),
@@ -42,7 +45,7 @@ class Source:
         self.is_exported = "uid" in metadata
         owners = metadata.get("ownerReferences")
         self.owners = [o for o in owners if isinstance(o, dict)] if isinstance(owners, list) else []
-        self.usage = FieldUsage(document, f"{kind} {self.name}".strip() or "values")
+        self.usage = FieldUsage(document, f"{redact(kind)} {redact(self.name)}".strip() or "values")
         self.root = Field(self.usage, (), body)
         self.used = False
         self.blocked_by: Source | None = None
@@ -84,7 +87,7 @@ class Source:
             values = field.mapping()
             if dropped := [key for key in values if key.startswith(prefixes)]:
                 field.note_dropped(f"{', '.join(dropped)}: they belong to the original")
-            if kept := {key: values[key] for key in values if key not in dropped}:
+            if kept := {key: values[key] for key in values if not key.startswith(prefixes)}:
                 found[section] = kept
         return found
 
@@ -93,23 +96,45 @@ def _as_name(value: object) -> str | None:
     return (value or None) if isinstance(value, str) else str(value) if type(value) is int else None
 
 
-@dataclass(frozen=True)
-class Inputs:
-    sources: list[Source]
-    options: Options
-    redactor: Redactor
+_ByNamespace = dict[str | None, list[Source]]
 
-    def in_namespace_of(self, source: Source, *kinds: str) -> Iterator[Source]:
-        """The objects of these kinds that are in the source's namespace or may be applied to it."""
-        for kind in kinds:
-            found = [other for other in self.sources if other.kind == kind]
-            here = [other for other in found if other.namespace == source.namespace]
-            names = {other.name for other in here}
-            yield from here
-            for other in found:
-                if None in (other.namespace, source.namespace) and other.name not in names:
-                    yield other
+
+class Inputs:
+    """Lookups cost the same however many objects there are."""
+
+    def __init__(self, sources: list[Source], options: Options, redactor: Redactor) -> None:
+        self.sources, self.options, self.redactor = sources, options, redactor
+        self.offered: dict[Source, None] = {}
+        """The objects that lookups have returned, and that no conversion had used by then."""
+        self._named: dict[tuple[str, str], _ByNamespace] = {}
+        self._targeting: dict[tuple[str, str], _ByNamespace] = {}
+        for source in sources:
+            target = next(filter(None, (source.peek("spec", key, "name") for key in _TARGETS)), "")
+            for index, name in ((self._named, source.name), (self._targeting, str(target))):
+                by_namespace = index.setdefault((source.kind, name), {})
+                by_namespace.setdefault(source.namespace, []).append(source)
 
     def find(self, source: Source, name: str, *kinds: str) -> Source | None:
-        candidates = self.in_namespace_of(source, *kinds)
-        return next((other for other in candidates if other.name == name), None)
+        return next(self._near(source, self._named, name, kinds), None)
+
+    def targeting(self, source: Source, *kinds: str) -> list[Source]:
+        """The objects of these kinds whose target has the source's name."""
+        return list(self._near(source, self._targeting, source.name, kinds))
+
+    def _near(
+        self,
+        source: Source,
+        index: dict[tuple[str, str], _ByNamespace],
+        name: str,
+        kinds: tuple[str, ...],
+    ) -> Iterator[Source]:
+        """The objects that are in the source's namespace, or may be applied to it."""
+        here = source.namespace
+        for kind in kinds:
+            found = index.get((kind, name), {})
+            others = (namespace for namespace in found if namespace) if here is None else [None]
+            for other in (o for ns in chain([here], others) for o in found.get(ns, ())):
+                if other.namespace == here or here not in self._named[kind, other.name]:
+                    if not other.used:
+                        self.offered[other] = None
+                    yield other

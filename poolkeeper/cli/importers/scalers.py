@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from poolkeeper.api.kinds import Json
+from poolkeeper.api.pool import MAX_RESOURCES
 from poolkeeper.cli.importers import manifests
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.keda import scaled_object
@@ -20,7 +21,8 @@ class Scaling:
 
 
 def scaling_of(deployment: Source, target: Target, inputs: Inputs) -> Scaling:
-    sources = [s for s in inputs.in_namespace_of(deployment, *KINDS) if _scales(s, deployment)]
+    sources = [s for s in inputs.targeting(deployment, *KINDS) if _scales_a_deployment(s)]
+    check_room(sources, deployment)
     if len(sources) == 1 and (source := sources[0]).kind == scaled_object.KIND:
         source.use()
         if converted := scaled_object.convert(source.root, target):
@@ -35,9 +37,17 @@ def scaling_of(deployment: Source, target: Target, inputs: Inputs) -> Scaling:
     return Scaling(entries)
 
 
-def _scales(source: Source, deployment: Source) -> bool:
-    kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
-    return name == deployment.name and kind in (None, "Deployment") and not source.owners
+def check_room(entries: list[Source], owner: Source) -> None:
+    if len(entries) > MAX_RESOURCES:
+        owner.root.refuse(
+            f"{len(entries)} objects name it, and a pool has {MAX_RESOURCES} resources at most"
+        )
+
+
+def _scales_a_deployment(source: Source) -> bool:
+    return (
+        source.peek("spec", "scaleTargetRef", "kind") in (None, "Deployment") and not source.owners
+    )
 
 
 def _entry(source: Source) -> Json:
@@ -48,6 +58,9 @@ def _entry(source: Source) -> Json:
         source.root["apiVersion"].refuse("is no longer served; rewrite it as autoscaling/v2")
     for key in ("apiVersion", "kind", "name"):
         spec["scaleTargetRef"][key].take()
+    target = non_empty(
+        envSourceContainerName=spec["scaleTargetRef"]["envSourceContainerName"].text()
+    )
     rest = {key: field.take() for key, field in spec.members().items() if key != "scaleTargetRef"}
     if source.peek("metadata", "annotations", "autoscaling.alpha.kubernetes.io/metrics"):
         source.root.todo("some metrics are in an annotation; export it as hpa.v2.autoscaling")
@@ -59,5 +72,5 @@ def _entry(source: Source) -> Json:
         apiVersion=api_version.replace("/v2beta2", "/v2"),
         kind=source.root["kind"].take(),
         metadata=source.metadata(),
-        spec={"scaleTargetRef": {}, **manifests.with_counts(spec, rest)},
+        spec={"scaleTargetRef": target, **manifests.with_counts(spec, rest)},
     )

@@ -81,7 +81,7 @@ def read_documents(file: str, *, only_objects: bool = True) -> list[Document]:
     except ValueError:
         raise DocumentError(f"{name}: it has a value that JSON cannot hold, such as NaN") from None
     except RecursionError:
-        raise DocumentError(f"{name}: its aliases or nesting expand too far") from None
+        raise DocumentError(f"{name}: {yaml_text.TOO_DEEP}") from None
     return documents
 
 

@@ -18,6 +18,7 @@ Lines = dict[Location, int]
 
 VARIABLE = re.compile(r"\$\{[A-Za-z_][^{}\s\"',]*\}")
 DEEPEST = 100
+TOO_DEEP = f"it is nested more than {DEEPEST} levels deep, counting what its aliases stand for"
 
 _MAY_EXPAND = re.compile(r"\$[{A-Za-z_]")
 _MOST_EXPANSION = 2_000_000
@@ -77,9 +78,10 @@ def parse(text: str) -> list[tuple[Any, Lines]]:
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each anchor's value, weight and number of levels."""
         self._lines: Lines = {}
-        self._weight = self._expansion = 0
+        self._weight = self._expansion = self._deepest = 0
 
     def documents(self) -> Iterator[tuple[Any, Lines]]:
         for event in self._events:
@@ -91,14 +93,15 @@ class _Builder:
         line, before = event.start_mark.line + 1, self._weight
         self._lines.setdefault(at, line)
         if len(at) > DEEPEST:
-            raise YamlError(line, "its aliases or nesting expand too far")
+            raise YamlError(line, TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(str(event.anchor), line)
+            return self._alias(str(event.anchor), len(at), line)
         if event.tag and event.tag.removeprefix(_TAG) not in _KNOWN_TAGS:
             raise YamlError(line, "it has a !tag, or a value that JSON cannot hold")
         if event.anchor:
             # The weight refuses an alias within its own anchor's value.
-            self._anchors[event.anchor] = None, _MOST_EXPANSION + 1
+            self._anchors[event.anchor] = None, _MOST_EXPANSION + 1, 0
+        deepest_outside, self._deepest = self._deepest, len(at)
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
@@ -109,21 +112,27 @@ class _Builder:
             value = self._mapping(at)
         self._weight += _WEIGHT_OF_A_VALUE
         if event.anchor:
-            self._anchors[event.anchor] = value, self._weight - before
+            self._anchors[event.anchor] = value, self._weight - before, self._deepest - len(at)
+        self._deepest = max(self._deepest, deepest_outside)
         return value
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _alias(self, anchor: str, line: int) -> Any:
+    def _alias(self, anchor: str, depth: int, line: int) -> Any:
         if anchor not in self._anchors:
             raise YamlError(line, "an alias has no anchor; quote a value that starts with *")
-        value, weight = self._anchors[anchor]
+        value, weight, levels = self._anchors[anchor]
+        if depth + levels > DEEPEST:
+            raise YamlError(line, TOO_DEEP)
+        self._deepest = max(self._deepest, depth + levels)
         self._weight += weight
         self._expansion += weight
         if self._expansion > _MOST_EXPANSION:
-            raise YamlError(line, "its aliases or nesting expand too far")
+            raise YamlError(
+                line, f"its aliases expand too far, beyond {_MOST_EXPANSION // 10**6} MB"
+            )
         return copy.deepcopy(value)
 
     def _mapping(self, at: Location) -> Json:

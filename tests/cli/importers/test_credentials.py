@@ -38,6 +38,9 @@ def deployment(**container):
         ("DATABASE", "Server=db;Uid=u;Pwd=canary;"),
         ("DATABASE", "u:canary@tcp(db:3306)/x"),
         ("DATABASE", "postgres://u:ca/canary@db/x"),
+        ("CACHE", "redis://user:12/canary@host"),
+        ("CACHE", "https://user:12/canary@host"),
+        ("MAIL", "smtp://me@example.test:canary@host"),
         ("REPOSITORY", "https://canary@git.example/x"),
     ],
 )
@@ -58,6 +61,10 @@ def test_a_value_that_only_refers_to_a_credential_is_kept(run):
         "API_TOKEN": "${API_TOKEN}",
         "DATABASE": "postgres://app:$(PASSWORD)@db/app",
         "PARTITION_KEY": "region",
+        "CHART": "oci://registry:5000/app@sha256:0a1b",
+        "PACKAGE": "https://registry:4873/@shop/app",
+        "SEARCH": "https://host:8080/find?mail=me@example.test",
+        "REMOTE": "ssh://git@host:22/app",
     }
     given = deployment(
         env=[{"name": name, "value": value} for name, value in values.items()],
@@ -118,3 +125,25 @@ def test_a_secret_for_each_version_is_left_out(run, sample):
 @pytest.mark.parametrize("line", ["a: *canary", "a: !canary x", 'a: "canary', "a: canary: b"])
 def test_an_error_quotes_nothing(run, line):
     assert run(stdin=f"kind: Secret\n{line}", code=1).says("error", "<stdin>:2")
+
+
+def test_a_password_is_redacted_whole_wherever_it_is(run):
+    secret = {"kind": "Secret", "stringData": {"a": "1" + "0" * 300 + "canary", "b": "0" * 12}}
+    given = deployment()
+    given["metadata"]["annotations"] = {
+        "a": "redis://u:a@canary@host",
+        "b": "x1" + "0" * 300 + "canary!",
+    }
+    given["spec"] |= {"password: canary": 1, "token=canary": 1}
+    (pool,) = run(secret, given).all("WorkerPool")
+    assert pool["metadata"]["annotations"] == {"a": "redis://REDACTED@host", "b": "xREDACTED!"}
+
+
+@pytest.mark.parametrize("name", ["queue-auth", "refresh-token", "mailer-secret", "db-password"])
+def test_a_name_that_ends_like_a_credentials_leaves_the_notes_whole(run, tmp_path, name):
+    given = deployment() | {"metadata": {"name": name}}
+    given["spec"] |= {"minReadySeconds": 10, name: 1}
+    result = run(given, {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}})
+    assert "REDACTED" not in result.err
+    assert result.says("skipped", f"Secret {name}: not a kind that becomes a pool")
+    assert run(tmp_path / name, code=1).says("error", f"{name}: No such file")

@@ -16,6 +16,9 @@ SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
 MERGES = "a0: &a0 {x: 1}\n" + "".join(
     f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)
 )
+NESTED_ALIASES = "a0: &a0 1\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {'[' * 90}*a{n}{']' * 90}\n" for n in range(5)
+)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +103,9 @@ def test_scalars_mean_what_they_mean_to_kubectl():
         ("a:\xa01\nb: 2\n", "no-break space"),
         (MERGES, "expand too far"),
         ("a: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 100 + "]", "bad.yaml:2: its aliases"),
-        ("[" * 100_000, "expand too far"),
+        ("[" * 100_000, "more than 100 levels"),
+        ("a: " + "[" * 101, "bad.yaml:1: it is nested more than 100 levels"),
+        (NESTED_ALIASES, "bad.yaml:3: it is nested more than 100 levels"),
         ("#" * (LARGEST_FILE + 1), "larger than 5 MB"),
     ],
     ids=lambda value: value[:20],

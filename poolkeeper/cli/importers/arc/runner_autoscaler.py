@@ -13,7 +13,7 @@ _SCALE_DOWN_DELAY = "10m"
 
 def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | None) -> None:
     """Give the pool the autoscaler that names it, if one does."""
-    source = next((s for s in inputs.in_namespace_of(target, KIND) if _scales(s, target)), None)
+    source = next((s for s in inputs.targeting(target, KIND) if _scales_runners(s)), None)
     if source is None:
         return
     spec = source.use()
@@ -51,6 +51,5 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     runners.ensure_demand_source(spec, inputs.options, repository)
 
 
-def _scales(source: Source, target: Source) -> bool:
-    kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
-    return name == target.name and kind in (None, "", "RunnerDeployment")
+def _scales_runners(source: Source) -> bool:
+    return source.peek("spec", "scaleTargetRef", "kind") in (None, "", "RunnerDeployment")

@@ -58,7 +58,9 @@ class Runners:
         labels = {label.lower(): label for label in reversed(self.labels)}
         labels.pop("self-hosted", None)
         runner = non_empty(
-            labels=[label for label in dict.fromkeys(self.labels) if label in labels.values()],
+            labels=[
+                label for label in dict.fromkeys(self.labels) if labels.get(label.lower()) == label
+            ],
             group=self.group,
         )
         return [

@@ -47,6 +47,8 @@ def _convert(scaler: Field, target: Target) -> Converted:
             field.refuse("autoscale cannot be paused")
     for key in ("apiVersion", "kind", "name"):
         spec["scaleTargetRef"][key].take()
+    if target.is_versioned and spec["scaleTargetRef"]["name"]:
+        spec["scaleTargetRef"].refuse("names another workload than the version's")
     environment = target.environment(spec["scaleTargetRef"]["envSourceContainerName"].text())
     triggers = [Trigger(field, environment) for field in spec["triggers"]]
     if not triggers:

@@ -4,7 +4,7 @@ A value that is not known stays in the text as `$(NAME)`, so the rest of the tex
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable
 
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.inputs import Source
@@ -18,14 +18,14 @@ _MOST_EXPANDED = 200_000
 
 class Environment:
     def __init__(
-        self, container: Field, namespace: str | None, config_maps: Mapping[str, Source]
+        self, container: Field, namespace: str | None, config_map: Callable[[str], Source | None]
     ) -> None:
         self.values: dict[str, str] = {}
         self.origins: dict[str, str] = {}
         """Where each variable of unknown value comes from."""
         self.unread: list[str] = []
         """The sources of envFrom whose variables are not known."""
-        self._config_maps = config_maps
+        self._config_map = config_map
         self._fields = {"metadata.name": POD_NAME, "metadata.namespace": namespace}
         self._room = _MOST_EXPANDED
         sources = container["envFrom"].value
@@ -49,7 +49,7 @@ class Environment:
         if name := _text(source, "secretRef", "name"):
             self.unread.append(f"the Secret {name}")
         elif name := _text(source, "configMapRef", "name"):
-            if name not in self._config_maps:
+            if self._config_map(name) is None:
                 self.unread.append(f"the ConfigMap {name}")
             prefix, data = _text(source, "prefix"), self._data(name)
             self.values |= {f"{prefix}{key}": _text(data, key) for key in data}
@@ -70,7 +70,7 @@ class Environment:
         self.values[name] = value or f"$({name})"
 
     def _data(self, config_map: str) -> dict[str, object]:
-        found = self._config_maps.get(config_map)
+        found = self._config_map(config_map)
         data = found.peek("data") if found else None
         return data if isinstance(data, dict) else {}
 

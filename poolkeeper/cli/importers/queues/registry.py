@@ -84,8 +84,9 @@ def environment_of(
 
 
 def _environment(source: Source, container: Field, inputs: Inputs) -> Environment:
-    config_maps = {other.name: other for other in inputs.in_namespace_of(source, "ConfigMap")}
-    return Environment(container, source.namespace, config_maps)
+    return Environment(
+        container, source.namespace, lambda name: inputs.find(source, name, "ConfigMap")
+    )
 
 
 def _workers(source: Source, pod: Field, inputs: Inputs) -> Iterator[_Found]:

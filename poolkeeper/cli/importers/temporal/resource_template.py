@@ -10,7 +10,7 @@ from poolkeeper.cli.importers.keda import scaled_object
 from poolkeeper.cli.importers.keda.queues import Target
 from poolkeeper.cli.importers.manifests import entry_name, non_empty, with_counts
 from poolkeeper.cli.importers.pods import pod_metadata
-from poolkeeper.cli.importers.scalers import Scaling
+from poolkeeper.cli.importers.scalers import Scaling, check_room
 
 KIND = "WorkerResourceTemplate.temporal.io"
 
@@ -32,8 +32,11 @@ _TOKEN = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 def convert_all(worker: Source, target: Target, inputs: Inputs) -> Scaling:
     """The entries of `spec.resources`, and `spec.autoscale` if it can replace the only scaler."""
-    sources = [s for s in inputs.in_namespace_of(worker, KIND) if _target(s) == worker.name]
-    scalers = [s for s in sources if s.peek("spec", "template", "spec", "scaleTargetRef") == {}]
+    sources = inputs.targeting(worker, KIND)
+    check_room(sources, worker)
+    scalers = [
+        s for s in sources if s.peek("spec", "template", "spec", "scaleTargetRef") is not None
+    ]
     found: list[Json] = []
     autoscale = None
     for source in sources:
@@ -63,10 +66,6 @@ def starting_size(scaling: Scaling) -> int | str | None:
             floor: int | str = spec.get("minReplicas") or spec.get("minReplicaCount") or 1
             return floor
     return None
-
-
-def _target(source: Source) -> object:
-    return next(filter(None, (source.peek("spec", key, "name") for key in _REFERENCES)), None)
 
 
 def _as_autoscale(template: Field, target: Target) -> Json | None:
