@@ -48,6 +48,6 @@ def _shared_secrets(template: Json, secrets: set[str]) -> Iterator[str]:
             if isinstance(reference, dict) and str(reference.get("name")) in secrets:
                 yield (
                     f"container {container.get('name')} has the Secret {reference['name']} in"
-                    " envFrom, and that is the registry's too, so every job can read the operator's"
-                    " credentials; give the registry a Secret of its own"
+                    " envFrom, and that is the registry's too, so jobs can read the keys that are"
+                    " meant for the operator; name only the keys that they need, with secretKeyRef"
                 )
