@@ -1,5 +1,6 @@
 """Converts the input documents into manifests, and into notes for the user."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
@@ -145,8 +146,9 @@ def _problem(manifest: Json) -> str | None:
 
 
 def _misspelt(kind: str) -> str | None:
-    """The known kind that differs from this one only by case, or by a missing or retired group."""
-    name, _, group = kind.lower().partition(".")
+    """The known kind that differs from this one only in how it is typed, or by its group."""
+    name, _, group = unicodedata.normalize("NFKC", kind).lower().partition(".")
+    name, group = name.strip(), group.strip(". ")
     for known in (*_CONVERTERS, *_DEPENDENT_KINDS, *connection.KINDS):
         its_name, _, its_group = known.lower().partition(".")
         if kind != known and name == its_name and group in ("", "extensions", its_group):
@@ -177,5 +179,7 @@ def _report_unused(source: Source) -> None:
         source.root.warn(f"is skipped; if it is a {meant}, fix its kind or apiVersion")
     elif source.kind:
         source.root.note(Level.SKIPPED, "not a kind that becomes a pool; keep it as it is")
+    elif source.peek("apiVersion") and source.peek("spec"):
+        source.root.warn("is skipped, because it has no kind")
     else:
         source.root.note(Level.SKIPPED, "neither a Kubernetes object nor a scale set's Helm values")

@@ -194,3 +194,11 @@ def test_a_value_of_any_shape_in_any_place_gives_a_pool_or_a_reason(file):
         for value in (None, "x", -1, [None], [[1]], {"a": {}}) if len(at) > 1 else ():
             manifests, notes = converted_with(objects, at, value)
             assert manifests or any(note.level is not Level.DROPPED for note in notes)
+
+
+@pytest.mark.parametrize(
+    "kind", ["DEPLOYMENT", "Deployment.", "\uff24eployment", " Deployment", None]
+)
+def test_a_mistyped_or_missing_kind_is_a_warning(run, sample, kind):
+    deployment = sample("deployment.yaml")[0]
+    assert run(deployment | {"kind": kind}, code=1).says("warning", "is skipped", "kind")
