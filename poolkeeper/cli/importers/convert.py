@@ -1,5 +1,6 @@
 """Converts the input documents into manifests, and into notes for the user."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
@@ -7,7 +8,7 @@ from pydantic import ValidationError
 from poolkeeper.api.kinds import WORKER_POOL, WORKER_REGISTRY, Json
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import RegistrySpec
-from poolkeeper.cli.importers import deployment
+from poolkeeper.cli.importers import deployment, scalers
 from poolkeeper.cli.importers.arc import (
     helm_values,
     runner_autoscaler,
@@ -18,6 +19,7 @@ from poolkeeper.cli.importers.credentials import Redactor
 from poolkeeper.cli.importers.fields import Field, Unconvertible, field_path, is_variable
 from poolkeeper.cli.importers.inputs import Inputs, Options, Source
 from poolkeeper.cli.importers.notes import Level, Note
+from poolkeeper.cli.importers.pitfalls import note_pitfalls
 from poolkeeper.cli.importers.temporal import connection, resource_template, worker_deployment
 from poolkeeper.cli.manifests import yaml_text
 from poolkeeper.cli.manifests.documents import HELM_ACTION, HELM_ADVICE, Document
@@ -31,7 +33,7 @@ _CONVERTERS: dict[str, Converter] = {
     runner_deployment.KIND: runner_deployment.convert,
     deployment.KIND: deployment.convert,
 }
-_DEPENDENT_KINDS = (resource_template.KIND, runner_autoscaler.KIND, *deployment.SCALERS)
+_DEPENDENT_KINDS = (resource_template.KIND, runner_autoscaler.KIND, *scalers.KINDS)
 _RENAMED = {old: new for new, old in (worker_deployment.KINDS, connection.KINDS)}
 
 
@@ -81,13 +83,14 @@ def _attempt(
     converter: Converter, source: Source, inputs: Inputs, output: dict[tuple[str, ...], Json]
 ) -> None:
     """All of a source's manifests are added to the output, or none."""
-    unused = [other for other in inputs.sources if not other.used]
+    unused = inputs.offered = {source: None}
     try:
         _refuse_templates(source)
         converted = converter(source, inputs)
         involved = [other for other in unused if other.used]
         for other in involved:
             _refuse_templates(other)
+        note_pitfalls(converted, source.root)
         for manifest in converted:
             _finish(manifest, source, inputs.redactor)
             if output.get(_identity(manifest), manifest) != manifest:
@@ -143,8 +146,9 @@ def _problem(manifest: Json) -> str | None:
 
 
 def _misspelt(kind: str) -> str | None:
-    """The known kind that differs from this one only by case, or by a missing or retired group."""
-    name, _, group = kind.lower().partition(".")
+    """The known kind that differs from this one only in how it is typed, or by its group."""
+    name, _, group = unicodedata.normalize("NFKC", kind).lower().partition(".")
+    name, group = name.strip(), group.strip(". ")
     for known in (*_CONVERTERS, *_DEPENDENT_KINDS, *connection.KINDS):
         its_name, _, its_group = known.lower().partition(".")
         if kind != known and name == its_name and group in ("", "extensions", its_group):
@@ -165,7 +169,7 @@ def _report_unused(source: Source) -> None:
     elif source.blocked_by:
         if source.blocked_by is not source:
             source.root.note(Level.SKIPPED, f"{source.blocked_by.usage.subject} has an error")
-    elif source.kind == deployment.KIND or (source.owners and source.kind in deployment.SCALERS):
+    elif source.kind == deployment.KIND or (source.owners and source.kind in scalers.KINDS):
         source.root.note(Level.SKIPPED, "another controller created it")
     elif source.kind in _DEPENDENT_KINDS:
         source.root.note(Level.SKIPPED, "its target is in no file; import the two together")
@@ -175,5 +179,7 @@ def _report_unused(source: Source) -> None:
         source.root.warn(f"is skipped; if it is a {meant}, fix its kind or apiVersion")
     elif source.kind:
         source.root.note(Level.SKIPPED, "not a kind that becomes a pool; keep it as it is")
+    elif source.peek("apiVersion") and source.peek("spec"):
+        source.root.warn("is skipped, because it has no kind")
     else:
         source.root.note(Level.SKIPPED, "neither a Kubernetes object nor a scale set's Helm values")

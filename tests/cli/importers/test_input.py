@@ -16,6 +16,9 @@ SAMPLES = sorted((Path(__file__).parent / "samples").iterdir())
 MERGES = "a0: &a0 {x: 1}\n" + "".join(
     f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60)
 )
+NESTED_ALIASES = "a0: &a0 1\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {'[' * 90}*a{n}{']' * 90}\n" for n in range(5)
+)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +103,9 @@ def test_scalars_mean_what_they_mean_to_kubectl():
         ("a:\xa01\nb: 2\n", "no-break space"),
         (MERGES, "expand too far"),
         ("a: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 100 + "]", "bad.yaml:2: its aliases"),
-        ("[" * 100_000, "expand too far"),
+        ("[" * 100_000, "more than 100 levels"),
+        ("a: " + "[" * 101, "bad.yaml:1: it is nested more than 100 levels"),
+        (NESTED_ALIASES, "bad.yaml:3: it is nested more than 100 levels"),
         ("#" * (LARGEST_FILE + 1), "larger than 5 MB"),
     ],
     ids=lambda value: value[:20],
@@ -189,3 +194,11 @@ def test_a_value_of_any_shape_in_any_place_gives_a_pool_or_a_reason(file):
         for value in (None, "x", -1, [None], [[1]], {"a": {}}) if len(at) > 1 else ():
             manifests, notes = converted_with(objects, at, value)
             assert manifests or any(note.level is not Level.DROPPED for note in notes)
+
+
+@pytest.mark.parametrize(
+    "kind", ["DEPLOYMENT", "Deployment.", "\uff24eployment", " Deployment", None]
+)
+def test_a_mistyped_or_missing_kind_is_a_warning(run, sample, kind):
+    deployment = sample("deployment.yaml")[0]
+    assert run(deployment | {"kind": kind}, code=1).says("warning", "is skipped", "kind")

@@ -1,5 +1,6 @@
 """The HorizontalRunnerAutoscaler of Actions Runner Controller's legacy mode."""
 
+from poolkeeper.cli.importers.arc import scheduled_overrides
 from poolkeeper.cli.importers.arc.runners import Runners, check_bounds
 from poolkeeper.cli.importers.inputs import Inputs, Source
 from poolkeeper.cli.importers.manifests import non_empty, seconds
@@ -12,17 +13,19 @@ _SCALE_DOWN_DELAY = "10m"
 
 def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | None) -> None:
     """Give the pool the autoscaler that names it, if one does."""
-    source = next((s for s in inputs.in_namespace_of(target, KIND) if _scales(s, target)), None)
+    source = next((s for s in inputs.targeting(target, KIND) if _scales_runners(s)), None)
     if source is None:
         return
     spec = source.use()
     for key in ("kind", "name"):
         spec["scaleTargetRef"][key].take()
     check_bounds(spec["minReplicas"], spec["maxReplicas"])
-    least = spec["minReplicas"].number() if spec["minReplicas"] else 1
+    least, most = spec["minReplicas"].number(), spec["maxReplicas"].number()
+    least = 1 if least is None else least
+    lowest, schedules = scheduled_overrides.convert(spec["scheduledOverrides"], least, most)
     delay = seconds(spec["scaleDownDelaySecondsAfterScaleOut"].number()) or _SCALE_DOWN_DELAY
     runners.autoscale = non_empty(
-        min=least, max=spec["maxReplicas"].number(), spare=0, scaleDownAfter=delay
+        min=lowest, max=most, spare=0, scaleDownAfter=delay, schedules=schedules
     )
     if runners.replicas is None:
         runners.replicas = least
@@ -39,7 +42,6 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
         trigger["githubEvent"]["workflowJob"].take()
         for key in ("amount", "duration"):
             trigger[key].drop("each queued job counts as one runner, until it starts")
-    spec["scheduledOverrides"].drop("patch autoscale.min from a CronJob")
     spec["capacityReservations"].drop("the controller's own record")
     spec["githubAPICredentialsFrom"].drop("the registry's Secret is used for everything")
     for section in ("labels", "annotations"):
@@ -49,6 +51,5 @@ def apply(runners: Runners, target: Source, inputs: Inputs, repository: str | No
     runners.ensure_demand_source(spec, inputs.options, repository)
 
 
-def _scales(source: Source, target: Source) -> bool:
-    kind, name = (source.peek("spec", "scaleTargetRef", key) for key in ("kind", "name"))
-    return name == target.name and kind in (None, "", "RunnerDeployment")
+def _scales_runners(source: Source) -> bool:
+    return source.peek("spec", "scaleTargetRef", "kind") in (None, "", "RunnerDeployment")
