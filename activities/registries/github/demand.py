@@ -31,7 +31,8 @@ _SLOWEST_ROUND = 300.0
 _REMEMBER_SECONDS = 3600
 _MOST_REMEMBERED = 20
 # A run has one status, whatever its jobs have. In this order, a run that advances is not missed.
-_RUN_STATUSES = ("waiting", "queued", "in_progress")
+# A job that a concurrency group holds back can make its run "pending", beside queued jobs.
+_RUN_STATUSES = ("pending", "waiting", "queued", "in_progress")
 
 
 class DemandPoller:

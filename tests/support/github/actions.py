@@ -84,8 +84,9 @@ class Actions:
     def disconnect(self, which):
         self.runner(which).online = False
 
-    def queue(self, *labels, repository=None, run=None, status="queued"):
-        labels = list(labels or ["self-hosted"])
+    def queue(self, *labels, repository=None, run=None, status="queued", group=None):
+        """With `group`, GitHub reports only the labels that are given, and never the group."""
+        labels = list(labels or ([] if group else ["self-hosted"]))
         job = Job(next(self._ids), run or next(self._ids), repository or self.repository, labels)
         job.status = status
         self.jobs[job.id] = job
@@ -110,5 +111,5 @@ class Actions:
         for job in self.jobs.values():
             if job.repository.lower() == repository.lower():
                 statuses.setdefault(job.run, set()).add(job.status)
-        order = ("waiting", "in_progress", "queued", "completed")
+        order = ("waiting", "pending", "in_progress", "queued", "completed")
         return {run: min(found, key=order.index) for run, found in statuses.items()}

@@ -53,7 +53,7 @@ class Rig:
 
     async def rounds(self, n):
         """Wait until the runs have been asked for that often again, in any status."""
-        wanted = len(self.github.called("list_runs")) + 3 * n
+        wanted = len(self.github.called("list_runs")) + 4 * n
         await eventually(lambda: len(self.github.called("list_runs")) >= wanted)
 
     async def send_webhook(self, job):
@@ -94,6 +94,7 @@ async def test_polling_finds_queued_jobs_in_runs_of_any_status(rig):
     running, waiting = github.queue(status="in_progress"), github.queue(status="waiting")
     queued = [github.queue("gpu", run=running.run), github.queue(run=waiting.run)]
     queued += [github.queue(repository="acme/lib") for _ in range(3)]
+    queued += [github.queue(run=github.queue(status="pending").run, group="locked")]
     github.queue(repository="acme/unnamed")
     rig.follow(poll={"repositories": ["app", "acme/lib"]})
     await rig.shows(*queued)
@@ -103,7 +104,7 @@ async def test_polling_finds_queued_jobs_in_runs_of_any_status(rig):
     queued[0].status = "in_progress"
     github.finish(queued[2])
     del github.jobs[queued[3].id]
-    await rig.shows(queued[1], queued[4])
+    await rig.shows(queued[1], *queued[4:])
     assert rig.error is None
 
 
@@ -113,7 +114,7 @@ async def test_at_rest_two_replicas_write_nothing_and_spend_nothing(rig):
     for _ in range(2):
         rig.follow(poll={"repositories": ["app"]})
     await rig.shows(job)
-    await eventually(lambda: sum(call.status == 200 for call in github.calls) == 2 * 4)
+    await eventually(lambda: sum(call.status == 200 for call in github.calls) == 2 * 5)
     remaining = github.limits.remaining
     await rig.rounds(6)
     assert (len(rig.status_store.patches), github.limits.remaining) == (1, remaining)
