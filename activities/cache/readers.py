@@ -238,9 +238,15 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
         ended_at=ended,
         credential_secret=credential_name(meta["generateName"]) if gated else "",
         runner_id=_runner_id(pod),
+        registered=_registration(pod),
         runner_deletion=next((known for known in view.RunnerDeletion if known == deletion), None),
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
     )
+
+
+def _registration(pod: Json) -> view.RunnerRegistration | None:
+    settings, _, time = annotation(pod, keys.REGISTERED).partition("/")
+    return view.RunnerRegistration(settings, at) if (at := moment(time)) else None
 
 
 def _runner_id(pod: Json) -> str | None:

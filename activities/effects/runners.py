@@ -14,7 +14,7 @@ from poolkeeper.api.kinds import POD, SECRET
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.resources.render import JIT_CONFIG
-from poolkeeper.plan.steps import DeleteRunner, RecordOffline, RegisterRunner
+from poolkeeper.plan.steps import DeleteRunner, RecordOffline, RecordRegistration, RegisterRunner
 from poolkeeper.plan.view import Pod, RunnerDeletion
 
 
@@ -25,13 +25,16 @@ async def enrol_runners(batch: BatchContext) -> None:
         pod = await cluster.pods.live_one(batch.ref, step.pod.name)
         if not (pod and pod.uid == step.pod.uid and pod.alive and pod.one_shot.credential_secret):
             return None
-        registry, ref = _registry(batch), batch.ref
-        record, credential = await registry.register_runner(ref, pod.uid, step.labels, step.group)
+        registry, ref, wanted = _registry(batch), batch.ref, step.settings
+        record, credential = await registry.register_runner(
+            ref, pod.uid, wanted.labels, wanted.group
+        )
         if not await _store_credential(ref, cluster, pod, credential):
             started = {keys.DRAIN_STARTED: timestamp(datetime.now(UTC))}
             return await batch.patch_pod(step, annotations=started)
+        annotations = {keys.RUNNER: f"{pod.uid}/{record.uid}"} | _registered(wanted.digest)
         patch = {
-            "metadata": {"uid": pod.uid, "annotations": {keys.RUNNER: f"{pod.uid}/{record.uid}"}},
+            "metadata": {"uid": pod.uid, "annotations": annotations},
             "spec": {"schedulingGates": [{"name": keys.CREDENTIAL_GATE, "$patch": "delete"}]},
         }
         written = await cluster.client.patch(POD, ref.namespace, pod.name, patch, strategic=True)
@@ -65,6 +68,17 @@ async def note_runners(batch: BatchContext) -> None:
     offline = [step.pod.name for step in done if step.offline]
     what = f"Running, but offline at {batch.system_title}"
     await batch.warn("RunnerOffline", what, offline)
+
+
+async def record_registrations(batch: BatchContext) -> None:
+    def record(step: RecordRegistration) -> Awaitable[Expectation]:
+        return batch.patch_pod(step, annotations=_registered(step.settings), if_unchanged=True)
+
+    await batch.each(await batch.planned(RecordRegistration), record)
+
+
+def _registered(settings: str) -> dict[str, str]:
+    return {keys.REGISTERED: f"{settings}/{timestamp(datetime.now(UTC))}"}
 
 
 async def _store_credential(ref: PoolRef, cluster: Cluster, pod: Pod, credential: str) -> bool:

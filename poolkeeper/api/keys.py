@@ -41,6 +41,8 @@ CREDENTIAL_GATE = f"{GROUP}/credential"
 RUNNER = f"{GROUP}/runner"
 UNREGISTERED = f"{GROUP}/unregistered"
 OFFLINE_SINCE = f"{GROUP}/offline-since"
+# A digest of the labels and group with which the runner was registered, a slash, and when.
+REGISTERED = f"{GROUP}/registered"
 
 # Annotations on pools, which the commands of the same names write. Each names a version.
 PROMOTE = f"{GROUP}/promote"

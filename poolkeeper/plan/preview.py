@@ -8,11 +8,12 @@ from poolkeeper.api import keys
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.pool import Sunset
+from poolkeeper.api.pool import PoolSpec, Sunset
 from poolkeeper.api.status import VersionStatus
 from poolkeeper.plan.clusters.placement import divide
 from poolkeeper.plan.desired import DesiredState, DesiredVersion, Sizing
 from poolkeeper.plan.registration.binding import bind_registry
+from poolkeeper.plan.registration.runner_settings import has_old_settings, runner_settings
 from poolkeeper.plan.resources.apply import is_as_applied
 from poolkeeper.plan.resources.inventory import Inventory, list_objects
 from poolkeeper.plan.result import Decision, StatusUpdate, collect
@@ -45,8 +46,8 @@ class Preview:
     """For the caller to try in a dry run."""
 
 
-def preview(view: View, pool: Pool, now: datetime) -> Preview:
-    """`view` is read live, and `pool` has the new spec."""
+def preview(view: View, pool: Pool, now: datetime, before: PoolSpec | None = None) -> Preview:
+    """`view` is read live, `pool` has the new spec, and `before` is the stored spec."""
     view = replace(view, pool=pool)
     if pool.profile.registry_type is None:
         if not isinstance(binding := bind_registry(view, pool), StatusUpdate):
@@ -71,6 +72,7 @@ def preview(view: View, pool: Pool, now: datetime) -> Preview:
     _applies(result, view, pool, inventory)
     here, *_ = *desired.versions, DesiredVersion(LOCAL, target, 0, workers.group(LOCAL, target))
     result.changes += _rollout(pool, target) + _sizes_and_drains(pool, here, workers)
+    result.changes += _runners(pool, before, here)
     result.changes += _placements(pool, desired.replicas_by_cluster)
     result.changes += _deletions(view, pool, inventory, target)
     return result
@@ -180,6 +182,19 @@ def _sizes_and_drains(
             detail = f"or an idle pod instead; a busy one is waited for{limit}"
         changes.append(Change("drain", f"Pod {worker.pod.name}", detail))
     return changes
+
+
+def _runners(pool: Pool, before: PoolSpec | None, desired: DesiredVersion) -> list[Change]:
+    new, changes = runner_settings(pool), []
+    if before and runner_settings(replace(pool, spec=before)).digest != new.digest:
+        group = f"group {new.group}" if new.group else "the default group"
+        changes.append(Change("change", "runners", f"labels {', '.join(new.labels)}, in {group}"))
+    removed = pick_for_removal(desired)
+    old = (
+        w.pod for w in desired.group.serving if has_old_settings(pool, w.pod) and w not in removed
+    )
+    detail = "its runner has the old labels or group; a busy one finishes its job"
+    return changes + [Change("drain", f"Pod {pod.name}", detail) for pod in old]
 
 
 def _deletions(view: View, pool: Pool, inventory: Inventory, target: str) -> list[Change]:

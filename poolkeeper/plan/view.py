@@ -132,6 +132,13 @@ class RunnerDeletion(StrEnum):
 
 
 @dataclass(frozen=True)
+class RunnerRegistration:
+    settings: str
+    """A digest of the runner's labels and group."""
+    at: datetime
+
+
+@dataclass(frozen=True)
 class OneShotState:
     """What only a one-shot pod has."""
 
@@ -149,6 +156,7 @@ class OneShotState:
     credential_secret: str = ""
     """The Secret that must hold the runner's credential before the pod may be scheduled."""
     runner_id: str | None = None
+    registered: RunnerRegistration | None = None
     runner_deletion: RunnerDeletion | None = None
     offline_since: datetime | None = None
 

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import BusyState, VersionStatus
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.busy.check import BusyCheck, check_pod
+from poolkeeper.plan.registration.runner_settings import has_old_settings
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Deployment, Pod, Pool, Record, ReplicaSet, Unknown, View
 
@@ -172,6 +173,9 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
             if pod.alive:
                 check = check_pod(view, pool, pod) if pool else None
                 worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check)
+                # A busy runner is left alone, since its pod ends with its job.
+                if pool and not worker.busy and has_old_settings(pool, pod):
+                    worker.pod = replace(pod, drain_requested=True)
                 groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)

@@ -18,7 +18,7 @@ from poolkeeper.cli.kube import connect, try_read
 from poolkeeper.cli.status.report import ref_of
 from poolkeeper.plan.preview import Preview, preview
 from poolkeeper.plan.registration.finalizers import secrets_in_view
-from poolkeeper.plan.view import Catalog, Secret, View
+from poolkeeper.plan.view import Catalog, Pool, Secret, View
 
 
 async def dry_run(
@@ -62,11 +62,13 @@ class _DryRun:
         if pool.deleted_at:
             return Preview(problems=["the pool is being deleted"])
         cache = Cache(self.client, ref.installation, [ref.namespace], self.catalog)
-        view = replace(await cache.live_cluster(ref), pool=pool, receives_webhooks=True)
+        live = await cache.live_cluster(ref)
+        before = live.pool.spec if isinstance(live.pool, Pool) else None
+        view = replace(live, pool=pool, receives_webhooks=True)
         if pool.spec.registry_ref:
             view = await self._with_registry(cache, view, pool.spec.registry_ref.name)
 
-        result = preview(view, pool, datetime.now(UTC))
+        result = preview(view, pool, datetime.now(UTC), before)
         for manifest in result.to_apply:
             if error := await dry_run_apply(cache.local, ref, manifest):
                 result.problems.append(error)

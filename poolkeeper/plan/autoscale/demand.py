@@ -71,3 +71,5 @@ class Peer:
     busy: int
     newest_job: datetime | None
     is_degraded: bool
+    group: str = ""
+    """The group that its spec names for its CI runners, in lower case."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.registry import QueuedJob
 from poolkeeper.plan.autoscale.demand import Peer
-from poolkeeper.plan.registration.runners import runner_labels
+from poolkeeper.plan.registration.runner_settings import runner_settings
 from poolkeeper.plan.result import Timer
 from poolkeeper.plan.view import Pool, Record, Unknown
 
@@ -22,14 +22,16 @@ def peer_of(pool: Pool, records: Mapping[str, Record] | Unknown) -> Peer | None:
         # Versioned pools on one task queue have separate backlogs.
         queues = frozenset(() if pool.profile.is_routed else policy.queues)
         return Peer(pool.name, queues, frozenset(), 0, 0, None, False)
+    settings = runner_settings(pool)
     return Peer(
         pool.name,
         frozenset(),
-        _folded(runner_labels(pool)),
+        _folded(settings.labels),
         policy.max,
         busy=0 if isinstance(records, Unknown) else sum(r.busy for r in records.values()),
         newest_job=pool.status.autoscale.newest_job if pool.status.autoscale else None,
         is_degraded=pool.status.is_true("Degraded"),
+        group=settings.group.casefold() if settings.group else "",
     )
 
 
@@ -44,13 +46,16 @@ def jobs_for(
 
     A job goes to the first matching pool with room below its `max`: the pool with the fewest
     labels first, and a Degraded pool last. If all are full, the job goes to the first.
+
+    A queued job does not say which runner groups may take it, so it counts once in each group.
     """
-    pools = sorted((own, *others), key=lambda pool: (pool.is_degraded, len(pool.labels), pool.name))
+    pools = [pool for pool in (own, *others) if pool.group == own.group]
+    pools.sort(key=lambda pool: (pool.is_degraded, len(pool.labels), pool.name))
     matching: dict[frozenset[str], list[Peer]] = {}
     given, ours, expiries = Counter[str](), [], []
     for _, job in sorted(jobs.items(), key=lambda entry: (entry[1].since, entry[0])):
         if (labels := _folded(job.labels)) not in matching:
-            matching[labels] = [pool for pool in pools if labels and labels <= pool.labels]
+            matching[labels] = [pool for pool in pools if _matches(pool, labels)]
         if not (candidates := matching[labels]):
             continue
         is_recent = now < job.since + _STAYS_FOR
@@ -61,6 +66,11 @@ def jobs_for(
         given[taker.name] += 1
         ours += [job.since] if taker is own else []
     return ours, Timer(min(expiries, default=None), "another pool to take a job")
+
+
+def _matches(pool: Peer, labels: frozenset[str]) -> bool:
+    """A job without labels has asked for a runner group alone."""
+    return labels <= pool.labels if labels else bool(pool.group)
 
 
 def _has_room(pool: Peer, given: int, job: QueuedJob, is_recent: bool) -> bool:

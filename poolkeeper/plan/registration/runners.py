@@ -16,6 +16,7 @@ from poolkeeper.plan import steps
 from poolkeeper.plan.cleanup.deletions import deregister
 from poolkeeper.plan.clusters.access import unreachable_clusters
 from poolkeeper.plan.registration.finalizers import may_register
+from poolkeeper.plan.registration.runner_settings import runner_settings
 from poolkeeper.plan.result import Decisions, Timer
 from poolkeeper.plan.view import Pod, Pool, Record, View
 
@@ -23,16 +24,11 @@ from poolkeeper.plan.view import Pod, Pool, Record, View
 _TIME_TO_CONNECT, _TIME_TO_NOTICE = timedelta(seconds=30), timedelta(seconds=3)
 
 
-def runner_labels(pool: Pool) -> tuple[str, ...]:
-    runners, own = pool.profile.system.runners, (pool.spec.runner or Runner()).labels or [pool.name]
-    labels = (*(runners.default_labels if runners else ()), *own)
-    return tuple({label.casefold(): label for label in labels}.values())
-
-
 def reconcile_runners(
     view: View, pool: Pool, records: Mapping[str, Record], marked: Set[str], now: datetime
 ) -> Decisions:
-    settings, pods, registers = pool.spec.runner or Runner(), view.pods(), may_register(view, pool)
+    settings, pods, registers = runner_settings(pool), view.pods(), may_register(view, pool)
+    timeout = parse_duration((pool.spec.runner or Runner()).offline_timeout)
     for cluster, pod in pods:
         record = records.get(pod.uid)
         if not pod.alive:
@@ -43,10 +39,12 @@ def reconcile_runners(
         elif pod.uid in marked or pool.is_frozen:
             continue
         elif not pod.one_shot.credential_secret:
-            timeout = parse_duration(settings.offline_timeout)
+            if pod.one_shot.registered is None:
+                # An earlier release stored no settings. An upgrade must not replace its runners.
+                yield steps.RecordRegistration(cluster, pod, settings.digest)
             yield from _check_online(cluster, pod, record, timeout, now)
         elif registers:
-            yield steps.RegisterRunner(cluster, pod, runner_labels(pool), settings.group)
+            yield steps.RegisterRunner(cluster, pod, settings)
 
     # A runner does not say where its pod is, so it is stale only if every cluster is reachable.
     if not (view.clusters[LOCAL].unsynced or unreachable_clusters(view)):

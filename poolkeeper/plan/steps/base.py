@@ -40,6 +40,7 @@ class Action(StrEnum):
     DELETE_PODS = "delete_pods"
     FORGET_PODS = "forget_pods"  # RemovePodFinalizer
     NOTE_RUNNERS = "note_runners"  # RecordOffline
+    RECORD_REGISTRATIONS = "record_registrations"
     ENROL_RUNNERS = "enrol_runners"  # RegisterRunner
     REGISTER_WORKERS = "register_workers"
     DEREGISTER_WORKERS = "deregister_workers"

@@ -223,6 +223,14 @@ class RecordOffline(PodStep):
 
 
 @dataclass(frozen=True)
+class RecordRegistration(PodStep):
+    """Store a digest of a runner's settings on a pod that lacks one."""
+
+    action, phrase = Action.RECORD_REGISTRATIONS, "record the settings of {n} runner{s}{of}"
+    settings: str
+
+
+@dataclass(frozen=True)
 class RecordProcesses(PodStep):
     """Store on a pod how many worker processes it has, so that any replica misses a silent one."""
 

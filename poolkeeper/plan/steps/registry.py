@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from poolkeeper.api.rollout import Gate
 from poolkeeper.plan.busy.reports import SourceKind
+from poolkeeper.plan.registration.runner_settings import RunnerSettings
 from poolkeeper.plan.routing import RoutingState
 from poolkeeper.plan.steps.base import REGISTRY_LANE, Action, Step
 from poolkeeper.plan.steps.cluster import PodStep
@@ -20,8 +21,7 @@ class RegisterRunner(RunnerStep):
     """Register a pod's runner, give the pod its credential, and let it be scheduled."""
 
     action, phrase = Action.ENROL_RUNNERS, "register {n} runner{s}{of}"
-    labels: tuple[str, ...]
-    group: str | None
+    settings: RunnerSettings
 
 
 class DeleteRunner(RunnerStep):

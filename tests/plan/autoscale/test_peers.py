@@ -11,6 +11,7 @@ from support.model import START
 PLAIN = Peer("plain", frozenset(), frozenset({"linux"}), 2, 0, None, False)
 GPU = replace(PLAIN, name="gpu", labels=frozenset({"linux", "gpu"}))
 GROWN = replace(PLAIN, busy=2, newest_job=START)
+LOCKED = replace(GPU, group="locked")
 
 
 @pytest.mark.parametrize(
@@ -23,12 +24,17 @@ GROWN = replace(PLAIN, busy=2, newest_job=START)
         ((PLAIN, replace(PLAIN, name="other")), ["linux"], 0, [0, 1]),
         ((replace(PLAIN, busy=2), GPU), ["linux"], 0, [0, 1]),
         ((replace(PLAIN, is_degraded=True), GPU), ["linux"], 0, [0, 1]),
+        # A job without labels has named a group. No job says which.
+        ((PLAIN, LOCKED), [""], 0, [0, 1]),
+        ((replace(PLAIN, group="locked"), LOCKED), [""] * 3, 0, [2, 1]),
+        ((replace(PLAIN, group="open"), LOCKED), [""], 0, [1, 1]),
+        ((PLAIN, LOCKED), ["linux"], 0, [1, 1]),
         # The runners that these jobs called for are busy, and the jobs are still listed.
         ((GROWN, GPU), ["linux"] * 2, 119, [2, 0]),
         ((GROWN, GPU), ["linux"] * 2, 120, [0, 2]),
     ],
 )
-def test_each_job_counts_for_one_pool(pools, labels, seconds, shares):
+def test_each_job_counts_for_one_pool_in_each_group(pools, labels, seconds, shares):
     jobs = {
         str(n): QueuedJob(repository="a/b", labels=label.split(), since=START)
         for n, label in enumerate(labels)

@@ -36,6 +36,8 @@ def _to_runner(model, cluster, step):
     if isinstance(step, steps.RegisterRunner):
         model.registry.register_runner(pod.uid)
         cluster.set_one_shot(pod.name, credential_secret="", runner_id=pod.uid)
+        registered = view.RunnerRegistration(step.settings.digest, model.now)
+        cluster.set_one_shot(pod.name, registered=registered)
     elif (answer := model.registry.deregister(pod.uid)) is not RunnerDeletion.BUSY or not pod.alive:
         cluster.set_one_shot(pod.name, runner_deletion=answer)
 
@@ -60,6 +62,8 @@ def _to_pod(model, cluster, step):
             model.remove(name)
         case steps.RemovePodFinalizer():
             cluster.set_one_shot(name, finalizers=())
+        case steps.RecordRegistration():
+            cluster.set_one_shot(name, registered=view.RunnerRegistration(step.settings, model.now))
         case steps.RecordOffline():
             cluster.set_one_shot(name, offline_since=model.now if step.offline else None)
         case _:
