@@ -17,6 +17,7 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import SECRET_KEYS, RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PoolStatus
+from poolkeeper.api.systems import SYSTEMS
 from poolkeeper.plan import view
 from poolkeeper.plan.resources.render import credential_name
 
@@ -24,6 +25,7 @@ M = TypeVar("M", bound=Model)
 
 _REQUESTS = (keys.PROMOTE, keys.ABORT, keys.RETRY, keys.ABANDON)
 _NOT_ONE_SHOT = view.OneShotState()
+_RUNNERS = [system.runners for system in SYSTEMS.values() if system.runners]
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -228,9 +230,11 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
     gated = {"name": keys.CREDENTIAL_GATE} in (pod["spec"].get("schedulingGates") or ())
     began, ended = moment(exit_.get("startedAt")), moment(exit_.get("finishedAt"))
     deletion = annotation(pod, keys.UNREGISTERED)
+    variables = {v["name"] for c in pod["spec"]["containers"] for v in c.get("env") or ()}
     return view.OneShotState(
         finalizers=tuple(meta.get("finalizers") or ()),
         failure=failure,
+        exit_code=exit_.get("exitCode"),
         evicted=disrupted or status.get("reason") == "Evicted",
         used=bool(annotation(pod, keys.USED)),
         exited_at_once=bool(began and ended and ended - began <= timedelta(seconds=1)),
@@ -241,6 +245,7 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
         registered=_registration(pod),
         runner_deletion=next((known for known in view.RunnerDeletion if known == deletion), None),
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
+        reports_outdated=any(runners.outdated_variable in variables for runners in _RUNNERS),
     )
 
 

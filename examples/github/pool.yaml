@@ -38,5 +38,8 @@ spec:
         - name: runner
           image: ghcr.io/actions/actions-runner:2.336.0
           command: [/home/runner/run.sh]
+          env:
+            # With this, the pool says when GitHub rejects the image's runner as too old.
+            - {name: ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE, value: "1"}
           resources:
             requests: {cpu: "1", memory: 2Gi}

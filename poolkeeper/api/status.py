@@ -227,7 +227,7 @@ class BackOff(Model):
     """One-shot pods are failing, so new pods are delayed."""
 
     reason: str
-    """PodsCrashing or PodsEvicted."""
+    """PodsCrashing, PodsEvicted, PodsNotStarting or RunnerOutdated."""
 
     message: str
     """How the last failed pod ended."""

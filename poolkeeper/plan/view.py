@@ -145,6 +145,7 @@ class OneShotState:
     finalizers: tuple[str, ...] = ()
     failure: str = ""
     """How the pod ended, if it failed."""
+    exit_code: int | None = None
     evicted: bool = False
     used: bool = False
     """The worker has been claimed."""
@@ -159,6 +160,8 @@ class OneShotState:
     registered: RunnerRegistration | None = None
     runner_deletion: RunnerDeletion | None = None
     offline_since: datetime | None = None
+    reports_outdated: bool = False
+    """The runner's exit code would say that its version is too old."""
 
     @property
     def has_finalizer(self) -> bool:

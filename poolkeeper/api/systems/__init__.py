@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from poolkeeper.api.systems import celery, github, http, redis, rq, sidekiq, temporal
-from poolkeeper.api.systems.base import Registration, Runners, SelfReporting, System
+from poolkeeper.api.systems.base import Registration, SelfReporting, System
 
 BUILT_IN = "workers"
 
@@ -30,7 +30,7 @@ SYSTEMS: dict[str, System] = {
         github.GitHubRegistry,
         Registration.RUNNERS,
         lifecycle="OneShot",
-        runners=Runners("ACTIONS_RUNNER_INPUT_JITCONFIG", default_labels=("self-hosted",)),
+        runners=github.RUNNERS,
     ),
     "temporal": System(
         "Temporal",

@@ -105,6 +105,9 @@ class Runners:
     credential_variable: str
     """The variable from which a runner reads its credential."""
     default_labels: tuple[str, ...]
+    outdated_variable: str
+    outdated_exit_code: int
+    """What a runner that is too old for its system exits with, if that variable is 1."""
 
 
 @dataclass(frozen=True)

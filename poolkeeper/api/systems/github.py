@@ -6,10 +6,17 @@ from pydantic import Field
 
 from poolkeeper.api.model import Model
 from poolkeeper.api.systems import base
-from poolkeeper.api.systems.base import CA_CERT, Reference, Settings
+from poolkeeper.api.systems.base import CA_CERT, Reference, Runners, Settings
 
 GITHUB_TOKEN, GITHUB_WEBHOOK_SECRET = "github_token", "github_webhook_secret_token"
 GITHUB_APP = ("github_app_id", "github_app_installation_id", "github_app_private_key")
+
+RUNNERS = Runners(
+    "ACTIONS_RUNNER_INPUT_JITCONFIG",
+    default_labels=("self-hosted",),
+    outdated_variable="ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE",
+    outdated_exit_code=7,
+)
 
 _NAME = "[-A-Za-z0-9._]+"
 

@@ -13,6 +13,8 @@ _FIXES = {
     "NamespaceTerminating": "none is needed: the pool is deleted with its namespace",
     "PodsRefused": "satisfy the quota or admission policy that is named",
     "PodsCrashing": _PODS,
+    "PodsNotStarting": "see why with kubectl describe pod; for a slow start, raise rollout.deadline",
+    "RunnerOutdated": "put a current runner image in spec.template",
     "PodsEvicted": "look for pressure on the nodes, and check the pods' resource requests",
     "WaitingForPods": _PODS,
     "RollingOut": _PODS,

@@ -42,7 +42,14 @@ class BarePods(Workload):
             else:
                 forced = worker.busy and worker.state is not WorkerState.LOST
                 yield DeletePod(cluster, worker.pod, forced)
+        yield from self._replace_pending_pods(desired)
         yield from self._create_pods(desired)
+
+    def _replace_pending_pods(self, desired: DesiredVersion) -> Decisions:
+        for pod in (worker.pod for worker in desired.group.serving):
+            deadline = crash_back_off.start_deadline(self.pool, pod)
+            if deadline.at and not crash_back_off.is_uncounted_failure(self.pool, pod, self.now):
+                yield deadline.then(MarkForRemoval(desired.cluster, pod), self.now)
 
     def _create_pods(self, desired: DesiredVersion) -> Decisions:
         view, cluster, version = self.view, desired.cluster, desired.version

@@ -79,6 +79,12 @@ def test_values_are_found_in_flux_and_argo_cd_and_container_hooks_get_their_righ
     assert bound == [claimed["serviceAccountName"], copying["serviceAccountName"]]
 
 
+@pytest.mark.parametrize("name", ["scale-set", "values-docker", "runner-deployment"])
+def test_an_imported_runner_says_when_it_is_outdated(run, samples, name):
+    runner = run(samples / f"{name}.yaml").pod["containers"][0]
+    assert env(runner)["ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"] == "1"
+
+
 def test_the_runner_becomes_the_main_container(run):
     containers = [{"name": "cache", "image": "cache"}, {"name": "runner"}]
     pod = run(VALUES | {"template": {"spec": {"containers": containers}}}).pod

@@ -110,6 +110,7 @@ def _pod(spec: Field) -> Json:
         if merged := [*(runner.get(key) or ()), *spec[key].mappings()]:
             runner[key] = merged
     _use_official_runner(runner, spec)
+    runner_pod.report_outdated_version(runner)
     return non_empty(
         initContainers=[container(item) for item in spec["initContainers"]],
         containers=[runner, *(other for other in containers if other is not runner)],

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from poolkeeper.api.kinds import Json
+from poolkeeper.api.systems.github import RUNNERS
 from poolkeeper.cli.importers.fields import Field
 from poolkeeper.cli.importers.manifests import manifest
 from poolkeeper.cli.importers.pods import add, mount, named, set_env
@@ -27,6 +28,11 @@ def runner_of(pod: Json) -> Json:
     """The container that gets the runner's configuration."""
     runner: Json = named(pod["containers"], "runner") or pod["containers"][0]
     return runner
+
+
+def report_outdated_version(runner: Json) -> None:
+    """Without this, a runner that GitHub rejects as too old exits with 0."""
+    set_env(runner, **{RUNNERS.outdated_variable: "1"})
 
 
 def add_docker(

@@ -111,6 +111,7 @@ def _template(template: Field) -> Json:
     # The official image has no entrypoint.
     if "actions/actions-runner" in str(runner["image"]) and not runner.get("args"):
         runner.setdefault("command", [runner_pod.COMMAND])
+    runner_pod.report_outdated_version(runner)
     return non_empty(metadata=pod_metadata(template["metadata"]), spec=pod)
 
 
