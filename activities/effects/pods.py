@@ -103,7 +103,10 @@ async def forget_pods(batch: BatchContext) -> None:
 
 async def protect_pods(batch: BatchContext) -> None:
     def protect(step: steps.Protect) -> Awaitable[Expectation]:
-        values = {key: keys.DO_NOT_DISTURB[key] if step.busy else None for key in step.annotations}
+        idle = keys.EVICTABLE if batch.pool and batch.pool.profile.marks_idle_pods else {}
+        values = {
+            key: (keys.DO_NOT_DISTURB if step.busy else idle).get(key) for key in step.annotations
+        }
         values |= {keys.USED: "true"} if step.used else {}
         labels = {keys.BUSY: "true" if step.busy else None}
         return batch.patch_pod(step, labels=labels, annotations=values)

@@ -25,11 +25,12 @@ PROCESSES = f"{GROUP}/processes"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"
 
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 # On a busy pod, these keep node autoscalers away.
-DO_NOT_DISTURB = {
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-    "karpenter.sh/do-not-disrupt": "true",
-}
+DO_NOT_DISTURB = {SAFE_TO_EVICT: "false", "karpenter.sh/do-not-disrupt": "true"}
+# On an idle one-shot pod. Cluster Autoscaler otherwise keeps the node of a pod whose controller is
+# of a kind that it does not know.
+EVICTABLE = {SAFE_TO_EVICT: "true"}
 # On a one-shot pod that has been claimed, in case its record is lost.
 USED = f"{GROUP}/used"
 # Holds the pod's own UID, as a request to replace it.

@@ -65,6 +65,11 @@ class Profile:
         return self.rollout_by is RolloutBy.TRAFFIC
 
     @property
+    def marks_idle_pods(self) -> bool:
+        """Whether idle pods say that they may be evicted. That needs busy pods to take it back."""
+        return self.workload is WorkloadKind.BARE_PODS and self.protects_busy
+
+    @property
     def connects_pods(self) -> bool:
         """Whether Poolkeeper tells the pods how to reach their system."""
         return self.system.connect_pod is not None

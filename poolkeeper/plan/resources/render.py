@@ -72,6 +72,8 @@ def one_shot_pod(ref: PoolRef, step: CreatePod, token: str) -> Json:
     pod = render_pod(ref, step.version, step.template)
     spec = pod["spec"] | {"restartPolicy": "Never"}
     annotations = (pod["metadata"].get("annotations") or {}) | {keys.RENDERED_AS: f"Pod/{prefix}"}
+    if step.evictable:
+        annotations = keys.EVICTABLE | annotations
     if step.runners:
         containers = spec["containers"]
         runner = next((c for c in containers if c.get("name") == "runner"), containers[0])

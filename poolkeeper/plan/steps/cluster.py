@@ -200,6 +200,7 @@ class CreatePod(ClusterStep):
     parent: Rendered
     runners: Runners | None
     slot: str
+    evictable: bool
 
     @property
     def key(self) -> str:

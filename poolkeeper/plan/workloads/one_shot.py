@@ -64,9 +64,10 @@ class BarePods(Workload):
         missing = min(desired.size - len(serving), _MOST_AT_ONCE)
         # The key differs for each refill, or refills would look like one batch that keeps failing.
         existing = digest([worker.pod.uid for worker in serving]) if missing > 0 else ""
+        evictable = self.pool.profile.marks_idle_pods
         for n in range(missing):
             slot = f"{version}/{existing}/{n}"
-            yield CreatePod(cluster, version, template, parent, runners, slot)
+            yield CreatePod(cluster, version, template, parent, runners, slot, evictable)
 
 
 def finished_pods(view: View) -> list[tuple[str, Pod]]:

@@ -182,6 +182,25 @@ async def has_counted(harness):
     return (await harness.get(QUOTA, "small")).get("status", {}).get("used")
 
 
+async def test_a_one_shot_pod_is_safe_to_evict_only_while_it_is_known_to_be_idle(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot")
+    (pod,) = await pool.pods()
+
+    def says(value):
+        annotations = harness.pod_history.current[uid(pod)]["metadata"]["annotations"]
+        return annotations.get(keys.SAFE_TO_EVICT) == value
+
+    assert pod["metadata"]["annotations"][keys.SAFE_TO_EVICT] == "true"
+    # A label that is set by hand is taken back, as when a registry can be read again.
+    busy = {"labels": {keys.BUSY: "true"}, "annotations": keys.DO_NOT_DISTURB}
+    await harness.patch(POD, pod, {"metadata": busy})
+    await protected(pool, [])
+    await eventually(lambda: says("true"))
+
+    await pool.claim(pod)
+    await eventually(lambda: says("false"))
+
+
 async def test_draining_a_node_removes_idle_workers_now_and_busy_ones_when_done(harness):
     pool = await harness.settled_pool(replicas=3, drain={"protectBusy": True})
     busy, *idle = await pool.pods()

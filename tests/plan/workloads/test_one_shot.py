@@ -2,9 +2,14 @@
 
 from datetime import timedelta
 
+import pytest
+
+from poolkeeper.api.keys import SAFE_TO_EVICT
 from poolkeeper.plan import steps
+from poolkeeper.plan.resources.render import one_shot_pod
 from poolkeeper.plan.view import Object
 from support.model import Model
+from support.pools import template
 
 
 def one_shots(**spec):
@@ -57,6 +62,26 @@ def test_autoscale_grows_at_once_and_shrinks_after_the_delay():
     assert model.settle().plan().wake_at == model.now + timedelta(minutes=5)
     assert len(model.wait(seconds=299).settle().alive()) == 3
     assert len(model.wait(seconds=1).settle().alive()) == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "value"),
+    [
+        ({}, "true"),
+        ({"registry": "github"}, "true"),
+        ({"drain": {"protectBusy": False}}, None),
+        (
+            {"template": template() | {"metadata": {"annotations": {SAFE_TO_EVICT: "false"}}}},
+            "false",
+        ),
+    ],
+)
+def test_a_new_pod_is_safe_to_evict_if_a_job_would_protect_it(spec, value):
+    model = Model(lifecycle="OneShot", **spec)
+    while not (planned := model.plan().of(steps.CreatePod)):
+        model.run_next_batch()
+    pod = one_shot_pod(model.ref, planned[0], "token")
+    assert pod["metadata"]["annotations"].get(SAFE_TO_EVICT) == value
 
 
 def test_a_cordon_replaces_a_busy_worker_without_ending_its_job():
