@@ -14,7 +14,16 @@ from poolkeeper.activities import metrics, tracing
 from poolkeeper.activities import observe as observation
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
-from poolkeeper.activities.effects import intake, pods, pool, resources, routing, runners, workers
+from poolkeeper.activities.effects import (
+    intake,
+    job_pods,
+    pods,
+    pool,
+    resources,
+    routing,
+    runners,
+    workers,
+)
 from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.plan.payloads import BatchInput, ObserveInput, ObserveResult
 from poolkeeper.plan.steps import Action, Deregister, Prune, deletion_failure_key
@@ -24,7 +33,7 @@ log = logging.getLogger(__name__)
 Effect = Callable[[BatchContext], Awaitable[None]]
 
 # An action's effect is the function of the same name in one of these modules.
-_MODULES = intake, pods, pool, resources, routing, runners, workers
+_MODULES = intake, job_pods, pods, pool, resources, routing, runners, workers
 
 _HEARTBEAT_SECONDS = 2
 _BENIGN = ApplicationErrorCategory.BENIGN

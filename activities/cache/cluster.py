@@ -6,14 +6,20 @@ from functools import partial
 from typing import Any
 
 from poolkeeper.activities.cache.collection import Collection
-from poolkeeper.activities.cache.readers import read_node, read_pod, read_rendered, read_replica_set
+from poolkeeper.activities.cache.readers import (
+    read_job_pod,
+    read_node,
+    read_pod,
+    read_rendered,
+    read_replica_set,
+)
 from poolkeeper.activities.cache.store import Listeners, Source, T
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
 from poolkeeper.api.kinds import Kind
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.view import Catalog, ClusterView, Object, Pod, Rendered, Unknown
+from poolkeeper.plan.view import Catalog, ClusterView, JobPod, Object, Pod, Rendered, Unknown
 
 _ALWAYS_RENDERED = (kinds.CONFIG_MAP, kinds.CONTROLLER_REVISION, kinds.DEPLOYMENT)
 
@@ -39,6 +45,7 @@ class Cluster:
         self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
         self._cordoned: Collection[Object] | None = None
+        self._job_pods: Collection[JobPod] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
         self.set_catalog(catalog)
 
@@ -61,7 +68,8 @@ class Cluster:
 
     def collections(self) -> list[Collection[Any]]:
         nodes = [self._cordoned] if self._cordoned else []
-        return [self.pods, self.replica_sets, *self.rendered.values(), *nodes]
+        job_pods = [self._job_pods] if self._job_pods else []
+        return [self.pods, self.replica_sets, *self.rendered.values(), *nodes, *job_pods]
 
     @property
     def cordoned(self) -> Collection[Object]:
@@ -72,6 +80,15 @@ class Cluster:
             self._cordoned = self._collect(source)
             self._listeners.stores_changed()
         return self._cordoned
+
+    @property
+    def job_pods(self) -> Collection[JobPod]:
+        """The pods that runners create for their jobs. Their watch starts on first use."""
+        if self._job_pods is None:
+            source = Source(kinds.POD, read_job_pod, keys.RUNNER_POD, shared=True)
+            self._job_pods = self._collect(source)
+            self._listeners.stores_changed()
+        return self._job_pods
 
     def essential(self) -> list[Collection[Any]]:
         """Return the collections without which no pool can be managed."""
@@ -86,7 +103,11 @@ class Cluster:
         ):
             pods = {name: pod for name, pod in pods.items() if not pod.one_shot.unlabelled}
         replica_sets = self.replica_sets.cached(ref)
-        return ClusterView(self.catalog, pods, replica_sets, objects, cordoned, unlabelled)
+        known = () if isinstance(pods, Unknown) else pods.values()
+        jobs = self.job_pods.cached(ref) if any(p.one_shot.creates_job_pods for p in known) else {}
+        return ClusterView(
+            self.catalog, pods, replica_sets, objects, cordoned, unlabelled, job_pods=jobs
+        )
 
     async def live(self, ref: PoolRef, *, every_kind: bool, with_nodes: bool) -> ClusterView:
         """Read from the server. Kinds that only `resources` use are cached unless `every_kind`."""

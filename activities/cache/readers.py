@@ -154,6 +154,17 @@ def read_node(obj: Json) -> view.Object:
     return view.Object(**identity(obj))
 
 
+def read_job_pod(obj: Json) -> view.JobPod | None:
+    if "deletionTimestamp" in obj["metadata"]:
+        return None
+    return view.JobPod(
+        **identity(obj),
+        runner_pod=label(obj, keys.RUNNER_POD),
+        owners=frozenset(owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()),
+        protected=bool(label(obj, keys.BUSY)),
+    )
+
+
 def read_replica_set(obj: Json) -> view.ReplicaSet | None:
     if obj["metadata"]["name"] != _replica_set(obj) or "deletionTimestamp" in obj["metadata"]:
         return None
@@ -246,6 +257,7 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
         runner_deletion=next((known for known in view.RunnerDeletion if known == deletion), None),
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
         reports_outdated=any(runners.outdated_variable in variables for runners in _RUNNERS),
+        creates_job_pods=any(runners.pod_name_variable in variables for runners in _RUNNERS),
     )
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.effects.job_pods import adopt_leftovers
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, Json
@@ -91,6 +92,8 @@ async def forget_pods(batch: BatchContext) -> None:
     """Remove Poolkeeper's finalizer from one-shot pods."""
 
     async def remove(step: steps.RemovePodFinalizer) -> Expectation:
+        if step.pod.one_shot.creates_job_pods:
+            await adopt_leftovers(batch, step)
         others = [name for name in step.pod.one_shot.finalizers if name != keys.FINALIZER]
         return await batch.pods(step.cluster).set_finalizers(batch.ref, step.pod, others)
 

@@ -44,6 +44,8 @@ UNREGISTERED = f"{GROUP}/unregistered"
 OFFLINE_SINCE = f"{GROUP}/offline-since"
 # A digest of the labels and group with which the runner was registered, a slash, and when.
 REGISTERED = f"{GROUP}/registered"
+# The label that a runner's container hooks put on its job's pods and Secrets: its own pod's name.
+RUNNER_POD = "runner-pod"
 
 # Annotations on pools, which the commands of the same names write. Each names a version.
 PROMOTE = f"{GROUP}/promote"

@@ -14,6 +14,7 @@ from poolkeeper.plan.scaling.disruption import protect_all
 from poolkeeper.plan.validation import validate
 from poolkeeper.plan.view import Pool, Unknown, View
 from poolkeeper.plan.workers import VersionGroup, WorkersByVersion
+from poolkeeper.plan.workloads.job_pods import adopt_job_pods
 from poolkeeper.plan.workloads.kinds import workload_of
 from poolkeeper.plan.workloads.one_shot import remove_finished_pods
 
@@ -33,6 +34,7 @@ def plan_partially(
     yield from (*validate(pool), *unknown, *protect_all(view, pool))
     if pool.spec.is_one_shot:
         yield from remove_finished_pods(view, pool, None, now)
+        yield from adopt_job_pods(view, pool)
     has_failed = all(found.cause for found in unknown)
     if has_failed and not isinstance(revisions, Unknown) and _is_repairable(view, pool):
         yield from _repair(view, pool, identify_versions(pool, revisions), now)

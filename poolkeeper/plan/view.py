@@ -162,6 +162,8 @@ class OneShotState:
     offline_since: datetime | None = None
     reports_outdated: bool = False
     """The runner's exit code would say that its version is too old."""
+    creates_job_pods: bool = False
+    """The runner has container hooks, which run its job in other pods."""
 
     @property
     def has_finalizer(self) -> bool:
@@ -222,6 +224,16 @@ class Pod(Object):
     @property
     def ready(self) -> bool:
         return self.readiness is Readiness.READY and bool(self.address)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobPod(Object):
+    """A pod that a runner has created for its job."""
+
+    runner_pod: str
+    owners: frozenset[str] = frozenset()
+    """Their UIDs."""
+    protected: bool = False
 
 
 @dataclass(frozen=True)
@@ -337,6 +349,8 @@ class ClusterView:
     unlabelled: tuple[Pod, ...] = ()
     abandoned: bool = False
     """The cluster is unreachable, and counts as empty because a user abandoned it."""
+    job_pods: Mapping[str, JobPod] | Unknown = field(default_factory=dict)
+    """Every job pod in the namespace, if one of the pool's runners creates any."""
 
     @classmethod
     def unreachable(cls, cause: Unknown) -> "ClusterView":

@@ -172,10 +172,10 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
                 check = check_pod(view, pool, pod) if pool else None
-                worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check)
-                # A busy runner is left alone, since its pod ends with its job.
-                if pool and not worker.busy and has_old_settings(pool, pod):
-                    worker.pod = replace(pod, drain_requested=True)
+                record = view.records.get(pod.uid)
+                worker = WorkerPod(
+                    _with_drain_request(pool, pod, record), record, needs_record, check
+                )
                 groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)
@@ -185,3 +185,10 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
             if isinstance(found, Deployment) and found.name == view.ref.object_name(found.version):
                 groups[name, found.version].deployment = found
     return WorkersByVersion(dict(groups))
+
+
+def _with_drain_request(pool: Pool | None, pod: Pod, record: Record | None) -> Pod:
+    """A change to the runners' settings asks idle ones to drain. A busy one ends with its job."""
+    if pool and has_old_settings(pool, pod) and not (record and record.busy):
+        return replace(pod, drain_requested=True)
+    return pod

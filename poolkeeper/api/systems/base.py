@@ -108,6 +108,8 @@ class Runners:
     outdated_variable: str
     outdated_exit_code: int
     """What a runner that is too old for its system exits with, if that variable is 1."""
+    pod_name_variable: str
+    """The variable that a runner needs in order to run its job in other pods."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ RUNNERS = Runners(
     default_labels=("self-hosted",),
     outdated_variable="ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE",
     outdated_exit_code=7,
+    pod_name_variable="ACTIONS_RUNNER_POD_NAME",
 )
 
 _NAME = "[-A-Za-z0-9._]+"

@@ -30,6 +30,7 @@ class Action(StrEnum):
     KEEP_ORPHANS = "keep_orphans"
     APPLY_RESOURCES = "apply_resources"
     PROTECT_PODS = "protect_pods"
+    ADOPT_JOB_PODS = "adopt_job_pods"
     GUARD_PODS = "guard_pods"
     RECORD_PROCESSES = "record_processes"
     CHOOSE_PODS = "choose_pods"  # MarkForRemoval
@@ -63,6 +64,7 @@ _URGENT = frozenset(
         Action.ENROL_RUNNERS,
         Action.SET_ROUTING,
         Action.PROTECT_PODS,
+        Action.ADOPT_JOB_PODS,
         Action.GUARD_PODS,
     }
 )

@@ -193,6 +193,14 @@ class Protect(PodStep):
 
 
 @dataclass(frozen=True)
+class AdoptJobPods(PodStep):
+    """Make a runner's pod the owner of the pods and Secrets that it has created for its job."""
+
+    action, phrase = Action.ADOPT_JOB_PODS, "adopt the job pods of {n} runner{s}{of}"
+    protect: bool
+
+
+@dataclass(frozen=True)
 class CreatePod(ClusterStep):
     action, phrase = Action.CREATE_PODS, "create {n} pod{s}{of}"
     version: str

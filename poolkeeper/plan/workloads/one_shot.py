@@ -9,7 +9,7 @@ from poolkeeper.api.systems.base import Registration
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.cleanup.deletions import is_deregistration_pending
 from poolkeeper.plan.clusters.access import may_create_in
-from poolkeeper.plan.desired import DesiredVersion
+from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.registration.finalizers import may_register
 from poolkeeper.plan.result import Decisions
 from poolkeeper.plan.scaling.drain import drain_timer
@@ -18,6 +18,7 @@ from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePo
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
 from poolkeeper.plan.workloads import crash_back_off
 from poolkeeper.plan.workloads.base import Workload
+from poolkeeper.plan.workloads.job_pods import adopt_job_pods
 
 _MOST_AT_ONCE = 500
 
@@ -30,6 +31,10 @@ class BarePods(Workload):
     def collect_finished_pods(self) -> Decisions:
         yield from crash_back_off.report_back_off(self.back_off)
         yield from remove_finished_pods(self.view, self.pool, self.back_off, self.now)
+
+    def reconcile(self, state: DesiredState) -> Decisions:
+        yield from super().reconcile(state)
+        yield from adopt_job_pods(self.view, self.pool)
 
     def scale(self, desired: DesiredVersion) -> Decisions:
         cluster = desired.cluster

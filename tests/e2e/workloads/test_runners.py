@@ -1,23 +1,28 @@
 """GitHub Actions runners. The fleet checks, after each test, that no credential has leaked."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
+from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.registries.github.ownership import ownership_label, runner_name
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import EVENT, NAMESPACE, POD, SECRET, WORKER_REGISTRY
+from poolkeeper.api.kinds import DISRUPTION_BUDGET, EVENT, NAMESPACE, POD, SECRET, WORKER_REGISTRY
 from poolkeeper.api.model import timestamp
 from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.steps import REGISTRY_LANE
+from poolkeeper.sandbox.node.names import IGNORE
 from poolkeeper.sandbox.observer import is_ending
 from support.github.fleet import Fleet
-from support.pools import uid
+from support.pools import template, uid
 from support.telemetry import failing_activities, metric
 from support.waiting import eventually
 
 WEBHOOK = {"secretRef": {"name": "github"}}
+OWN_NAME = {"fieldRef": {"fieldPath": "metadata.name"}}
+HOOKS = {"env": [{"name": "ACTIONS_RUNNER_POD_NAME", "valueFrom": OWN_NAME}]}
 
 
 @pytest.fixture
@@ -169,6 +174,109 @@ async def test_a_runner_that_stays_offline_or_exits_unused_is_replaced(harness, 
     assert "ended without taking a job" in (await pool.status())["backOff"]["message"]
 
 
+@pytest.mark.extended
+async def test_new_labels_and_a_new_group_reach_an_idle_runner_of_an_earlier_release(
+    harness, fleet, github
+):
+    github.groups["locked"] = 7
+    await fleet.register()
+    pool = await fleet.pool(runner={"labels": ["small"]})
+    (old,) = await fleet.online(pool, 1)
+    await pool.annotate(old, keys.REGISTERED, None)
+
+    async def is_recorded():
+        return (
+            keys.REGISTERED
+            in (await harness.get(POD, old["metadata"]["name"]))["metadata"]["annotations"]
+        )
+
+    await eventually(is_recorded)
+    await pool.has_exactly([old])
+
+    edited = await pool.get()
+    edited["spec"]["runner"] = runner = {"labels": ["small", "big"], "group": "locked"}
+    shown = await harness.poolkeeper("plan", "-f", "-", stdin=json.dumps(edited))
+    assert "small, big, in group locked" in shown and old["metadata"]["name"] in shown
+    await pool.edit(runner=runner)
+
+    (new,) = await fleet.online(pool, 1, besides=[old])
+    await pool.has_exactly([new])
+    assert [(r.group, "big" in r.labels) for r in github.runners.values()] == [(7, True)]
+
+
+@pytest.mark.extended
+async def test_a_pod_that_cannot_pull_its_image_gives_up_its_place(harness, fleet, github):
+    await fleet.register()
+    pool = await fleet.pool(annotations={IGNORE: "true"}, rollout={"deadline": "3s"})
+    (stuck,) = await pool.count(POD, 1)
+    waiting = {"name": "runner", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    await harness.patch(POD, stuck, {"status": {"containerStatuses": [waiting]}}, "status")
+
+    await pool.condition("Degraded", saying=["still Pending", "ImagePullBackOff"])
+
+    await eventually(lambda: len(github.registered) > 1)
+    assert fleet.runner(stuck) is None and was_ever_deleted(harness, stuck)
+
+
+async def test_an_outdated_runner_says_to_update_the_image(fleet):
+    await fleet.register()
+    pool = await fleet.pool(container={"command": ["sh", "-c", "exit 7"]})
+    await pool.condition("Degraded", reason="RunnerOutdated", saying=["update the image"])
+
+
+async def job_objects(harness, runner_pod):
+    """Create what the container hooks do."""
+    metadata = {"labels": {"runner-pod": runner_pod}}
+    secret = {"metadata": metadata, "immutable": True, "stringData": {"TOKEN": "of the job"}}
+    return {
+        SECRET: await harness.create(SECRET, f"{runner_pod}-secret-1", **secret),
+        POD: await harness.create(POD, f"{runner_pod}-workflow", metadata=metadata, **template()),
+    }
+
+
+async def test_a_jobs_pod_is_protected_and_goes_with_its_runner_like_its_secret(harness, fleet):
+    await fleet.register()
+    pool = await fleet.pool(container=HOOKS)
+    (pod,) = await fleet.online(pool, 1)
+    foreign = await job_objects(harness, "someone-elses")
+    ours = await job_objects(harness, pod["metadata"]["name"])
+    name = ours[POD]["metadata"]["name"]
+
+    async def is_protected():
+        job, (budget,) = await harness.get(POD, name), await pool.owned(DISRUPTION_BUDGET)
+        assert keys.DO_NOT_DISTURB.items() <= job["metadata"].get("annotations", {}).items()
+        return job["status"]["phase"] == "Running" and budget["status"].get("observedGeneration")
+
+    await eventually(is_protected)
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+    with pytest.raises(KubeError, match="disruption budget"):
+        await harness.kube.request("POST", POD.path(harness.namespace, name, "eviction"), eviction)
+
+    await harness.delete(POD, pod, grace_seconds=0)
+
+    async def are_deleted():
+        return not any([await harness.get(k, obj["metadata"]["name"]) for k, obj in ours.items()])
+
+    await eventually(are_deleted)
+    for kind, obj in foreign.items():
+        kept = (await harness.get(kind, obj["metadata"]["name"]))["metadata"]
+        assert "ownerReferences" not in kept and kept["labels"] == obj["metadata"]["labels"]
+
+
+async def test_without_the_right_to_list_secrets_a_runners_pod_still_goes(harness, fleet):
+    await fleet.register()
+    pool = await fleet.pool(container=HOOKS)
+    (pod,) = await fleet.online(pool, 1)
+    harness.proxy.fail("list", "secrets", status=403)
+
+    await harness.delete(POD, pod, grace_seconds=0)
+
+    await pool.has_exactly(await fleet.online(pool, 1, besides=[pod]))
+    events = await harness.kube.items(EVENT, harness.namespace)
+    warning = next(event["message"] for event in events if event["reason"] == "JobObjectsLeft")
+    assert f"runner-pod={pod['metadata']['name']}" in warning
+
+
 async def test_deleting_the_namespace_deregisters_its_runners(harness, fleet, github):
     await fleet.register()
     await fleet.online(await fleet.pool(replicas=3), 3)
@@ -265,6 +373,15 @@ async def test_polling_scales_from_zero_and_says_when_it_fails(harness, fleet, g
     await pool.condition("Degraded", reason="DemandUnknown", saying=["acme/app"])
     await pool.has_exactly(pods)
     assert len((await fleet.status())["queuedJobs"]) == len(jobs)
+
+
+async def test_a_job_that_names_only_a_group_gets_a_runner(fleet, github):
+    github.groups["locked"] = 7
+    await fleet.register(poll={"repositories": ["app"]})
+    github.queue(group="locked")
+    pool = await fleet.pool(replicas=0, autoscale={"max": 2}, runner={"group": "locked"})
+    (pod,) = await fleet.online(pool, 1)
+    assert fleet.runner(pod).group == 7
 
 
 async def test_a_job_counts_for_one_pool_and_for_the_next_when_that_is_full(harness, fleet, github):

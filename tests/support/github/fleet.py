@@ -50,10 +50,11 @@ class Fleet:
             await self.harness.create(SECRET, "github", stringData=secret or self.github.secret)
         await self.harness.create(WORKER_REGISTRY, "github", spec=self.github.spec(**spec))
 
-    async def pool(self, name="crew", **spec):
+    async def pool(self, name="crew", *, container=(), annotations=(), **spec):
         runner = {"name": "runner", "image": "runner:v1"}
-        runner["command"] = ["sh", "-c", _RUNNER, str(self._folder)]
+        runner |= {"command": ["sh", "-c", _RUNNER, str(self._folder)], **dict(container)}
         template = {"spec": {"containers": [{"name": "helper", "image": "helper:v1"}, runner]}}
+        template |= {"metadata": {"annotations": annotations}} if annotations else {}
         return await self.harness.pool(
             name, lifecycle="OneShot", registryRef={"name": "github"}, template=template, **spec
         )

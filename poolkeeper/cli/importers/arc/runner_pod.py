@@ -85,7 +85,7 @@ def add_container_hooks(pod: Json, claim: Field | None) -> None:
         ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER="true",
     )
     own_name = {"fieldRef": {"fieldPath": "metadata.name"}}
-    add(runner, "env", {"name": "ACTIONS_RUNNER_POD_NAME", "valueFrom": own_name})
+    add(runner, "env", {"name": RUNNERS.pod_name_variable, "valueFrom": own_name})
     if claim is None:
         set_env(runner, ACTIONS_RUNNER_IMAGE=runner["image"])
         return
