@@ -76,10 +76,11 @@ class Runner(Model):
         [], max_length=98
     )
     """The labels that a job's runs-on may name, besides self-hosted. The default is the pool's
-    name."""
+    name. A change replaces the idle runners."""
 
     group: str | None = Field(None, min_length=1, max_length=255)
-    """The name of the runner group. The default is GitHub's default group."""
+    """The name of the runner group. The default is GitHub's default group. A change replaces the
+    idle runners. A job whose runs-on names only a group counts only for pools that set this."""
 
     offline_timeout: Duration = "5m"
     """How long a running pod's runner may be offline before the pod is replaced."""

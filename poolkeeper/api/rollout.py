@@ -70,7 +70,8 @@ class Rollout(Model):
     """A workflow that must complete before the new version gets work. Worker Versioning only."""
 
     deadline: Duration = "10m"
-    """How long a rollout may go without progress, and each gate may run. Pauses do not count."""
+    """How long a rollout may go without progress, and each gate may run. Pauses do not count.
+    It is also how long a runner's pod may stay Pending before it is replaced."""
 
     on_failure: Literal["Hold", "Rollback"] = "Hold"
     """What a failed gate or a missed deadline does. Hold stays at the step. Rollback returns all

@@ -13,7 +13,7 @@ _FIXES = {
     "NamespaceTerminating": "none is needed: the pool is deleted with its namespace",
     "PodsRefused": "satisfy the quota or admission policy that is named",
     "PodsCrashing": _PODS,
-    "PodsNotStarting": "`kubectl describe` a Pending pod; if it is only slow, raise rollout.deadline",
+    "PodsNotStarting": "`kubectl describe` a Pending pod; if it is slow, raise rollout.deadline",
     "RunnerOutdated": "put a current runner image in spec.template",
     "PodsEvicted": "look for pressure on the nodes, and check the pods' resource requests",
     "WaitingForPods": _PODS,

@@ -194,7 +194,7 @@ class Protect(PodStep):
 
 @dataclass(frozen=True)
 class AdoptJobPods(PodStep):
-    """Make a runner's pod the owner of the pods and Secrets that it has created for its job."""
+    """Make a runner's pod the owner of the pods that it has created for its job."""
 
     action, phrase = Action.ADOPT_JOB_PODS, "adopt the job pods of {n} runner{s}{of}"
     protect: bool

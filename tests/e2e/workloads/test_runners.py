@@ -185,10 +185,8 @@ async def test_new_labels_and_a_new_group_reach_an_idle_runner_of_an_earlier_rel
     await pool.annotate(old, keys.REGISTERED, None)
 
     async def is_recorded():
-        return (
-            keys.REGISTERED
-            in (await harness.get(POD, old["metadata"]["name"]))["metadata"]["annotations"]
-        )
+        found = await harness.get(POD, old["metadata"]["name"])
+        return keys.REGISTERED in found["metadata"]["annotations"]
 
     await eventually(is_recorded)
     await pool.has_exactly([old])
@@ -267,7 +265,7 @@ async def test_without_the_right_to_list_secrets_a_runners_pod_still_goes(harnes
     await fleet.register()
     pool = await fleet.pool(container=HOOKS)
     (pod,) = await fleet.online(pool, 1)
-    harness.proxy.fail("list", "secrets", status=403)
+    harness.proxy.fail("list", "secrets", 403)
 
     await harness.delete(POD, pod, grace_seconds=0)
 
