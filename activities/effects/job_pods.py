@@ -28,9 +28,11 @@ async def adopt_leftovers(batch: BatchContext, step: PodStep) -> None:
         except KubeError as error:
             if error.status != 403:
                 raise
-            # The right to list Secrets is optional, so its lack must not hold the pod for ever.
-            what = f"May not list and patch {kind.plural}, so any with this label stay"
-            await batch.warn("JobObjectsLeft", what, [f"{keys.RUNNER_POD}={step.pod.name}"])
+            # These rights on Secrets are optional, so their lack must not hold the pod for ever.
+            # A runner that ended in order has cleaned up after itself.
+            if step.pod.one_shot.exit_code != 0:
+                what = f"May not list, patch and delete {kind.plural}, so any with this label stay"
+                await batch.warn("JobObjectsLeft", what, [f"{keys.RUNNER_POD}={step.pod.name}"])
 
 
 async def _adopt_all(

@@ -63,7 +63,8 @@ rbac:
   clusterWide: false
   # The only Secrets that registries may name. An empty list allows any Secret.
   secretNames: []
-  # Whether the operator may create Secrets. Only GitHub runners need that.
+  # Whether the operator may create Secrets and, without secretNames, delete them. Only GitHub
+  # runners need that.
   createSecrets: true
   # Whether the operator may watch nodes, to notice cordons. If unset, only in cluster-wide mode.
   watchNodes:

@@ -57,10 +57,17 @@ def test_the_operator_gets_what_doctor_says_it_needs_and_only_reads_its_definiti
         | required_rights.for_runners("")
     )
     needed |= required_rights.for_cordons() | required_rights.for_clusters("system")
+    # Only runners with container hooks need this, and their pool's Events say when it is missing.
+    needed.add(required_rights.Right("", "", "secrets", "", "", "delete"))
     definitions = {obj["metadata"]["name"] for obj in manifests.crds() + manifests.guard()}
 
     assert needed <= rights
     assert {(r.verb, r.name) for r in rights - needed} == {("get", name) for name in definitions}
+
+
+def test_an_operator_that_is_limited_to_some_secrets_may_delete_none():
+    rights = granted(render(rbac={"secretNames": ["github"]}))
+    assert "delete" not in {right.verb for right in rights if right.resource == "secrets"}
 
 
 def test_namespace_only_mode_needs_nothing_that_is_cluster_wide():

@@ -38,7 +38,7 @@
 {{- if .Values.rbac.createSecrets }}
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [create]
+  verbs: [create{{ if not .Values.rbac.secretNames }}, delete{{ end }}]
 {{- end }}
 {{- range .Values.allowedKinds }}
 - apiGroups: [{{ splitList "." .kind | rest | join "." | quote }}]

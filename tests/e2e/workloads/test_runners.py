@@ -212,8 +212,8 @@ async def test_a_pod_that_cannot_pull_its_image_gives_up_its_place(harness, flee
 
     await pool.condition("Degraded", saying=["still Pending", "ImagePullBackOff"])
 
-    await eventually(lambda: len(github.registered) > 1)
-    assert fleet.runner(stuck) is None and was_ever_deleted(harness, stuck)
+    await eventually(lambda: len(github.registered) > 1 and was_ever_deleted(harness, stuck))
+    assert fleet.runner(stuck) is None
 
 
 async def test_an_outdated_runner_says_to_update_the_image(fleet):
@@ -253,7 +253,10 @@ async def test_a_jobs_pod_is_protected_and_goes_with_its_runner_like_its_secret(
     await harness.delete(POD, pod, grace_seconds=0)
 
     async def are_deleted():
-        return not any([await harness.get(k, obj["metadata"]["name"]) for k, obj in ours.items()])
+        for kind, obj in ours.items():
+            found = await harness.get(kind, obj["metadata"]["name"])
+            assert found is None, kind
+        return True
 
     await eventually(are_deleted)
     for kind, obj in foreign.items():
