@@ -300,7 +300,7 @@ spec:
                   deadline:
                     default: 10m
                     description: How long a rollout may go without progress, and each gate may run. Pauses
-                      do not count.
+                      do not count. It is also how long a runner's pod may stay Pending before it is replaced.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -401,7 +401,7 @@ spec:
                   labels:
                     default: []
                     description: The labels that a job's runs-on may name, besides self-hosted. The default
-                      is the pool's name.
+                      is the pool's name. A change replaces the idle runners.
                     items:
                       maxLength: 256
                       pattern: ^[^,\s]([^,]*[^,\s])?$
@@ -413,6 +413,8 @@ spec:
                     minLength: 1
                     type: string
                     description: The name of the runner group. The default is GitHub's default group.
+                      A change replaces the idle runners. A job whose runs-on names only a group counts
+                      only for pools that set this.
                   offlineTimeout:
                     default: 5m
                     description: How long a running pod's runner may be offline before the pod is replaced.
@@ -821,7 +823,7 @@ spec:
                 description: Set while one-shot pods are failing.
                 properties:
                   reason:
-                    description: PodsCrashing or PodsEvicted.
+                    description: PodsCrashing, PodsEvicted, PodsNotStarting or RunnerOutdated.
                     type: string
                   message:
                     description: How the last failed pod ended.

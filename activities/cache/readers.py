@@ -18,6 +18,7 @@ from poolkeeper.api.names import PoolRef
 from poolkeeper.api.pool import PoolSpec
 from poolkeeper.api.registry import SECRET_KEYS, RegistrySpec, RegistryStatus
 from poolkeeper.api.status import PoolStatus
+from poolkeeper.api.systems import SYSTEMS
 from poolkeeper.plan import view
 from poolkeeper.plan.resources.render import credential_name
 
@@ -25,6 +26,7 @@ M = TypeVar("M", bound=Model)
 
 _REQUESTS = (keys.PROMOTE, keys.ABORT, keys.RETRY, keys.ABANDON)
 _NOT_ONE_SHOT = view.OneShotState()
+_RUNNERS = [system.runners for system in SYSTEMS.values() if system.runners]
 _NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
@@ -162,6 +164,17 @@ def read_node(obj: Json) -> view.Node | None:
     return view.Node(**identity(obj), taints=found) if found else None
 
 
+def read_job_pod(obj: Json) -> view.JobPod | None:
+    if "deletionTimestamp" in obj["metadata"]:
+        return None
+    return view.JobPod(
+        **identity(obj),
+        runner_pod=label(obj, keys.RUNNER_POD),
+        owners=frozenset(owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()),
+        protected=bool(label(obj, keys.BUSY)),
+    )
+
+
 def read_replica_set(obj: Json) -> view.ReplicaSet | None:
     if obj["metadata"]["name"] != _replica_set(obj) or "deletionTimestamp" in obj["metadata"]:
         return None
@@ -243,9 +256,11 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
     gated = {"name": keys.CREDENTIAL_GATE} in (pod["spec"].get("schedulingGates") or ())
     began, ended = moment(exit_.get("startedAt")), moment(exit_.get("finishedAt"))
     deletion = annotation(pod, keys.UNREGISTERED)
+    variables = {v["name"] for c in pod["spec"]["containers"] for v in c.get("env") or ()}
     return view.OneShotState(
         finalizers=tuple(meta.get("finalizers") or ()),
         failure=failure,
+        exit_code=exit_.get("exitCode"),
         evicted=disrupted or status.get("reason") == "Evicted",
         used=bool(annotation(pod, keys.USED)),
         exited_at_once=bool(began and ended and ended - began <= timedelta(seconds=1)),
@@ -253,9 +268,17 @@ def _one_shot_state(pod: Json, exit_: Json) -> view.OneShotState:
         ended_at=ended,
         credential_secret=credential_name(meta["generateName"]) if gated else "",
         runner_id=_runner_id(pod),
+        registered=_registration(pod),
         runner_deletion=next((known for known in view.RunnerDeletion if known == deletion), None),
         offline_since=moment(annotation(pod, keys.OFFLINE_SINCE)),
+        reports_outdated=any(runners.outdated_variable in variables for runners in _RUNNERS),
+        creates_job_pods=any(runners.pod_name_variable in variables for runners in _RUNNERS),
     )
+
+
+def _registration(pod: Json) -> view.RunnerRegistration | None:
+    settings, _, time = annotation(pod, keys.REGISTERED).partition("/")
+    return view.RunnerRegistration(settings, at) if (at := moment(time)) else None
 
 
 def _runner_id(pod: Json) -> str | None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.collection import Expectation
 from poolkeeper.activities.clusters.errors import KubeError
+from poolkeeper.activities.effects.job_pods import adopt_leftovers
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import DEPLOYMENT, REPLICA_SET, Json
@@ -92,6 +93,8 @@ async def forget_pods(batch: BatchContext) -> None:
     """Remove Poolkeeper's finalizer from one-shot pods."""
 
     async def remove(step: steps.RemovePodFinalizer) -> Expectation:
+        if step.pod.one_shot.creates_job_pods:
+            await adopt_leftovers(batch, step)
         others = [name for name in step.pod.one_shot.finalizers if name != keys.FINALIZER]
         return await batch.pods(step.cluster).set_finalizers(batch.ref, step.pod, others)
 
@@ -104,7 +107,10 @@ async def forget_pods(batch: BatchContext) -> None:
 
 async def protect_pods(batch: BatchContext) -> None:
     def protect(step: steps.Protect) -> Awaitable[Expectation]:
-        values = {key: keys.DO_NOT_DISTURB[key] if step.busy else None for key in step.annotations}
+        idle = keys.EVICTABLE if batch.pool and batch.pool.profile.marks_idle_pods else {}
+        values = {
+            key: (keys.DO_NOT_DISTURB if step.busy else idle).get(key) for key in step.annotations
+        }
         values |= {keys.USED: "true"} if step.used else {}
         labels = {keys.BUSY: "true" if step.busy else None}
         return batch.patch_pod(step, labels=labels, annotations=values)

@@ -156,12 +156,20 @@ class RunnerDeletion(StrEnum):
 
 
 @dataclass(frozen=True)
+class RunnerRegistration:
+    settings: str
+    """A digest of the runner's labels and group."""
+    at: datetime
+
+
+@dataclass(frozen=True)
 class OneShotState:
     """What only a one-shot pod has."""
 
     finalizers: tuple[str, ...] = ()
     failure: str = ""
     """How the pod ended, if it failed."""
+    exit_code: int | None = None
     evicted: bool = False
     used: bool = False
     """The worker has been claimed."""
@@ -173,8 +181,13 @@ class OneShotState:
     credential_secret: str = ""
     """The Secret that must hold the runner's credential before the pod may be scheduled."""
     runner_id: str | None = None
+    registered: RunnerRegistration | None = None
     runner_deletion: RunnerDeletion | None = None
     offline_since: datetime | None = None
+    reports_outdated: bool = False
+    """The runner's exit code would say that its version is too old."""
+    creates_job_pods: bool = False
+    """The runner has container hooks, which run its job in other pods."""
 
     @property
     def has_finalizer(self) -> bool:
@@ -237,6 +250,16 @@ class Pod(Object):
     @property
     def ready(self) -> bool:
         return self.readiness is Readiness.READY and bool(self.address)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobPod(Object):
+    """A pod that a runner has created for its job."""
+
+    runner_pod: str
+    owners: frozenset[str] = frozenset()
+    """Their UIDs."""
+    protected: bool = False
 
 
 @dataclass(frozen=True)
@@ -358,6 +381,8 @@ class ClusterView:
     unlabelled: tuple[Pod, ...] = ()
     abandoned: bool = False
     """The cluster is unreachable, and counts as empty because a user abandoned it."""
+    job_pods: Mapping[str, JobPod] | Unknown = field(default_factory=dict)
+    """Every job pod in the namespace, if one of the pool's runners creates any."""
 
     @classmethod
     def unreachable(cls, cause: Unknown) -> "ClusterView":

@@ -9,6 +9,7 @@ from poolkeeper.api.names import LOCAL
 from poolkeeper.api.status import BusyState, VersionStatus
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.busy.check import BusyCheck, check_pod
+from poolkeeper.plan.registration.runner_settings import has_old_settings
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Deployment, Node, Pod, Pool, Record, ReplicaSet, Unknown, View
 
@@ -19,7 +20,7 @@ class WorkerPod:
     `busy`: the worker has a job, or may have. `out_of_service`: the worker can get no new job.
     `leaving`: the pod is to be removed. `active`: the worker is ready for jobs.
     `check`: what the busy sources say, if the pool has any. `disrupted`: the pod is to be replaced,
-    because its node is cordoned or a user has asked for that.
+    because its node is cordoned, its runner is outdated or a user has asked for that.
     """
 
     __slots__ = (
@@ -177,10 +178,10 @@ def group_workers(view: View) -> WorkersByVersion | Unknown:
         for _, pod in sorted(cluster.pods.items()):
             if pod.alive:
                 check = check_pod(view, pool, pod) if pool else None
-                disrupted = pod.drain_requested or (
-                    pod.node in nodes and _may_move(view, pod, nodes)
-                )
-                worker = WorkerPod(pod, view.records.get(pod.uid), needs_record, check, disrupted)
+                record = view.records.get(pod.uid)
+                disrupted = pod.drain_requested or _is_outdated(pool, pod, record)
+                disrupted |= pod.node in nodes and _may_move(view, pod, nodes)
+                worker = WorkerPod(pod, record, needs_record, check, disrupted)
                 groups[name, pod.version].members.append(worker)
             else:
                 groups[name, pod.version].dead.append(pod)
@@ -198,3 +199,8 @@ def _may_move(view: View, pod: Pod, nodes: Mapping[str, Node]) -> bool:
     revision = None if isinstance(revisions, Unknown) else revisions.get(pod.version)
     is_pinned = revision is not None and revision.template.get("spec", {}).get("nodeName")
     return not is_pinned and not nodes[pod.node].taints <= pod.tolerated
+
+
+def _is_outdated(pool: Pool | None, pod: Pod, record: Record | None) -> bool:
+    """A change to the runners' settings replaces the idle ones. A busy one ends with its job."""
+    return pool is not None and has_old_settings(pool, pod) and not (record and record.busy)

@@ -30,6 +30,7 @@ class Action(StrEnum):
     KEEP_ORPHANS = "keep_orphans"
     APPLY_RESOURCES = "apply_resources"
     PROTECT_PODS = "protect_pods"
+    ADOPT_JOB_PODS = "adopt_job_pods"
     GUARD_PODS = "guard_pods"
     RECORD_PROCESSES = "record_processes"
     CHOOSE_PODS = "choose_pods"  # MarkForRemoval
@@ -41,6 +42,7 @@ class Action(StrEnum):
     DELETE_PODS = "delete_pods"
     FORGET_PODS = "forget_pods"  # RemovePodFinalizer
     NOTE_RUNNERS = "note_runners"  # RecordOffline
+    RECORD_REGISTRATIONS = "record_registrations"
     ENROL_RUNNERS = "enrol_runners"  # RegisterRunner
     REGISTER_WORKERS = "register_workers"
     DEREGISTER_WORKERS = "deregister_workers"
@@ -63,6 +65,7 @@ _URGENT = frozenset(
         Action.ENROL_RUNNERS,
         Action.SET_ROUTING,
         Action.PROTECT_PODS,
+        Action.ADOPT_JOB_PODS,
         Action.GUARD_PODS,
     }
 )

@@ -206,6 +206,14 @@ class Protect(PodStep):
 
 
 @dataclass(frozen=True)
+class AdoptJobPods(PodStep):
+    """Make a runner's pod the owner of the pods that it has created for its job."""
+
+    action, phrase = Action.ADOPT_JOB_PODS, "adopt the job pods of {n} runner{s}{of}"
+    protect: bool
+
+
+@dataclass(frozen=True)
 class CreatePod(ClusterStep):
     action, phrase = Action.CREATE_PODS, "create {n} pod{s}{of}"
     version: str
@@ -213,6 +221,7 @@ class CreatePod(ClusterStep):
     parent: Rendered
     runners: Runners | None
     slot: str
+    evictable: bool
 
     @property
     def key(self) -> str:
@@ -233,6 +242,14 @@ class RecordOffline(PodStep):
     @property
     def key(self) -> str:
         return f"{self.pod.uid}={self.offline}"
+
+
+@dataclass(frozen=True)
+class RecordRegistration(PodStep):
+    """Store a digest of a runner's settings on a pod that lacks one."""
+
+    action, phrase = Action.RECORD_REGISTRATIONS, "record the settings of {n} runner{s}{of}"
+    settings: str
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from poolkeeper.api.systems.base import Registration
 from poolkeeper.api.worker import WorkerState
 from poolkeeper.plan.cleanup.deletions import is_deregistration_pending
 from poolkeeper.plan.clusters.access import may_create_in
-from poolkeeper.plan.desired import DesiredVersion
+from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.registration.finalizers import may_register
 from poolkeeper.plan.result import Decisions
 from poolkeeper.plan.scaling.drain import drain_timer
@@ -18,6 +18,7 @@ from poolkeeper.plan.steps import CreatePod, DeletePod, MarkForRemoval, RemovePo
 from poolkeeper.plan.view import Parent, Pod, Pool, Unknown, View
 from poolkeeper.plan.workloads import crash_back_off
 from poolkeeper.plan.workloads.base import Workload
+from poolkeeper.plan.workloads.job_pods import adopt_job_pods
 
 _MOST_AT_ONCE = 500
 
@@ -31,6 +32,10 @@ class BarePods(Workload):
         yield from crash_back_off.report_back_off(self.back_off)
         yield from remove_finished_pods(self.view, self.pool, self.back_off, self.now)
 
+    def reconcile(self, state: DesiredState) -> Decisions:
+        yield from super().reconcile(state)
+        yield from adopt_job_pods(self.view, self.pool)
+
     def scale(self, desired: DesiredVersion) -> Decisions:
         cluster = desired.cluster
         yield from mark_for_removal(desired)
@@ -42,7 +47,14 @@ class BarePods(Workload):
             else:
                 forced = worker.busy and worker.state is not WorkerState.LOST
                 yield DeletePod(cluster, worker.pod, forced)
+        yield from self._replace_pending_pods(desired)
         yield from self._create_pods(desired)
+
+    def _replace_pending_pods(self, desired: DesiredVersion) -> Decisions:
+        for pod in (worker.pod for worker in desired.group.serving):
+            deadline = crash_back_off.start_deadline(self.pool, pod)
+            if deadline.at and not crash_back_off.is_uncounted_failure(self.pool, pod, self.now):
+                yield deadline.then(MarkForRemoval(desired.cluster, pod), self.now)
 
     def _create_pods(self, desired: DesiredVersion) -> Decisions:
         view, cluster, version = self.view, desired.cluster, desired.version
@@ -57,9 +69,10 @@ class BarePods(Workload):
         missing = min(desired.size - len(serving), _MOST_AT_ONCE)
         # The key differs for each refill, or refills would look like one batch that keeps failing.
         existing = digest([worker.pod.uid for worker in serving]) if missing > 0 else ""
+        evictable = self.pool.profile.marks_idle_pods
         for n in range(missing):
             slot = f"{version}/{existing}/{n}"
-            yield CreatePod(cluster, version, template, parent, runners, slot)
+            yield CreatePod(cluster, version, template, parent, runners, slot, evictable)
 
 
 def finished_pods(view: View) -> list[tuple[str, Pod]]:
