@@ -13,8 +13,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from kubernetes.aio.client.api_client import ApiClient
@@ -23,7 +21,9 @@ from kubernetes.aio.client.configuration import Configuration
 from poolkeeper.activities import tracing
 from poolkeeper.activities.clusters.credentials import load_configuration
 from poolkeeper.activities.clusters.decoding import decode
+from poolkeeper.activities.clusters.encoding import APPLY_PATCH, encode_apply
 from poolkeeper.activities.clusters.errors import KubeError, ignoring
+from poolkeeper.activities.proxies import proxy_for
 from poolkeeper.api.keys import FIELD_MANAGER
 from poolkeeper.api.kinds import Json, Kind
 
@@ -110,7 +110,7 @@ class KubeClient:
             "dryRun": "All" if dry_run else None,
         }
         path = kind.path(namespace, body["metadata"]["name"])
-        return await self.request("PATCH", path, body, query, "application/apply-patch+yaml")
+        return await self.request("PATCH", path, encode_apply(body), query, APPLY_PATCH)
 
     async def patch(
         self,
@@ -167,7 +167,7 @@ class KubeClient:
         self,
         method: str,
         path: str,
-        body: Json | list[Json] | None = None,
+        body: Json | list[Json] | bytes | None = None,
         query: Query | None = None,
         content_type: str = "application/json",
         accept: str = "application/json",
@@ -264,23 +264,27 @@ def open_transport(configuration: Configuration) -> ApiClient:
     configuration.connection_pool_maxsize = 0
     # With trust_env, aiohttp looks for a proxy and a .netrc in a thread before every call.
     configuration.client_session_kwargs = {"trust_env": False}
-    configuration.proxy = configuration.proxy or proxy_for(configuration.host)
+    try:
+        configuration.proxy = configuration.proxy or proxy_for(configuration.host)
+    except ValueError:
+        raise KubeError(0, "the cluster's server has no valid host or port") from None
     try:
         return ApiClient(configuration)
     except OSError as error:
         raise KubeError(0, f"cannot load the cluster's certificates: {error}") from None
 
 
-def proxy_for(server: str) -> str | None:
-    """Honour HTTPS_PROXY and NO_PROXY. aiohttp's own lookup would read .netrc too."""
-    url = urlsplit(server)
-    return None if proxy_bypass(url.hostname or "") else getproxies().get(url.scheme)
-
-
 def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         why = getattr(error.certificate_error, "verify_message", "")
         return f"its certificate is not trusted ({why})"
+    # aiohttp's own messages may quote the proxy's URL, with its password.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}; check HTTPS_PROXY and NO_PROXY"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return "the proxy does not answer; check HTTPS_PROXY and NO_PROXY"
+    if isinstance(error, aiohttp.InvalidURL):
+        return "its URL, or the proxy's, is not valid"
     if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.ECONNREFUSED:
         return "connection refused"
     if isinstance(error, json.JSONDecodeError):

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from yarl import URL
 
 from poolkeeper.activities import tracing
-from poolkeeper.activities.clusters.client import proxy_for
 from poolkeeper.activities.errors import CONFLICT, ExternalError
+from poolkeeper.activities.proxies import proxy_for
 from poolkeeper.activities.registries.connecting import read_at_most
 from poolkeeper.activities.registries.github.rate_limit import RateLimit
 from poolkeeper.activities.registries.github.replies import Shape
@@ -88,7 +88,11 @@ class Transport:
             raise self._unreachable("timed out") from None
         except aiohttp.ClientSSLError:
             raise self._unreachable("TLS failed; is ca.crt missing from the Secret?") from None
-        except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError, OSError):
+        except aiohttp.ClientHttpProxyError as error:
+            raise self._unreachable(f"the proxy answered {error.status}") from None
+        except aiohttp.ClientProxyConnectionError:
+            raise self._unreachable("the proxy does not answer") from None
+        except (aiohttp.ClientConnectionError, OSError):
             raise self._unreachable("the connection failed") from None
         except (aiohttp.ClientError, ValueError):
             raise malformed("is cut short or malformed") from None

@@ -8,6 +8,7 @@ from poolkeeper.api.kinds import GROUP, Json
 from poolkeeper.api.model import MAX_DEPTH, is_too_deep
 from poolkeeper.api.names import PoolRef, default_version, digest
 from poolkeeper.api.pool import PoolSpec
+from poolkeeper.plan.resources.repeats import unmergeable, without_repeats
 
 _OUR_VARIABLES = ("POOLKEEPER_POOL", "POOLKEEPER_VERSION", "POOLKEEPER_WORKER_ID")
 _QUANTITY = re.compile(r"[+-]?[0-9.]+([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?")
@@ -33,7 +34,7 @@ def version_of(spec: PoolSpec) -> str:
 
 def render_pod(ref: PoolRef, version: str, template: Json) -> Json:
     """The result shares its unchanged parts with the template, so neither may be modified."""
-    metadata, spec = dict(template.get("metadata") or {}), dict(template["spec"])
+    metadata, spec = dict(template.get("metadata") or {}), without_repeats(template["spec"])
     ours = ref.labels(version) | {keys.ATTACHED: "true", keys.KEEP: "true"}
     metadata["labels"] = (metadata.get("labels") or {}) | ours
 
@@ -103,3 +104,5 @@ def _check_container(container: Any, field: str) -> None:
         name = expect(variable, dict, f"{field}.env[{index}]").get("name")
         if name in _OUR_VARIABLES:
             raise SpecError(f"{field}.env[{index}]: {name} is Poolkeeper's to set; remove it")
+    if problem := unmergeable(container):
+        raise SpecError(f"{field}.{problem}")
