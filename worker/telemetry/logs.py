@@ -13,8 +13,7 @@ from poolkeeper.api.names import PoolRef
 
 def set_up_logging(level: str, *, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)-7s %(message)s")
-    handler.setFormatter(JsonFormatter() if as_json else text)
+    handler.setFormatter(JsonFormatter() if as_json else TextFormatter())
     logging.basicConfig(handlers=[handler])
     logging.getLogger("poolkeeper").setLevel(level.upper())
     if as_json:
@@ -23,6 +22,26 @@ def set_up_logging(level: str, *, as_json: bool) -> None:
         forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
         core = LoggingConfig(LoggingConfig.default.filter, forwarding)
         Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=core)))
+
+
+class TextFormatter(logging.Formatter):
+    """Messages quote what users wrote, so no text of a record may start a line or style one."""
+
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return _escaped(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        """Only a traceback has further lines, and they are indented."""
+        return "\n  ".join(map(_escaped, super().format(record).split("\n")))
+
+
+def _escaped(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class JsonFormatter(logging.Formatter):
