@@ -12,6 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.credentials import pod_namespace
 from poolkeeper.activities.clusters.errors import KubeError, ignoring
+from poolkeeper.activities.temporal_proxy import route_to
 from poolkeeper.api import kinds
 from poolkeeper.api.manifests import guard
 from poolkeeper.worker.payloads import DATA_CONVERTER
@@ -87,9 +88,12 @@ async def connect_temporal() -> Client:
         raise StartupError(f"the TEMPORAL_* settings are unusable: {error}") from None
     address = config.setdefault("target_host", "localhost:7233")
     namespace = config.setdefault("namespace", "default")
+    route = await route_to(address)
     try:
         async with asyncio.timeout(_TEMPORAL_TIMEOUT):
-            client = await Client.connect(**config, data_converter=DATA_CONVERTER)
+            client = await Client.connect(
+                **config, data_converter=DATA_CONVERTER, http_connect_proxy_config=route.proxy
+            )
             request = DescribeNamespaceRequest(namespace=namespace)
             await client.workflow_service.describe_namespace(request)
     except RPCError as error:
@@ -99,6 +103,7 @@ async def connect_temporal() -> Client:
     except (RuntimeError, TimeoutError, ValueError) as error:
         cause = "connection refused" if "ConnectionRefused" in str(error) else str(error)
         raise StartupError(
-            f"cannot reach Temporal at {address}: {cause or 'timed out'}; check TEMPORAL_ADDRESS"
+            f"cannot reach Temporal at {address}: {cause or 'timed out'}{route.note};"
+            " check TEMPORAL_ADDRESS"
         ) from None
     return client

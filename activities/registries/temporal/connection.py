@@ -12,6 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig, WorkflowServi
 
 from poolkeeper.activities import tracing
 from poolkeeper.activities.errors import CONFLICT, ExternalError
+from poolkeeper.activities.temporal_proxy import route_to
 from poolkeeper.api.connection import Connection
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.systems.temporal import API_KEY
@@ -121,6 +122,7 @@ class TemporalConnection:
             client_cert=used.get(CLIENT_CERT),
             client_private_key=used.get(CLIENT_KEY),
         )
+        route = await route_to(connection.address)
         try:
             client = await self.call(
                 Client.connect(
@@ -129,10 +131,14 @@ class TemporalConnection:
                     api_key=api_key or None,
                     tls=tls if connection.tls else False,
                     rpc_metadata={"temporal-namespace": connection.namespace},
+                    http_connect_proxy_config=route.proxy,
                 )
             )
         except (RuntimeError, ValueError) as error:
-            raise self._error(*_diagnose(str(error))) from None
+            reason, cause = _diagnose(str(error))
+            raise self._error(reason, cause + route.note) from None
+        except ExternalError as error:
+            raise ExternalError(error.reason, f"{error}{route.note}") from None
         self.in_use = connection
         return client
 

@@ -45,6 +45,10 @@ class TcpProxy(Proxy):
     def sent(self):
         return [call.data for call in self.calls]
 
+    def point_at(self, port):
+        """As a Service does: the connections that are open stay where they are."""
+        self._upstream_port = port
+
     def fail(self, answer, *, containing=b"", times=None):
         return self.faults.add(answer, lambda call: containing in call.data, times)
 

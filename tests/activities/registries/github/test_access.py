@@ -18,6 +18,7 @@ from poolkeeper.api.names import PoolRef
 from support.certificates import Authority
 from support.github import FakeGitHub, MemoryStatusStore
 from support.github.access import App
+from support.proxy.connect import ConnectProxy, use_proxies
 from support.waiting import eventually
 
 POOL = PoolRef("test", "ci", "linux")
@@ -190,6 +191,23 @@ async def test_a_private_authority_is_trusted_only_if_the_secret_has_it(connect,
         assert (
             await connect(github.secret | {"ca.crt": authority.pem}, to=github).list_records() == {}
         )
+
+
+async def test_the_proxy_is_used_unless_the_servers_range_is_exempt(connect, tmp_path, monkeypatch):
+    authority, pem = Authority(), tmp_path / "server.pem"
+    pem.write_text("".join(authority.issue().values()))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(pem)
+    async with FakeGitHub(tls=context) as github, ConnectProxy() as proxy:
+
+        def call(**variables):
+            use_proxies(monkeypatch, **variables)
+            return connect(github.secret | {"ca.crt": authority.pem}, to=github).list_records()
+
+        assert await call(HTTPS_PROXY=proxy.url, NO_PROXY="127.0.0.0/8") == {} and not proxy.calls
+        assert await call(HTTPS_PROXY=proxy.url) == {} and proxy.tunnels
+        error = await failure(call(HTTPS_PROXY=proxy.url_with_wrong_password))
+        assert str(error).endswith("the proxy answered 407")
 
 
 async def test_few_calls_are_under_way_and_none_starts_once_limited(github, connect):
