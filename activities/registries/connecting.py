@@ -16,6 +16,7 @@ from poolkeeper.api.systems.base import (
     CLIENT_CERT,
     CLIENT_KEY,
     PASSWORD,
+    SENTINEL_PASSWORD,
     TLS_KEYS,
     USERNAME,
 )
@@ -73,14 +74,16 @@ def expect_one_of(secret: Mapping[str, bytes], *keys: str) -> None:
 
 def expect_login(access: Access) -> None:
     if access.spec.secret_name:
-        expect_one_of(access.secret, PASSWORD, USERNAME, CA_CERT, CLIENT_CERT)
+        expect_one_of(access.secret, PASSWORD, USERNAME, SENTINEL_PASSWORD, CA_CERT, CLIENT_CERT)
 
 
-def login(secret: Mapping[str, bytes]) -> tuple[bytes | None, bytes | None]:
+def login(
+    secret: Mapping[str, bytes], keys: tuple[str, str] = (USERNAME, PASSWORD)
+) -> tuple[bytes | None, bytes | None]:
     """The Secret's username and password, without the line break that `echo` adds."""
-    username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in (USERNAME, PASSWORD))
+    username, password = (secret.get(key, b"").rstrip(b"\r\n") for key in keys)
     if username and not password:
-        raise unusable(f"it has a {USERNAME} but no {PASSWORD}")
+        raise unusable(f"it has a {keys[0]} but no {keys[1]}")
     return username or None, password or None
 
 

@@ -16,7 +16,8 @@ from redis.exceptions import RedisError
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import connecting
 from poolkeeper.activities.registries.drivers import Access
-from poolkeeper.activities.registries.redis_connection import explain
+from poolkeeper.activities.registries.redis_sentinel import Sentinels
+from poolkeeper.activities.registries.redis_server import explain
 from poolkeeper.api.kinds import Json
 from poolkeeper.api.systems.base import CA_CERT, CLIENT_CERT, CLIENT_KEY
 from poolkeeper.api.systems.celery import CeleryRegistry
@@ -46,20 +47,26 @@ class Broker:
         self._username, self._password = connecting.login(self._secret)
         self._is_encrypted = self._spec.url.startswith(("rediss:", "amqps:"))
         connecting.tls_context(self._secret, encrypted=self._is_encrypted)  # Checks the Secret.
+        self._url, sentinel = self._spec.url, self._spec.sentinel
+        # kombu's own support asks the Sentinels only when it connects, and hides why that failed.
+        self._sentinels = sentinel and Sentinels(self._url, sentinel, self._secret)
         self.connection: Any = None
         self.cleanup = ExitStack()
         self._thread, self._has_ended = ThreadPoolExecutor(1, thread_name_prefix="celery"), False
 
     async def run(self, commands: Callable[[], T]) -> T:
+        url = (await self._sentinels.primary()).name if self._sentinels else self._spec.url
         if self._has_ended:
             message = f"the connection to {self._spec.url} is closed"
             raise ExternalError("RegistryUnreachable", message)
-        return await asyncio.wrap_future(self._thread.submit(self._attempt, commands))
+        return await asyncio.wrap_future(self._thread.submit(self._attempt, url, commands))
 
     async def end(self) -> None:
         self._has_ended = True
         await asyncio.wrap_future(self._thread.submit(self.close))
         self._thread.shutdown(wait=False)
+        if self._sentinels:
+            await self._sentinels.close()
 
     def connect(self) -> Any:
         self.connection = self.cleanup.enter_context(self._open())
@@ -72,7 +79,7 @@ class Broker:
             self.cleanup.close()
 
     def explain(self, error: BaseException) -> ExternalError:
-        url, cause = self._spec.url, error
+        url, cause = self._url, error
         while True:
             if isinstance(cause, RedisError):
                 return explain(url, cause, "a command")
@@ -87,7 +94,10 @@ class Broker:
                 return ExternalError("RegistryUnreachable", f"no answer from {url}: {problem}")
             cause = earlier
 
-    def _attempt(self, commands: Callable[[], T]) -> T:
+    def _attempt(self, url: str, commands: Callable[[], T]) -> T:
+        if url != self._url:
+            self.close()
+            self._url = url
         try:
             return commands()
         except Exception as error:  # Each transport has errors of its own.
@@ -95,7 +105,7 @@ class Broker:
             raise self.explain(error) from None
 
     def _open(self) -> Any:
-        url = urlsplit(self._spec.url)
+        url = urlsplit(self._url)
         if is_redis := url.scheme.startswith("redis"):
             options: Json = {
                 # Otherwise kombu would requeue every job that has run for an hour, on any queue.
@@ -108,7 +118,7 @@ class Broker:
         else:
             options = {"read_timeout": TIMEOUT, "write_timeout": TIMEOUT}
         return Connection(
-            self._spec.url,
+            self._url,
             userid=self._username and self._username.decode(),
             password=self._password and self._password.decode(),
             ssl=self._tls_options(url.hostname or "", is_redis) if self._is_encrypted else False,

@@ -26,7 +26,7 @@ class _OnRedis:
     def __init__(self, access: Access) -> None:
         spec = settings_of(access)
         self._prefix, self._separator = spec.key_prefix or "", spec.separator or DEFAULT_SEPARATOR
-        self._server = RedisConnection(spec.url, access.secret)
+        self._server = RedisConnection.of(access)
         self._bound: set[Queue] = set()
 
     async def close(self) -> None:

@@ -16,7 +16,6 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries import entries
-from poolkeeper.activities.registries.connecting import expect_login
 from poolkeeper.activities.registries.drivers import Access, Driver, StatusStore
 from poolkeeper.activities.registries.entries import Entry, Name, conflict
 from poolkeeper.activities.registries.redis.queues import RedisQueues
@@ -58,8 +57,7 @@ class RedisRecords:
         assert isinstance(spec, RedisRegistry)
         self._registry = access.name
         self._root = f"{spec.key_prefix}:{{{access.installation}/{access.namespace}}}"
-        expect_login(access)
-        self._server = RedisConnection(spec.url, access.secret)
+        self._server = RedisConnection.of(access)
         self._polling = asyncio.Lock()
         self._by_pool: RecordsByPool = {}
         self._last_change: _Change | None = None
@@ -98,13 +96,13 @@ class RedisRecords:
     async def deregister(self, ref: PoolRef, record: Record) -> None:
         action = "discard" if record.unreadable else "deregister"
         arguments = (action, record.name, record.resource_version)
-        reply = await self._server.run(_OUTCOME, SCRIPT, self._key(ref.name), *arguments)
+        reply = await self._server.run(_OUTCOME, SCRIPT, self._keys(ref.name), *arguments)
         if reply[0] == b"CHANGED":
             raise conflict(record.name)
 
     async def _write(self, ref: PoolRef, action: str, worker: str, *arguments: str) -> Record:
-        key = self._key(ref.name)
-        reply = await self._server.run(_OUTCOME, SCRIPT, key, action, worker, *arguments)
+        keys = self._keys(ref.name)
+        reply = await self._server.run(_OUTCOME, SCRIPT, keys, action, worker, *arguments)
         if reply[0] != b"OK":
             raise conflict(worker)
         return self._parse(ref.name, worker, reply[-1])
@@ -177,6 +175,11 @@ class RedisRecords:
 
     def _key(self, pool: str) -> str:
         return f"{self._root}:pool:{pool}"
+
+    def _keys(self, pool: str) -> list[str]:
+        """Every key that the script uses."""
+        key = self._key(pool)
+        return [key, f"{key}:free", f"{key}:lost", f"{self._root}:pools", f"{self._root}:changes"]
 
 
 DRIVER = Driver(connect=RedisRecords, queues=RedisQueues)

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from pydantic import TypeAdapter
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.activities.registries.connecting import expect_login
 from poolkeeper.activities.registries.drivers import Access
 from poolkeeper.activities.registries.redis_connection import NUMBER, RedisConnection
 from poolkeeper.activities.registries.seams import Backlogs
-from poolkeeper.api.systems.redis import RedisRegistry
 from poolkeeper.plan.autoscale.demand import Backlog, Queue
 
 _TYPE, _ENTRIES = TypeAdapter(bytes), TypeAdapter(list[object])
@@ -21,10 +19,7 @@ class RedisQueues:
     poll_seconds, batch_size = 1.0, 1000
 
     def __init__(self, access: Access) -> None:
-        spec = access.spec.settings
-        assert isinstance(spec, RedisRegistry)
-        expect_login(access)
-        self._server = RedisConnection(spec.url, access.secret)
+        self._server = RedisConnection.of(access)
 
     async def close(self) -> None:
         await self._server.close()

@@ -3,7 +3,8 @@
 --   EVAL script 1 PREFIX:{INSTALLATION/NAMESPACE}:pool:POOL ACTION WORKER [ARGUMENT...]
 --
 -- The reply is {outcome} or {outcome, the worker's JSON}. Any action can be repeated.
--- The other keys are derived from the one given, and share its hash tag.
+-- The other keys are derived from the one given, and share its hash tag. A server that wants
+-- them declared takes them after it: its :free and :lost, then the :pools and the :changes.
 
 local MAX_CLAIMS, MAX_CLAIM_LENGTH = 256, 253
 local CHANGES_KEPT, LOST_KEPT = 2000, 100000

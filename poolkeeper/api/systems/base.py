@@ -4,7 +4,7 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -14,6 +14,8 @@ from poolkeeper.api.model import Model, rules
 
 CA_CERT, CLIENT_CERT, CLIENT_KEY = TLS_KEYS = "ca.crt", "tls.crt", "tls.key"
 USERNAME, PASSWORD = "username", "password"
+SENTINEL_USERNAME, SENTINEL_PASSWORD = "sentinel-username", "sentinel-password"
+REDIS_KEYS = (USERNAME, PASSWORD, SENTINEL_USERNAME, SENTINEL_PASSWORD, *TLS_KEYS)
 FIRST_REPORT = timedelta(seconds=30)
 
 HOST = r"([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])"
@@ -66,13 +68,31 @@ class Settings(Model):
         return None
 
 
+class Sentinel(Model):
+    """Finds the primary through Redis Sentinel. The url then has a Sentinel's host and port, and
+    the primary's database. If the Sentinels need a login, give the Secret a sentinel-password and
+    perhaps a sentinel-username."""
+
+    master_name: str = Field(max_length=100, pattern=r"^[!-~]+$")
+    """The name under which the Sentinels monitor the primary."""
+
+    addresses: list[
+        Annotated[
+            str, Field(max_length=300, pattern=r"^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}$")
+        ]
+    ] = Field([], max_length=8)
+    """The HOST:PORT of further Sentinels, to ask when the url's does not answer."""
+
+
 class RedisSettings(Settings):
     """The settings of a system whose workers register themselves in Redis."""
 
-    secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
+    secret_keys = REDIS_KEYS
 
     url: str = Field(max_length=300, json_schema_extra=matching(*REDIS_URL))
     """redis://HOST:PORT/DB, or rediss:// for TLS."""
+
+    sentinel: Sentinel | None = None
 
     if not TYPE_CHECKING:
         secret_ref: Reference | None = None

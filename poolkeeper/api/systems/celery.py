@@ -4,7 +4,7 @@ from pydantic import Field
 
 from poolkeeper.api.model import with_rules
 from poolkeeper.api.systems import base
-from poolkeeper.api.systems.base import HOST, PASSWORD, TLS_KEYS, USERNAME, Reference, Settings
+from poolkeeper.api.systems.base import HOST, REDIS_KEYS, Reference, Sentinel, Settings
 
 
 class CeleryRegistry(Settings):
@@ -19,9 +19,13 @@ class CeleryRegistry(Settings):
             "!has(self.separator) || self.url.startsWith('redis')",
             "separator needs a redis:// or rediss:// url",
         ),
+        (
+            "!has(self.sentinel) || self.url.startsWith('redis')",
+            "sentinel needs a redis:// or rediss:// url",
+        ),
     )
 
-    secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
+    secret_keys = REDIS_KEYS
 
     url: str = Field(
         max_length=300,
@@ -33,6 +37,8 @@ class CeleryRegistry(Settings):
         ),
     )
     """redis://HOST:PORT/DB or amqp://HOST:PORT/VHOST, or rediss:// or amqps:// for TLS."""
+
+    sentinel: Sentinel | None = None
 
     key_prefix: str | None = Field(None, min_length=1, max_length=100)
     """On Redis, the global_keyprefix of the workers' broker_transport_options."""

@@ -2,18 +2,28 @@
 
 from pydantic import Field
 
-from poolkeeper.api.model import rules
+from poolkeeper.api.model import rules, with_rules
 from poolkeeper.api.systems import base
-from poolkeeper.api.systems.base import PASSWORD, TLS_KEYS, USERNAME, Reference, Settings
+from poolkeeper.api.systems.base import REDIS_KEYS, Reference, Sentinel, Settings
 
 
 class RedisRegistry(Settings):
     """A Redis or Valkey server, in which a scheduler claims workers."""
 
-    secret_keys = (USERNAME, PASSWORD, *TLS_KEYS)
+    model_config = with_rules(
+        (
+            "!has(oldSelf.sentinel) || has(self.sentinel)"
+            " && self.sentinel.masterName == oldSelf.sentinel.masterName",
+            "sentinel.masterName cannot change; make a new registry, and new pools",
+        )
+    )
+
+    secret_keys = REDIS_KEYS
 
     url: str = Field(max_length=300, json_schema_extra=base.fixed_url(*base.REDIS_URL))
     """redis://HOST:PORT/DB, or rediss:// for TLS. The URL cannot change."""
+
+    sentinel: Sentinel | None = None
 
     key_prefix: str = Field(
         "poolkeeper",

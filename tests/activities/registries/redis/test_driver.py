@@ -230,3 +230,13 @@ async def test_the_documented_rights_are_enough_and_less_is_refused(external):
         await external.redis.execute_command(*set_user, "-xadd", "-hkeys")
         await fails(store.register(CREW, "w", listing(), None), "CredentialsRefused")
         await fails(store.list_records("crew"), "CredentialsRefused")
+
+
+async def test_the_script_is_given_every_key_that_it_writes(external, store):
+    await store.register(CREW, "kept", listing(), None)
+    await store.register(CREW, "lost", listing(), None)
+    await external.claim(CREW, "lost", "job")
+    await store.deregister(CREW, (await store.list_records("crew"))["crew"]["lost"])
+
+    _, _, count, *rest = external.proxy.sent[-1].decode().split()[2::2]
+    assert set(rest[: int(count)]) == set(await external.redis.keys())
