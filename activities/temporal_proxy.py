@@ -27,7 +27,7 @@ class Route:
 async def route_to(address: str) -> Route:
     """Use the proxy if it opens a tunnel, and otherwise connect directly.
 
-    HTTPS_PROXY is often set for GitHub alone, beside a Temporal that only the cluster can reach.
+    HTTPS_PROXY is often set for the internet, beside a Temporal that only the cluster can reach.
     The SDK does not say why a proxy failed, so the tunnel is tried here first.
     """
     try:

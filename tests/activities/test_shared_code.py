@@ -24,7 +24,7 @@ def test_shared_code_names_no_worker_system():
         for package in ("activities", "worker")
         for path in (ROOT / package).rglob("*.py")
         if not (path.parent.parent.name == "registries" and path.parent.name in FOLDERS)
-        and path.name != "redis_connection.py"  # Four systems keep their data in Redis.
+        and not path.name.startswith("redis_")  # Four systems keep their data in Redis.
     ]
     found = [
         f"{path.relative_to(ROOT)}: {line.strip()}"
