@@ -283,6 +283,8 @@ def _cause(error: Exception) -> str:
         return f"the proxy answered {error.status}; check HTTPS_PROXY and NO_PROXY"
     if isinstance(error, aiohttp.ClientProxyConnectionError):
         return "the proxy does not answer; check HTTPS_PROXY and NO_PROXY"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "the reply is not well-formed HTTP"
     if isinstance(error, aiohttp.InvalidURL):
         return "its URL, or the proxy's, is not valid"
     if isinstance(error, aiohttp.ClientConnectorError) and error.errno == errno.ECONNREFUSED:
