@@ -8,6 +8,7 @@ from typing import Any
 from poolkeeper.activities.cache.collection import Collection
 from poolkeeper.activities.cache.readers import read_node, read_pod, read_rendered, read_replica_set
 from poolkeeper.activities.cache.store import Listeners, Source, T
+from poolkeeper.activities.cache.strays import stray_pods
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
@@ -35,6 +36,7 @@ class Cluster:
         self._selector = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
         self.pods = self._collect(Source(kinds.POD, read_pod, self._selector))
+        self._strays = self._collect(stray_pods(installation))
         replica_sets = Source(kinds.REPLICA_SET, read_replica_set, self._selector)
         self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
@@ -61,7 +63,7 @@ class Cluster:
 
     def collections(self) -> list[Collection[Any]]:
         nodes = [self._cordoned] if self._cordoned else []
-        return [self.pods, self.replica_sets, *self.rendered.values(), *nodes]
+        return [self.pods, self._strays, self.replica_sets, *self.rendered.values(), *nodes]
 
     @property
     def cordoned(self) -> Collection[Object]:
@@ -85,6 +87,8 @@ class Cluster:
             unlabelled := tuple(pod for pod in pods.values() if pod.one_shot.unlabelled)
         ):
             pods = {name: pod for name, pod in pods.items() if not pod.one_shot.unlabelled}
+        if not isinstance(strays := self._strays.cached(ref), Unknown):
+            unlabelled += tuple(strays.values())
         replica_sets = self.replica_sets.cached(ref)
         return ClusterView(self.catalog, pods, replica_sets, objects, cordoned, unlabelled)
 

@@ -7,6 +7,7 @@ import pytest
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
 from poolkeeper.api.kinds import (
+    CONFIG_MAP,
     DEPLOYMENT,
     DISRUPTION_BUDGET,
     POD,
@@ -99,6 +100,32 @@ async def test_a_used_pod_that_loses_its_record_or_its_label_gets_no_second_life
     await pool.delete()
     await pool.deleted()
     await eventually(lambda: not harness.pod_history.current)
+
+
+@pytest.mark.extended
+async def test_a_pod_that_loses_its_installation_label_loses_the_finalizer(harness):
+    pool = await harness.settled_pool(lifecycle="OneShot", replicas=2)
+    relabelled, stripped = await pool.pods()
+    others = {"ownerReferences": [CONFIG_MAP.reference("crew.other.poolkeeper", uid(stripped))]}
+    others |= {
+        key: stripped["metadata"][key] for key in ("generateName", "annotations", "finalizers")
+    }
+    theirs = await harness.create(POD, "theirs", metadata=others, spec=stripped["spec"])
+
+    async def has_no_finalizer(pod):
+        return "finalizers" not in (await harness.get(POD, pod["metadata"]["name"]))["metadata"]
+
+    await harness.patch(POD, relabelled, {"metadata": {"labels": {keys.INSTALLATION: "other"}}})
+    await eventually(lambda: has_no_finalizer(relabelled))
+    await pool.in_state(relabelled, None)
+
+    await harness.operator.kill()
+    await harness.patch(POD, stripped, {"metadata": {"labels": None}})
+    await pool.delete()
+    await harness.operator.start()
+    await pool.deleted()
+    await eventually(lambda: list(map(uid, harness.pod_history.current.values())) == [uid(theirs)])
+    assert not await has_no_finalizer(theirs)
 
 
 @pytest.mark.parametrize("registry_type", ["redis"])
