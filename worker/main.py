@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from datetime import timedelta
 from functools import partial
@@ -124,6 +125,7 @@ def _start_tasks(
 async def _run_temporal_worker(temporal: Client, cache: Cache) -> None:
     """Run the Temporal worker, and restart it after a fatal error such as a missing namespace."""
     while True:
+        await _until(lambda: not cache.remotes.stands_by)
         worker = Worker(
             temporal,
             task_queue=task_queue(cache.installation),
@@ -139,8 +141,22 @@ async def _run_temporal_worker(temporal: Client, cache: Cache) -> None:
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             graceful_shutdown_timeout=timedelta(seconds=5),
         )
+        stopping = asyncio.create_task(_stop_to_stand_by(worker, cache))
         try:
             await worker.run()
         except Exception as error:
             log.error("The Temporal worker stopped, and will restart: %s", error.__cause__ or error)
             await asyncio.sleep(_RESTART_SECONDS)
+        finally:
+            stopping.cancel()
+
+
+async def _stop_to_stand_by(worker: Worker, cache: Cache) -> None:
+    """A workflow observes on the replica that runs it, which must therefore see its clusters."""
+    await _until(lambda: cache.remotes.stands_by)
+    await worker.shutdown()
+
+
+async def _until(condition: Callable[[], bool]) -> None:
+    while not condition():
+        await asyncio.sleep(0.5)

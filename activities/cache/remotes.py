@@ -16,6 +16,7 @@ from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api.kinds import NAMESPACE, WORKER_CLUSTER, Json
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.clusters.outages import OutageState, needs_confirmation
 from poolkeeper.plan.view import ClusterObject, ClusterView, Unknown
 
 _PROBE_SECONDS = 3
@@ -56,6 +57,7 @@ class Remotes:
         """The identity of the operator's own cluster, read before any other is connected."""
         self.scope = PoolRef(installation, "", EVERY_POOL)
         self.connections: dict[str, RemoteConnection | Unknown] = {}
+        self.outages: dict[str, OutageState] = {}
         self.recording: dict[str, str] = {}
         """The cluster name for each identity that is being written to a status."""
         self._namespaces = namespaces
@@ -79,6 +81,19 @@ class Remotes:
         known = self.connections.items()
         return {name: c.cluster for name, c in known if isinstance(c, RemoteConnection)}
 
+    @property
+    def stands_by(self) -> bool:
+        """Whether this replica leaves the workflows to others, which reach more clusters."""
+        return any(state.stands_by for state in self.outages.values())
+
+    def problem(self, name: str) -> Unknown | None:
+        """Return why the cluster is not connected, or why one of its watches is unsynced."""
+        if isinstance(connection := self.connections.get(name, Unknown()), Unknown):
+            return connection
+        stores = (s for kind in connection.cluster.essential() for s in kind.stores.values())
+        unsynced = [store.unsynced for store in stores if store.unsynced]
+        return max(unsynced, key=lambda unknown: bool(unknown.cause), default=None)
+
     def collections(self) -> list[Collection[Any]]:
         theirs = [c for cluster in self.connected().values() for c in cluster.collections()]
         return [self.objects, *self.kubeconfigs.watched.values(), *theirs] if self.enabled else []
@@ -95,8 +110,13 @@ class Remotes:
     def cached(self, ref: PoolRef, name: str, *, with_nodes: bool) -> ClusterView:
         connection = self._connection(ref, name)
         if isinstance(connection, Unknown):
-            return ClusterView.unreachable(connection)
-        return connection.cluster.cached(ref, with_nodes=with_nodes)
+            view = ClusterView.unreachable(connection)
+        else:
+            view = connection.cluster.cached(ref, with_nodes=with_nodes)
+        is_in_doubt = view.unsynced and needs_confirmation(self.problem(name))
+        if is_in_doubt and not self.outages.get(name, OutageState()).is_confirmed:
+            return ClusterView.unreachable(Unknown())
+        return view
 
     async def live(
         self, ref: PoolRef, name: str, *, every_kind: bool, with_nodes: bool

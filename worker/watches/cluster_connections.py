@@ -1,8 +1,6 @@
-"""Keeping a connection to each WorkerCluster, and reporting it in the Ready condition."""
+"""Keeping a connection to each WorkerCluster."""
 
 import asyncio
-import logging
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from poolkeeper.activities import clock
@@ -19,11 +17,9 @@ from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.polling import poll
 from poolkeeper.api.cluster import EVERY_NAMESPACE
 from poolkeeper.api.names import LOCAL
-from poolkeeper.api.status import Condition
 from poolkeeper.plan.view import ClusterObject, Unknown
 from poolkeeper.worker.settings import Settings
-
-log = logging.getLogger(__name__)
+from poolkeeper.worker.watches.cluster_conditions import ClusterConditions
 
 _TICK = 0.25
 # Probes do not back off, so that pending deletions complete soon after a cluster returns.
@@ -71,12 +67,15 @@ class _Connector:
         self._login: Login | None = None
         self._client: KubeClient | None = None
         self._failures, self._probed_at, self._not_before = 0, 0.0, 0.0
-        self._reported: Unknown | None = Unknown()
 
     async def run(self) -> None:
+        name, conditions = self._name, ClusterConditions(self._cache, self._name)
         try:
-            await poll(f"Connecting to cluster {self._name}", self._tick, interval=_TICK)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(poll(f"Connecting to cluster {name}", self._tick, interval=_TICK))
+                await poll(f"Reporting on cluster {name}", conditions.sync, interval=_TICK)
         finally:
+            conditions.close()
             await self._disconnect(Unknown())
             del self._remotes.connections[self._name]
 
@@ -94,8 +93,6 @@ class _Connector:
             await self._disconnect(Unknown(cause, "ClusterUnreachable"))
         finally:
             slow.cancel()
-        with suppress(KubeError):
-            await self._write_condition(found)
 
     def _report_slow_connect(self) -> None:
         if self._remotes.connections.get(self._name) == Unknown():
@@ -108,7 +105,8 @@ class _Connector:
             if config != self._config:
                 self._config, self._login, self._failures, self._not_before = config, None, 0, 0.0
                 await self._disconnect(Unknown())
-            interval = _PROBE_WHILE_DOWN if self._failures or self._problem() else _PROBE_WHILE_UP
+            is_down = self._failures or self._remotes.problem(self._name)
+            interval = _PROBE_WHILE_DOWN if is_down else _PROBE_WHILE_UP
             if clock.monotonic() >= max(self._probed_at + interval, self._not_before):
                 self._probed_at = clock.monotonic()
                 await self._probe(found, config)
@@ -194,30 +192,3 @@ class _Connector:
             self._remotes.connections[self._name] = connection
             self._cache.listeners.stores_changed()
             self._cache.listeners.all_changed()
-
-    def _problem(self) -> Unknown | None:
-        """Return why the cluster is not connected, or why one of its watches is unsynced."""
-        if isinstance(connection := self._remotes.connections.get(self._name, Unknown()), Unknown):
-            return connection
-        stores = (s for kind in connection.cluster.essential() for s in kind.stores.values())
-        unsynced = [store.unsynced for store in stores if store.unsynced]
-        return max(unsynced, key=lambda unknown: bool(unknown.cause), default=None)
-
-    async def _write_condition(self, found: ClusterObject) -> None:
-        """Write only when this replica's view changes, or replicas that differ would alternate."""
-        problem = self._problem()
-        old = next((c for c in found.status.conditions if c.type == "Ready"), None)
-        if problem == Unknown() or (problem == self._reported and old is not None):
-            return
-        status = "False" if problem else "True"
-        since = old.last_transition_time if old and old.status == status else clock.now()
-        reason, message = (problem.reason, problem.cause) if problem else ("Connected", "")
-        new = Condition(
-            type="Ready", status=status, reason=reason, message=message, last_transition_time=since
-        )
-        if new != old:
-            level = logging.WARNING if problem else logging.INFO
-            log.log(level, "Cluster %s: %s", self._name, message or reason)
-            patch = {"status": {"conditions": [new.to_json()]}}
-            await self._remotes.objects.merge(self._scope, found, patch, part="status")
-        self._reported = problem

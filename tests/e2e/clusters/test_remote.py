@@ -12,7 +12,8 @@ from poolkeeper.api.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, POD, SECRET, WOR
 from poolkeeper.plan.resources import render
 from support.e2e.remote import RemoteCluster, second_cluster
 from support.e2e.versioned import AT_ONCE, finish, versioned_pool
-from support.pools import SLEEPER, entry, names, template, uid
+from support.pools import SLEEPER, entry, names, template, timeline, uid
+from support.proxy.connect import ConnectProxy
 from support.proxy.kubernetes import kubeconfig_for
 from support.telemetry import failing_activities
 from support.waiting import eventually
@@ -347,3 +348,26 @@ async def test_external_registries_serve_remote_workers_and_can_be_abandoned(har
     await harness.poolkeeper("abandon", "--registry", registry, "-n", harness.namespace, "--yes")
     await pool.deleted()
     assert await remote.has_nothing_of(pool)
+
+
+@pytest.mark.extended
+async def test_a_replica_that_cannot_reach_a_cluster_leaves_it_to_one_that_can(harness, remote):
+    async with ConnectProxy() as route:
+        await harness.operator.start(
+            env={"HTTPS_PROXY": route.url, "NO_PROXY": harness.stack.temporal_address}
+        )
+        pool = await harness.settled_pool(placement=remote.placement())
+        (first,) = await remote.count(pool, POD, 1)
+        await (other := harness.new_operator()).start()
+        await eventually(lambda: len(remote.proxy.watches("deployments")) == 2)
+
+    # The pool's workflow is on the replica that has now lost its route.
+    await eventually(lambda: "runs no workflows" in harness.operator.log)
+    await pool.edit(replicas=2)
+    await pool.ready()
+    await remote.has_reason("Connected")
+    assert {worker["spec"]["state"] for worker in timeline(harness.worker_history)} == {"Active"}
+
+    await other.kill()
+    await pool.in_state(first, "Unready")
+    await remote.has_reason("ClusterUnreachable")

@@ -96,9 +96,10 @@ class RemoteCluster:
 
     async def has_reason(self, reason):
         async def check():
-            conditions = (await self.get()).get("status", {}).get("conditions", [{}])
-            assert conditions[0].get("reason") == reason, conditions
-            return conditions[0]
+            conditions = (await self.get()).get("status", {}).get("conditions", [])
+            ready = next((c for c in conditions if c["type"] == "Ready"), {})
+            assert ready.get("reason") == reason, conditions
+            return ready
 
         return (await eventually(check))["message"]
 
