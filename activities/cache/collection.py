@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic
 
+from poolkeeper.activities.cache.readers import label
 from poolkeeper.activities.cache.store import Listeners, Source, Store, T, Unreadable
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
@@ -65,7 +66,8 @@ class Collection(Generic[T]):
         if obj is None or self.source.pool_of(obj) != self.source.key(ref.namespace, ref.name):
             return None
         found = self._parse([obj], ref, [name]).get(name)
-        return None if isinstance(found, Pod) and found.one_shot.unlabelled else found
+        has_left = any(label(obj, key) != value for key, value in ref.labels().items())
+        return None if isinstance(found, Pod) and has_left else found
 
     async def create(self, ref: PoolRef, body: Json) -> Expectation:
         return self.expectation_of(await self.client.create(self.kind, self._scope(ref), body))

@@ -136,7 +136,8 @@ class SlowStart(KillAfter, name="slow-start"):
     _released = None
 
     async def after_injection(self, call):
-        if (call.verb, call.plural) == ("list", "pods") and not self._released:
+        lists_pods = (call.verb, call.plural) == ("list", "pods")
+        if lists_pods and "fieldSelector" not in call.query and not self._released:
             self._released = self.in_background(asyncio.sleep(_SLOW_LIST))
             await asyncio.shield(self._released)
 

@@ -41,6 +41,26 @@ async def test_a_registry_needs_a_plain_address_and_a_pool_keeps_its_registry(ha
         await pool.edit(registryRef={"name": "r"})
 
 
+async def test_a_sentinel_needs_redis_and_the_claims_keep_their_primary(harness):
+    sentinel = {"masterName": "main", "addresses": ["127.0.0.1:2", "[::1]:2"]}
+    settings = {"url": "redis://127.0.0.1:1", "sentinel": sentinel}
+    for spec, cause in [
+        ({"celery": settings | {"url": "amqp://127.0.0.1:1"}}, "sentinel needs a redis://"),
+        ({"rq": settings | {"sentinel": sentinel | {"addresses": ["127.0.0.1"]}}}, "addresses"),
+    ]:
+        with pytest.raises(KubeError, match=cause):
+            await harness.create(WORKER_REGISTRY, "r", spec=spec)
+    registry = await harness.create(WORKER_REGISTRY, "r", spec={"redis": settings})
+    await harness.patch(
+        WORKER_REGISTRY, registry, {"spec": {"redis": {"sentinel": {"addresses": []}}}}
+    )
+    for change in (None, {"masterName": "other"}):
+        with pytest.raises(KubeError, match="masterName cannot change"):
+            await harness.patch(
+                WORKER_REGISTRY, registry, {"spec": {"redis": {"sentinel": change}}}
+            )
+
+
 async def test_a_claim_needs_an_active_worker_with_room(harness):
     spec = {"pool": "p", "version": "v", "cluster": "local", "podName": "p", "capacity": 2}
     worker = await harness.create(WORKER, "w", spec=spec | {"state": "Active"})

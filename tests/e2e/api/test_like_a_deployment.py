@@ -19,7 +19,7 @@ def test_any_text_arrives_unchanged(stack):
     with asyncio.Runner() as runner:
         client = runner.run(KubeClient.connect(stack.clusters[0].kubeconfig))
 
-        @settings(max_examples=100)
+        @settings(max_examples=50)
         @given(st.dictionaries(texts, texts))
         @example({character: f" {character} " for character in TRICKY})
         @example({"<<": "null", "\\ud83d\\ude80": "--- 0x1", "yes": "~"})

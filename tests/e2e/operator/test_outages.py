@@ -93,7 +93,9 @@ async def test_a_deletion_missed_during_a_gap_is_found_by_the_relist_after_410(h
     harness.proxy.silence_watches("pods")
     await harness.delete(POD, missed, grace_seconds=0)
 
-    expired = harness.proxy.fail("watch", "pods", 410, times=1)
+    expired = harness.proxy.fail(
+        "watch", "pods", 410, times=1, when=lambda call: "fieldSelector" not in call.query
+    )
     harness.proxy.cut_watches("pods")
 
     await pool.in_state(missed, None)
