@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from poolkeeper.activities.errors import CONFLICT
-from poolkeeper.activities.registries import redis_connection
+from poolkeeper.activities.registries import redis_server
 from poolkeeper.activities.registries.http import connection as http_connection
 from poolkeeper.api.worker import WorkerState
 from support.backends import CREW, connected, drain, fails, listing
@@ -160,7 +160,7 @@ async def test_every_call_to_a_failing_registry_fails_with_the_reason(
     failing = external.proxy.fail(answer)
     with monkeypatch.context() as impatient:
         if fault == "slow":
-            impatient.setattr(redis_connection, "TIMEOUT", 0.1)
+            impatient.setattr(redis_server, "TIMEOUT", 0.1)
             impatient.setattr(http_connection, "TIMEOUT", 0.1)
         calls = [
             store.list_records(),
