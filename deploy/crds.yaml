@@ -1286,6 +1286,29 @@ spec:
                       rule: self.matches('^rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?$')
                     - message: url cannot change; make a new registry, and new pools
                       rule: self == oldSelf
+                  sentinel:
+                    description: Finds the primary through Redis Sentinel. The url then has a Sentinel's
+                      host and port, and the primary's database. If the Sentinels need a login, give the
+                      Secret a sentinel-password and perhaps a sentinel-username.
+                    properties:
+                      masterName:
+                        description: The name under which the Sentinels monitor the primary.
+                        maxLength: 100
+                        pattern: ^[!-~]+$
+                        type: string
+                      addresses:
+                        default: []
+                        description: The HOST:PORT of further Sentinels, to ask when the url's does not
+                          answer.
+                        items:
+                          maxLength: 300
+                          pattern: ^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}$
+                          type: string
+                        maxItems: 8
+                        type: array
+                    required:
+                    - masterName
+                    type: object
                   keyPrefix:
                     default: poolkeeper
                     description: The start of every key. The prefix cannot change.
@@ -1309,6 +1332,9 @@ spec:
                 required:
                 - url
                 type: object
+                x-kubernetes-validations:
+                - message: sentinel.masterName cannot change; make a new registry, and new pools
+                  rule: '!has(oldSelf.sentinel) || has(self.sentinel) && self.sentinel.masterName == oldSelf.sentinel.masterName'
               http:
                 description: A scheduler of your own, behind Poolkeeper's registry API.
                 properties:
@@ -1460,6 +1486,29 @@ spec:
                     - message: must be redis://HOST:PORT/DB or amqp://HOST:PORT/VHOST, or rediss:// or
                         amqps:// for TLS; put a username and password in the Secret
                       rule: self.matches('^(rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?|amqps?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~%/]*)?)$')
+                  sentinel:
+                    description: Finds the primary through Redis Sentinel. The url then has a Sentinel's
+                      host and port, and the primary's database. If the Sentinels need a login, give the
+                      Secret a sentinel-password and perhaps a sentinel-username.
+                    properties:
+                      masterName:
+                        description: The name under which the Sentinels monitor the primary.
+                        maxLength: 100
+                        pattern: ^[!-~]+$
+                        type: string
+                      addresses:
+                        default: []
+                        description: The HOST:PORT of further Sentinels, to ask when the url's does not
+                          answer.
+                        items:
+                          maxLength: 300
+                          pattern: ^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}$
+                          type: string
+                        maxItems: 8
+                        type: array
+                    required:
+                    - masterName
+                    type: object
                   keyPrefix:
                     maxLength: 100
                     minLength: 1
@@ -1490,6 +1539,8 @@ spec:
                   rule: '!has(self.keyPrefix) || self.url.startsWith(''redis'')'
                 - message: separator needs a redis:// or rediss:// url
                   rule: '!has(self.separator) || self.url.startsWith(''redis'')'
+                - message: sentinel needs a redis:// or rediss:// url
+                  rule: '!has(self.sentinel) || self.url.startsWith(''redis'')'
               sidekiq:
                 description: The Redis or Valkey server of Sidekiq processes.
                 properties:
@@ -1501,6 +1552,29 @@ spec:
                     - message: must be redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in
                         the Secret
                       rule: self.matches('^rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?$')
+                  sentinel:
+                    description: Finds the primary through Redis Sentinel. The url then has a Sentinel's
+                      host and port, and the primary's database. If the Sentinels need a login, give the
+                      Secret a sentinel-password and perhaps a sentinel-username.
+                    properties:
+                      masterName:
+                        description: The name under which the Sentinels monitor the primary.
+                        maxLength: 100
+                        pattern: ^[!-~]+$
+                        type: string
+                      addresses:
+                        default: []
+                        description: The HOST:PORT of further Sentinels, to ask when the url's does not
+                          answer.
+                        items:
+                          maxLength: 300
+                          pattern: ^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}$
+                          type: string
+                        maxItems: 8
+                        type: array
+                    required:
+                    - masterName
+                    type: object
                   secretRef:
                     description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
                     properties:
@@ -1526,6 +1600,29 @@ spec:
                     - message: must be redis://HOST:PORT/DB or rediss://HOST:PORT/DB; put a password in
                         the Secret
                       rule: self.matches('^rediss?://([A-Za-z0-9._-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?(/[0-9]{0,5})?$')
+                  sentinel:
+                    description: Finds the primary through Redis Sentinel. The url then has a Sentinel's
+                      host and port, and the primary's database. If the Sentinels need a login, give the
+                      Secret a sentinel-password and perhaps a sentinel-username.
+                    properties:
+                      masterName:
+                        description: The name under which the Sentinels monitor the primary.
+                        maxLength: 100
+                        pattern: ^[!-~]+$
+                        type: string
+                      addresses:
+                        default: []
+                        description: The HOST:PORT of further Sentinels, to ask when the url's does not
+                          answer.
+                        items:
+                          maxLength: 300
+                          pattern: ^([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\]):[0-9]{1,5}$
+                          type: string
+                        maxItems: 8
+                        type: array
+                    required:
+                    - masterName
+                    type: object
                   secretRef:
                     description: A Secret with any of password, username, ca.crt, and tls.crt with tls.key.
                     properties:

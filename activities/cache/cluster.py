@@ -14,6 +14,7 @@ from poolkeeper.activities.cache.readers import (
     read_replica_set,
 )
 from poolkeeper.activities.cache.store import Listeners, Source, T
+from poolkeeper.activities.cache.strays import stray_pods
 from poolkeeper.activities.clusters.client import KubeClient
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys, kinds
@@ -41,6 +42,7 @@ class Cluster:
         self._selector = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
         self.pods = self._collect(Source(kinds.POD, read_pod, self._selector))
+        self._strays = self._collect(stray_pods(installation))
         replica_sets = Source(kinds.REPLICA_SET, read_replica_set, self._selector)
         self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
@@ -67,9 +69,8 @@ class Cluster:
         raise KubeError(404, f"{kind.qualified} is no longer served")
 
     def collections(self) -> list[Collection[Any]]:
-        nodes = [self._cordoned] if self._cordoned else []
-        job_pods = [self._job_pods] if self._job_pods else []
-        return [self.pods, self.replica_sets, *self.rendered.values(), *nodes, *job_pods]
+        optional = filter(None, (self._cordoned, self._job_pods))
+        return [self.pods, self._strays, self.replica_sets, *self.rendered.values(), *optional]
 
     @property
     def cordoned(self) -> Collection[Node]:
@@ -102,6 +103,8 @@ class Cluster:
             unlabelled := tuple(pod for pod in pods.values() if pod.one_shot.unlabelled)
         ):
             pods = {name: pod for name, pod in pods.items() if not pod.one_shot.unlabelled}
+        if not isinstance(strays := self._strays.cached(ref), Unknown):
+            unlabelled += tuple(strays.values())
         replica_sets = self.replica_sets.cached(ref)
         known = () if isinstance(pods, Unknown) else pods.values()
         jobs = self.job_pods.cached(ref) if any(p.one_shot.creates_job_pods for p in known) else {}
