@@ -95,6 +95,7 @@ class PodHistory:
             message=str(error),
             overdue=pod.started_at is not None and pod.started_at + self.first_report < clock.now(),
             source_failed=source_failed,
+            processes=self.processes,
         )
 
     def _note_answer(self, pod: Pod, asked_at: float, *, busy: bool) -> float:

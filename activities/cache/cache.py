@@ -77,6 +77,9 @@ class Cache:
 
     def cached(self, ref: PoolRef) -> View:
         pool = _only(self.pools.cached(ref))
+        if isinstance(pool, Pool) and pool.spec.is_one_shot:
+            for cluster in (self.local, *self.remotes.connected().values()):
+                cluster.watch_strays()
         clusters = {LOCAL: self.local.cached(ref, with_nodes=_reacts_to_cordons(pool))}
         named = [pool.registry_name] if isinstance(pool, Pool) else []
         records = self._workers.collection.cached(ref)

@@ -42,12 +42,13 @@ class Cluster:
         self._selector = f"{keys.INSTALLATION}={installation}"
         self._collect = partial(Collection, client, namespaces=namespaces, listeners=listeners)
         self.pods = self._collect(Source(kinds.POD, read_pod, self._selector))
-        self._strays = self._collect(stray_pods(installation))
+        self._installation = installation
         replica_sets = Source(kinds.REPLICA_SET, read_replica_set, self._selector)
         self.replica_sets = self._collect(replica_sets)
         self._listeners = listeners
         self._cordoned: Collection[Node] | None = None
         self._job_pods: Collection[JobPod] | None = None
+        self._strays: Collection[Pod] | None = None
         self.rendered: dict[Kind, Collection[Rendered]] = {}
         self.set_catalog(catalog)
 
@@ -69,8 +70,8 @@ class Cluster:
         raise KubeError(404, f"{kind.qualified} is no longer served")
 
     def collections(self) -> list[Collection[Any]]:
-        optional = filter(None, (self._cordoned, self._job_pods))
-        return [self.pods, self._strays, self.replica_sets, *self.rendered.values(), *optional]
+        optional = filter(None, (self._cordoned, self._job_pods, self._strays))
+        return [self.pods, self.replica_sets, *self.rendered.values(), *optional]
 
     @property
     def cordoned(self) -> Collection[Node]:
@@ -91,6 +92,12 @@ class Cluster:
             self._listeners.stores_changed()
         return self._job_pods
 
+    def watch_strays(self) -> None:
+        """This watch gets the events of every Job's pods, so only one-shot pools start it."""
+        if self._strays is None:
+            self._strays = self._collect(stray_pods(self._installation))
+            self._listeners.stores_changed()
+
     def essential(self) -> list[Collection[Any]]:
         """Return the collections without which no pool can be managed."""
         return [self.pods, self.replica_sets, *(self.rendered[k] for k in self._basics)]
@@ -103,7 +110,7 @@ class Cluster:
             unlabelled := tuple(pod for pod in pods.values() if pod.one_shot.unlabelled)
         ):
             pods = {name: pod for name, pod in pods.items() if not pod.one_shot.unlabelled}
-        if not isinstance(strays := self._strays.cached(ref), Unknown):
+        if self._strays and not isinstance(strays := self._strays.cached(ref), Unknown):
             unlabelled += tuple(strays.values())
         replica_sets = self.replica_sets.cached(ref)
         known = () if isinstance(pods, Unknown) else pods.values()

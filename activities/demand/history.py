@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from poolkeeper.activities.errors import ExternalError
-from poolkeeper.plan.autoscale.demand import Backlog, Demand, Queue, Recommendation
+from poolkeeper.plan.autoscale.demand import UNCHANGED, Backlog, Demand, Queue, Recommendation
 from poolkeeper.plan.autoscale.follow import Follow
 from poolkeeper.plan.autoscale.recommend import recommend, running_jobs
 from poolkeeper.plan.view import Unknown
@@ -21,7 +21,7 @@ class DemandHistory:
         self.demand: Demand | Unknown = Unknown()
         self._recent: deque[tuple[float, Recommendation]] = deque()
         """Each is larger than all later ones, so the first is the highest."""
-        self._size, self._failures, self._throughput = 0, 0, 0.0
+        self._size, self._failures = 0, 0
 
     def note_reading(
         self,
@@ -31,12 +31,10 @@ class DemandHistory:
         workers: Sequence[WorkerPod],
     ) -> None:
         total = sum(backlogs.values(), Backlog())
-        if workers:
-            self._throughput = max(self._throughput, total.rate / max(len(workers), follow.size))
-        latest = recommend(follow.rule, total, workers, follow.size, self._throughput)
+        latest = recommend(follow.rule, total, workers, follow.size)
         # A pool keeps its size for the whole delay after it has grown, and after an outage.
-        if follow.size > self._size or self._failures:
-            self._add(at, Recommendation(follow.size, "as before"))
+        if follow.size > self._size or isinstance(self.demand, Unknown):
+            self._add(at, Recommendation(follow.size, UNCHANGED))
         self._add(at, latest)
         while self._recent[0][0] < at - follow.scale_down_after.total_seconds():
             self._recent.popleft()
@@ -53,7 +51,7 @@ class DemandHistory:
         if self._failures > 1:
             self.demand = Unknown(str(error), error.reason)
         elif isinstance(self.demand, Demand):
-            self.demand = replace(self.demand, highest=Recommendation(follow.size, "as before"))
+            self.demand = replace(self.demand, highest=Recommendation(follow.size, UNCHANGED))
 
     def _add(self, at: float, recommendation: Recommendation) -> None:
         while self._recent and self._recent[-1][1].size <= recommendation.size:

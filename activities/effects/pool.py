@@ -100,8 +100,13 @@ async def _record_transitions(batch: BatchContext, before: PoolStatus, after: Po
         old, new = before.condition(type_), after.condition(type_)
         if new and new.status == "True" and (old is None or old.reason != new.reason):
             await batch.warn(new.reason, type_, [new.message])
-    if earlier := size_reasons(before):
+    if (earlier := size_reasons(before)) and _sizes(before) != _sizes(after):
         resized = [line for line in size_reasons(after) if line not in earlier]
         await batch.record_event("Autoscaled", "Autoscaled", resized)
     if after.current_version and before.current_version not in (None, after.current_version):
         await batch.record_event("RolledOut", "The current version is now", [after.current_version])
+
+
+def _sizes(status: PoolStatus) -> list[int]:
+    chosen = status.autoscale
+    return [chosen.size, *(v.size for v in (chosen.versions or {}).values())] if chosen else []

@@ -5,12 +5,15 @@ from contextlib import suppress
 
 from amqp import exceptions as amqp_errors
 
+from poolkeeper.activities import clock
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.activities.registries.celery.broker import DEFAULT_SEPARATOR, Broker, settings_of
 from poolkeeper.activities.registries.drivers import Access
 from poolkeeper.activities.registries.redis_connection import NUMBER, Command, RedisConnection
 from poolkeeper.activities.registries.seams import Backlogs, QueueSource
 from poolkeeper.plan.autoscale.demand import Backlog, Queue
+
+_VISIBILITY_TIMEOUT_SECONDS = 3600  # Celery's default.
 
 
 def queues_of(access: Access) -> QueueSource:
@@ -41,7 +44,14 @@ class _OnRedis:
             if isinstance(replies, list) and replies[1]
         }
         second = await self._server.query_groups(NUMBER, more)
-        return {q: self._backlog(q, first[q], second.get(q, [])) for q in queues}
+        is_due = await self._has_overdue_tasks()
+        return {q: self._backlog(q, first[q], second.get(q, []), is_due) for q in queues}
+
+    async def _has_overdue_tasks(self) -> bool:
+        """What a killed worker had fetched returns to its queue only through a running worker."""
+        fetched_before = clock.now().timestamp() - _VISIBILITY_TIMEOUT_SECONDS
+        index = f"{self._prefix}unacked_index"
+        return await self._server.query(NUMBER, "ZCOUNT", index, "-inf", int(fetched_before)) > 0
 
     def _commands(self, queue: Queue) -> list[Command]:
         commands: list[Command] = [
@@ -57,7 +67,11 @@ class _OnRedis:
         return [f"{self._prefix}{queue.name}{self._separator}{n}" for n in range(1, 10)]
 
     def _backlog(
-        self, queue: Queue, first: list[int] | ExternalError, second: list[int] | ExternalError
+        self,
+        queue: Queue,
+        first: list[int] | ExternalError,
+        second: list[int] | ExternalError,
+        is_due: bool,
     ) -> Backlog | ExternalError:
         if isinstance(first, ExternalError):
             return first
@@ -65,7 +79,7 @@ class _OnRedis:
             return second
         if any(first):
             self._bound.add(queue)
-        return Backlog(first[0] + sum(second), exists=queue in self._bound)
+        return Backlog(first[0] + sum(second), has_due_jobs=is_due, exists=queue in self._bound)
 
 
 class _OnRabbitMq:

@@ -6,6 +6,7 @@ from poolkeeper.api.autoscale import ChosenSize
 from poolkeeper.plan.autoscale.demand import Recommendation
 from poolkeeper.plan.autoscale.schedules import Minimum
 from poolkeeper.plan.steps import count
+from poolkeeper.plan.view import Pool
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,14 @@ class Bounds:
     def clamp(self, size: int) -> int:
         return max(min(size, self.maximum), self.minimum.size)
 
-    def explain(self, wanted: Recommendation, before: ChosenSize) -> ChosenSize:
-        """While the size stays the same its reason does too, so that jobs cost no write."""
+    def explain(self, wanted: Recommendation, before: ChosenSize, pool: Pool) -> ChosenSize:
+        """The reason changes only with the size or the spec, so that jobs cost no write."""
         size, why = self.clamp(wanted.size), wanted.demand
-        if size == before.size and before.reason:
+        if (
+            size == before.size
+            and before.reason
+            and pool.status.observed_generation == pool.generation
+        ):
             return ChosenSize(size=size, reason=before.reason)
         if size > wanted.size:
             why = f"the minimum of {self.minimum.source}"

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from poolkeeper.api.autoscale import Autoscale, AutoscaleStatus, ChosenSize
 from poolkeeper.api.model import parse_duration
 from poolkeeper.plan.autoscale.bounds import Bounds
-from poolkeeper.plan.autoscale.demand import Demand, Queue, Recommendation
+from poolkeeper.plan.autoscale.demand import UNCHANGED, Demand, Queue, Recommendation
 from poolkeeper.plan.autoscale.follow import Follow
 from poolkeeper.plan.autoscale.recommend import Rule
 from poolkeeper.plan.autoscale.schedules import Minimum, minimum_at
@@ -31,8 +31,8 @@ class Sizes:
 
 
 def size_pool(view: View, pool: Pool, policy: Autoscale, now: datetime) -> Sizes:
-    minimum = minimum_at(policy, now)
     before = pool.status.autoscale or ChosenSize(size=pool.spec.replicas)
+    minimum = minimum_at(policy, now, before.size)
     scaler = _Scaler(view, pool, policy, "", before, Bounds(minimum, policy.max), policy.spare or 0)
     status = AutoscaleStatus(**dict(scaler.chosen), seen_queues=_seen(view, pool, policy))
     decisions = [*scaler.decisions(), minimum.timer, *_report(view, pool, policy, status)]
@@ -48,11 +48,11 @@ def size_versions(
     now: datetime,
 ) -> Sizes:
     """`running` has the state of each version that should have pods."""
-    stored, minimum = pool.status.autoscale, minimum_at(policy, now)
+    stored = pool.status.autoscale
     current = next((n for n, state in running.items() if state is VersionState.CURRENT), None)
     # A new version starts as large as the one whose work it is to take over.
     start = ChosenSize(size=stored.size if stored else pool.spec.replicas)
-    scalers = {}
+    minimum, scalers = minimum_at(policy, now, start.size), {}
     for name, state in running.items():
         is_incoming = name != current and (name == target or state is VersionState.RAMPING)
         if name == current:
@@ -101,7 +101,8 @@ class _Scaler:
         deployment = _deployment(view, pool) if version else ""
         queues = tuple(Queue(name, deployment, version) for name in policy.queues)
         per_worker = policy.jobs_per_worker or pool.spec.capacity or 1
-        rule = Rule(per_worker, spare, keeps_busy_workers=not pool.profile.stops_intake)
+        keeps_busy = pool.spec.drain.timeout is not None or not pool.profile.stops_intake
+        rule = Rule(per_worker, spare, keeps_busy)
         self.size = bounds.clamp(before.size)
         delay, seen = parse_duration(policy.scale_down_after), _seen(view, pool, policy)
         self._follow = Follow(version, queues, self.size, bounds, rule, delay, frozenset(seen))
@@ -109,12 +110,12 @@ class _Scaler:
         demand = view.demand.get(version, Unknown())
         is_outdated = isinstance(demand, Demand) and demand.queues != queues
         self._demand = Unknown() if is_outdated else demand
-        wanted = Recommendation(before.size, "as before, while the queues cannot be read")
+        wanted = Recommendation(before.size, UNCHANGED)
         if isinstance(self._demand, Demand):
             wanted = self._follow.choose(self._demand)
             if self.size != before.size and bounds.clamp(wanted.size) == self.size:
                 wanted = Recommendation(before.size, self._demand.latest.demand)
-        self.chosen = bounds.explain(wanted, before)
+        self.chosen = bounds.explain(wanted, before, pool)
 
     def decisions(self) -> Decisions:
         yield self._follow

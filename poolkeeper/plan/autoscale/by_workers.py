@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from poolkeeper.api.autoscale import Autoscale, AutoscaleStatus
 from poolkeeper.api.model import parse_duration
 from poolkeeper.plan.autoscale.bounds import Bounds
-from poolkeeper.plan.autoscale.demand import Recommendation
+from poolkeeper.plan.autoscale.demand import UNCHANGED, Recommendation
 from poolkeeper.plan.autoscale.peers import jobs_for, peer_of
 from poolkeeper.plan.autoscale.schedules import minimum_at
 from poolkeeper.plan.result import Decision, Decisions, Problem, StatusUpdate, Timer
@@ -20,7 +20,8 @@ _QUEUE_LAG = timedelta(seconds=20)
 def size_pool(
     view: View, pool: Pool, policy: Autoscale, workers: WorkersByVersion, now: datetime
 ) -> tuple[int, list[Decision]]:
-    bounds, registry = Bounds(minimum_at(policy, now), policy.max), view.registry
+    before = pool.status.autoscale or AutoscaleStatus(size=pool.spec.replicas)
+    bounds, registry = Bounds(minimum_at(policy, now, before.size), policy.max), view.registry
     decisions: list[Decision] = [bounds.minimum.timer]
     queued, own = None, peer_of(pool, view.records)
     if own and not isinstance(registry, Unknown) and registry.spec.settings.reports_demand:
@@ -29,7 +30,6 @@ def size_pool(
     spare = int(queued is None) if policy.spare is None else policy.spare
     decisions += _check_growth(pool, policy, spare, queued)
 
-    before = pool.status.autoscale or AutoscaleStatus(size=pool.spec.replicas)
     # A worker that may be busy keeps the pool from shrinking. It must not make the pool grow, or
     # each new worker would call for another while it starts.
     may_be_busy = [worker for worker in workers.serving() if worker.busy]
@@ -42,8 +42,8 @@ def size_pool(
     why = " + ".join(f"{n} {name}" for name, n in parts.items() if n or name == "busy")
     wanted = Recommendation(demand.size, why)
     if size.size != bounds.clamp(demand.size):
-        wanted = Recommendation(size.size, "as before, until autoscale.scaleDownAfter has passed")
-    chosen = bounds.explain(wanted, before)
+        wanted = Recommendation(size.size, UNCHANGED)
+    chosen = bounds.explain(wanted, before, pool)
     state = demand.model_copy(update={**dict(chosen), "shrink_at": size.shrink_at})
     timers = Timer(state.grow_at, "the next deadline"), timer
     return state.size, [*decisions, *timers, StatusUpdate({"autoscale": state})]

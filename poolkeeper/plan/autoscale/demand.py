@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+UNCHANGED = "the size that the pool already had"
+
 
 @dataclass(frozen=True)
 class Queue:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from poolkeeper.plan.autoscale.bounds import Bounds
-from poolkeeper.plan.autoscale.demand import Demand, Queue, Recommendation
+from poolkeeper.plan.autoscale.demand import UNCHANGED, Demand, Queue, Recommendation
 from poolkeeper.plan.autoscale.recommend import Rule
 from poolkeeper.plan.result import Request
 
@@ -35,7 +35,7 @@ class Follow(Request):
             return demand.latest
         if demand.highest.size < self.size <= demand.size:
             return demand.highest
-        return Recommendation(self.size, "as before, until autoscale.scaleDownAfter has passed")
+        return Recommendation(self.size, UNCHANGED)
 
     def is_stuck(self, demand: Demand) -> bool:
         return demand.waiting > 0 and self.bounds.maximum == 0

@@ -30,7 +30,7 @@ def peer_of(pool: Pool, records: Mapping[str, Record] | Unknown) -> Peer | None:
         policy.max,
         busy=0 if isinstance(records, Unknown) else sum(r.busy for r in records.values()),
         newest_job=pool.status.autoscale.newest_job if pool.status.autoscale else None,
-        is_degraded=pool.status.is_true("Degraded"),
+        is_degraded=pool.status.is_true("Degraded") or not policy.max,
         group=settings.group.casefold() if settings.group else "",
     )
 

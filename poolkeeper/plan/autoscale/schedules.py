@@ -25,15 +25,19 @@ class Minimum:
     """When a window next opens or closes."""
 
 
-def minimum_at(policy: Autoscale, now: datetime) -> Minimum:
-    """An invalid schedule counts as open, so that a mistake costs the pool no workers."""
+def minimum_at(policy: Autoscale, now: datetime, present_size: int) -> Minimum:
+    """An invalid schedule may be meant to be open, so it keeps workers, but it adds none."""
     minute, changes = now.replace(second=0, microsecond=0), []
     size, source = policy.min, "autoscale.min"
     for index, schedule in enumerate(policy.schedules):
-        is_open, change = (True, None) if mistake_in(schedule) else _state(schedule, minute)
-        changes += [change] if change else []
-        if is_open and schedule.min > size:
-            size, source = schedule.min, f"autoscale.schedules[{index}]"
+        if mistake_in(schedule):
+            least = min(schedule.min, present_size)
+        else:
+            is_open, change = _state(schedule, minute)
+            least = schedule.min if is_open else 0
+            changes += [change] if change else []
+        if least > size:
+            size, source = least, f"autoscale.schedules[{index}]"
     return Minimum(size, source, Timer(min(changes, default=None), "autoscale.schedules"))
 
 

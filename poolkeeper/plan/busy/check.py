@@ -88,7 +88,8 @@ def is_required(pool: Pool, source: SourceKind, version: str) -> bool:
         return True
     if SourceKind.PROBE in profile.busy_sources:
         return False
-    return not profile.is_routed or profile.protects_busy or has_answered(pool, source, version)
+    relies = not profile.is_routed or profile.protects_busy or profile.scales_by_queues
+    return relies or has_answered(pool, source, version)
 
 
 def _counts(pool: Pool, source: SourceKind, version: str, report: Report | None) -> bool:

@@ -50,6 +50,12 @@ async def test_celery_tasks_of_every_priority_are_counted(broker, options, setti
     assert found == [Backlog(4, exists=True), Backlog()]
 
 
+@pytest.mark.parametrize(("age", "is_due"), [(3500, False), (3700, True)])
+async def test_a_task_that_a_killed_worker_had_fetched_needs_a_worker(broker, age, is_due):
+    broker.redis().zadd("unacked_index", {"tag": time.time() - age})
+    assert await read(broker, "celery", "a") == [Backlog(has_due_jobs=is_due)]
+
+
 async def test_sidekiq_jobs_are_counted_and_due_ones_need_a_process(broker):
     Sidekiq(broker).send(JOB)
     server = broker.redis()

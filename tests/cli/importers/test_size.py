@@ -50,8 +50,10 @@ def lines_run(objects):
 
     def count(frame, event, _):
         nonlocal lines
-        lines += 1
-        return count if "importers" in frame.f_code.co_filename else None
+        # Other code is not counted, because the garbage collector may run some at any time.
+        is_ours = "importers" in frame.f_code.co_filename
+        lines += is_ours
+        return count if is_ours else None
 
     sys.settrace(count)
     try:

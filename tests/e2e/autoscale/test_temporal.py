@@ -35,7 +35,7 @@ async def test_unversioned_workers_wake_stay_while_they_keep_up_and_stop_again(h
         options = {"args": [folder, job], "id": next(ids), "task_queue": system.queue}
         assert await harness.temporal.execute_workflow("Job", **options) == 1
 
-    await asyncio.gather(*(run_job() for _ in range(3)))
+    await asyncio.gather(*(run_job() for _ in range(30)))
     await pool.count(POD, 2)
     # Each job is over before the next starts, so there is no backlog, for ten times the delay.
     for _ in range(80):

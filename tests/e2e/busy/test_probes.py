@@ -52,6 +52,7 @@ async def test_a_probe_and_claims_both_keep_a_pod_and_nonsense_is_never_idle(har
     shown = [line for line in metrics.splitlines() if line.startswith("poolkeeper_workers_")]
     assert {line.partition("{")[0]: line[-3:] for line in shown} == {
         "poolkeeper_workers_busy": "2.0",
+        "poolkeeper_workers_desired": "0.0",
         "poolkeeper_workers_idle": "0.0",
         "poolkeeper_workers_unknown": "1.0",
     }

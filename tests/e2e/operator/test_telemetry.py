@@ -16,7 +16,6 @@ from support.pools import SETTINGS, Pool, entry, template
 from support.proxy.core import RESET
 from support.proxy.kubernetes import kubeconfig_for
 from support.queues.endpoints import Endpoints
-from support.queues.pools import pool_of
 from support.queues.systems import Broker, Rq
 from support.telemetry import (
     Collector,
@@ -212,11 +211,13 @@ async def _probe_an_idle_and_an_unknown_worker(harness, endpoints):
 
 
 async def _scale_by_a_queue(harness):
-    system = Rq(Broker.valkey(harness.stack))
-    system.send(["folder", "canary-job", None])
-    await pool_of(
-        harness, system, "queued", replicas=0, autoscale={"queues": ["default"], "max": 0}
-    )
+    broker = Broker.valkey(harness.stack)
+    await harness.create(SECRET, "rq", stringData=broker.secret)
+    settings = {"url": broker.url, "secretRef": {"name": "rq"}}
+    await harness.create(WORKER_REGISTRY, "rq", spec={"rq": settings})
+    Rq(broker).send(["folder", "canary-job", None])
+    policy = {"queues": ["default"], "max": 0}
+    await Pool(harness, "queued").create(registryRef={"name": "rq"}, autoscale=policy)
     await reads(harness, "jobs", 1, pool="queued")
 
 

@@ -287,7 +287,10 @@ async def test_autoscale_keeps_spare_workers_beyond_the_busy_and_shrinks_after_a
     await pool.count(WORKER, 4)
     await pool.claim(*(pod for pod in await pool.pods() if uid(pod) not in map(uid, first)))
     await pool.settled()
-    assert (await pool.status())["autoscale"] == {"size": 4}
+    assert (await pool.status())["autoscale"] == {
+        "size": 4,
+        "reason": "4 workers: 2 busy + 2 spare",
+    }
 
     await pool.finish(*(pod for pod in await pool.pods() if uid(pod) != uid(first[0])))
 

@@ -5,13 +5,18 @@ import pytest
 
 from poolkeeper.api.registry import QueuedJob
 from poolkeeper.plan.autoscale.demand import Peer
-from poolkeeper.plan.autoscale.peers import jobs_for
-from support.model import START
+from poolkeeper.plan.autoscale.peers import jobs_for, peer_of
+from support.model import START, Model
 
 PLAIN = Peer("plain", frozenset(), frozenset({"linux"}), 2, 0, None, False)
 GPU = replace(PLAIN, name="gpu", labels=frozenset({"linux", "gpu"}))
 GROWN = replace(PLAIN, busy=2, newest_job=START)
 LOCKED = replace(GPU, group="locked")
+
+
+def test_a_pool_that_cannot_grow_comes_last_whether_or_not_it_says_so_yet():
+    model = Model(registry="github", lifecycle="OneShot", autoscale={"max": 0}).settle()
+    assert model.condition("Degraded").status == "False" and peer_of(model.pool, {}).is_degraded
 
 
 @pytest.mark.parametrize(

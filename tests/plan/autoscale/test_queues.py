@@ -121,10 +121,35 @@ def test_a_worker_that_keeps_a_job_for_later_is_not_stopped_and_started_in_turn(
 
 
 def test_workers_that_keep_up_stay_until_the_rate_falls():
-    queues = queues_of()
-    queues.hold(4, rate=40).settle()
-    for rate, expected in ((40, 4), (38, 4), (19, 2), (400, 2), (0.1, 1), (0, 0)):
+    queues = queues_of(jobsPerWorker=10)
+    queues.hold(40, rate=40).settle()
+    for rate, expected in ((40, 4), (31, 4), (19, 2), (400, 2), (0.1, 1), (0, 0)):
         assert size(queues.hold(0, rate=rate).settle(DELAY + 1)) == expected, rate
+
+
+@pytest.mark.parametrize(("processes", "expected"), [(1, 2), (0, 1)])
+def test_a_worker_that_has_stopped_answering_is_no_supply_for_waiting_jobs(processes, expected):
+    queues = queues_of()
+    (name,) = queues.hold(1).settle().alive()
+    silent = Report(BusyState.UNKNOWN, reason=NO_ANSWER, overdue=True, processes=processes)
+    queues.model.registry.overrides[name] = silent
+    assert size(queues.settle(1)) == expected
+
+
+@pytest.mark.parametrize(("drain", "draining"), [({}, 2), ({"timeout": "1h"}, 0)])
+def test_busy_workers_are_drained_to_save_pods_only_if_that_can_kill_no_job(drain, draining):
+    queues = queues_of(spec={"drain": drain}, jobsPerWorker=4)
+    queues.model.set_busy(*queues.hold(12).settle().alive())
+    assert queues.hold(0).settle(DELAY + 1).pool.status.draining_replicas == draining
+
+
+def test_single_failed_reads_do_not_put_off_a_scale_down():
+    queues = queues_of()
+    queues.hold(3).settle()
+    queues.hold(0).settle(DELAY - 10)
+    queues.is_down = True
+    queues.read().is_down = False
+    assert size(queues.settle(11)) == 0
 
 
 def test_a_queue_that_has_never_existed_gets_a_hint():

@@ -53,7 +53,7 @@ DAY = [window("0 9 * * *", "0 17 * * *", zone="Europe/Berlin")]
     ],
 )
 def test_the_minimum_follows_from_the_time_alone(schedules, now, size, change):
-    found = minimum_at(Autoscale.model_validate({"min": 1, "schedules": schedules}), at(now))
+    found = minimum_at(Autoscale.model_validate({"min": 1, "schedules": schedules}), at(now), 0)
     assert (found.size, found.timer.at) == (size, at(change))
 
 
@@ -81,7 +81,7 @@ def test_an_operator_that_starts_inside_a_window_raises_the_pool_until_the_windo
         (window("0 1 * * *", "0 6 * * *", zone="../etc"), "timeZone '../etc'"),
     ],
 )
-def test_an_invalid_schedule_is_named_and_costs_no_workers(schedule, mistake):
-    model = Model(autoscale={"schedules": [schedule]}).settle()
+def test_an_invalid_schedule_is_named_and_neither_adds_nor_removes_workers(schedule, mistake):
+    model = Model(replicas=3, autoscale={"schedules": [schedule], "scaleDownAfter": "0s"}).settle()
     assert f"spec.autoscale.schedules[0].{mistake}" in model.condition("Degraded").message
-    assert len(model.alive()) == 5
+    assert len(model.alive()) == 3

@@ -77,6 +77,7 @@ def test_a_worker_is_busy_if_any_source_says_so(system, drain, registry, probe, 
         (OVERDUE, {}, {"answered": ["registry/v1"]}, False),
         (OVERDUE, {}, {"answered": ["registry/v2"]}, True),
         (OVERDUE, {"protectBusy": True}, {}, False),
+        (OVERDUE, {}, {"autoscale": {"queues": ["a"]}}, False),
         (OVERDUE, {}, {"temporal": {"versioning": False}}, False),
     ],
 )

@@ -74,8 +74,9 @@ def demand(triggers: list[Trigger], target: Target, *, from_zero: bool) -> Deman
         _check_server(trigger, counted, first, target)
     adds = " in all the queues, where KEDA took the longest queue" if len(names) > 1 else ""
     triggers[0].field.warn(
-        f"autoscale counts the jobs that run as well as those that wait{adds}, so the pool may be"
-        " larger than before; set jobsPerWorker to the number of jobs that a worker runs at once"
+        f"autoscale counts the jobs that wait{adds} and those that it can see running, so the pool"
+        " may be larger than before; set jobsPerWorker to the number of jobs that a worker runs"
+        " at once"
     )
     return Demand(list(names), first.jobs_per_worker, registry)
 
