@@ -70,7 +70,7 @@ class Cluster:
         raise KubeError(404, f"{kind.qualified} is no longer served")
 
     def collections(self) -> list[Collection[Any]]:
-        optional = filter(None, (self._cordoned, self._job_pods, self._strays))
+        optional = [found for found in (self._cordoned, self._job_pods, self._strays) if found]
         return [self.pods, self.replica_sets, *self.rendered.values(), *optional]
 
     @property

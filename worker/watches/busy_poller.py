@@ -60,7 +60,7 @@ class _Reader:
         self._on_end = on_end
         self._wanted: dict[PoolRef, list[tuple[Target, float]]] = {}
         self._nudge, self._wanted_at = asyncio.Event(), clock.monotonic()
-        self._shortest, self._round_at = _PROBE_SECONDS, -math.inf
+        self._shortest, self._round_at, self._wake_at = _PROBE_SECONDS, -math.inf, math.inf
         polling = poll(f"Asking {'/'.join(channel)}", self._ask_if_due, nudge=self._nudge)
         tasks.create_task(polling, context=Context())
 
@@ -69,28 +69,37 @@ class _Reader:
         others = {other: wanted for other, wanted in self._wanted.items() if other != ref}
         self._wanted = {ref: targets} | others if targets else others
         self._wanted_at = clock.monotonic()
-        self._nudge.set()
+        if not targets or self._wake_at > min(at for _, at, _ in self._due_times(targets)):
+            self._nudge.set()
 
     async def _ask_if_due(self) -> float:
-        now = clock.monotonic()
+        now, self._wake_at = clock.monotonic(), math.inf
         if not self._wanted:
             return await self._linger(self._wanted_at + _LINGER_SECONDS - now)
-        due = list(self._due_times())
-        if (wait := max(min(at for _, at in due), self._round_at + self._shortest / 2) - now) > 0:
+        due = [entry for targets in self._wanted.values() for entry in self._due_times(targets)]
+        if (
+            wait := max(min(at for _, at, _ in due), self._round_at + self._shortest / 2) - now
+        ) > 0:
+            self._wake_at = now + wait
             return wait
         # Pods that are nearly due join this round, so that rounds stay few and large.
-        self._round_at, targets = now, [target for target, at in due if at <= now + self._shortest]
+        self._round_at, targets = now, [target for target, at, slack in due if at <= now + slack]
         await self._cache.ask(self._source, targets)
         if self._source is SourceKind.REGISTRY:
             with suppress(ExternalError):
                 self._shortest = (await self._cache.sources.of(targets[0].view)).poll_seconds
         return 0
 
-    def _due_times(self) -> Iterator[tuple[Target, float]]:
-        for target, every in (entry for entries in self._wanted.values() for entry in entries):
+    def _due_times(
+        self, targets: list[tuple[Target, float]]
+    ) -> Iterator[tuple[Target, float, float]]:
+        """When each pod is due, and how much sooner it may be asked along with others."""
+        for target, every in targets:
             history = self._cache.history(self._source, target)
-            is_current = history.is_current(target.pod)
-            yield target, history.asked_at + max(every, self._shortest) if is_current else -math.inf
+            due = history.asked_at + max(every, self._shortest)
+            # A probe costs the same in any round, but a registry is paid for by the round.
+            slack = max(self._shortest, every * 0.6 if self._source is SourceKind.REGISTRY else 0)
+            yield target, due if history.is_current(target.pod) else -math.inf, slack
 
     async def _linger(self, seconds: float) -> float:
         if seconds <= 0:

@@ -70,7 +70,7 @@ def test_queue_triggers_become_autoscale(run, command, triggers, system, queues,
     (registry,) = result.all("WorkerRegistry")
     assert list(registry["spec"]) == [system] and "resources" not in result.pool
     assert result.pool["registryRef"]["name"] == registry["metadata"]["name"]
-    assert result.says("warning", "jobs that run") and not result.says("to do", "check that")
+    assert result.says("warning", "can see running") and not result.says("to do", "check that")
     assert result.says("warning", "longest queue") == (len(queues) > 1)
     assert result.says("to do", "delete the original")
 
@@ -123,7 +123,7 @@ def test_a_scaler_that_means_something_else_is_kept(run, command, triggers, spec
     assert entry["template"]["spec"].keys() == {"scaleTargetRef", "triggers", *spec}
     assert "autoscale" not in result.pool and result.says("warning", cause, "keeps this scaler")
     assert command != "work" or not (result.all("WorkerRegistry") or "registryRef" in result.pool)
-    assert not result.says("warning", "jobs that run")
+    assert not result.says("warning", "can see running")
 
 
 def test_a_paused_scaler_is_kept(run):
