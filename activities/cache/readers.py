@@ -189,7 +189,6 @@ def read_replica_set(obj: Json) -> view.ReplicaSet | None:
         counted=status.get("replicas", 0),
         fully_labelled=status.get("fullyLabeledReplicas", 0),
         failure=failure.get("message", "") if failure.get("reason") == "FailedCreate" else "",
-        created_at=moment(obj["metadata"]["creationTimestamp"]),
         revision=_count(annotation(obj, "deployment.kubernetes.io/revision")),
     )
 
@@ -214,6 +213,7 @@ def read_rendered(kind: Kind, obj: Json) -> view.Rendered | None:
             paused=obj["spec"].get("paused", False),
             generation=meta["generation"],
             up_to_date=_up_to_date(obj),
+            own_revision=_count(annotation(obj, keys.OWN_REVISION)),
         )
     if kind == CONTROLLER_REVISION and common["version"]:
         owned = bool(meta.get("ownerReferences"))

@@ -11,7 +11,7 @@ from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.activities.effects.job_pods import adopt_leftovers
 from poolkeeper.activities.errors import ExternalError
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import DEPLOYMENT, REPLICA_SET, Json
+from poolkeeper.api.kinds import DEPLOYMENT, Json
 from poolkeeper.api.model import timestamp
 from poolkeeper.plan import steps
 from poolkeeper.plan.resources.pod_template import renumber_env_indexes
@@ -147,19 +147,15 @@ async def scale_deployments(batch: BatchContext) -> None:
 
 
 async def restore_templates(batch: BatchContext) -> None:
-    async def restore(step: steps.RestoreTemplate) -> Expectation | None:
-        cluster = batch.cache.cluster(step.cluster)
-        # The operator may list ReplicaSets, but not get one.
-        named = f"metadata.name={step.replica_set}"
-        if not (found := await cluster.client.items(REPLICA_SET, batch.ref.namespace, "", named)):
-            return None
-        template = found[0]["spec"]["template"]
-        template["metadata"]["labels"].pop("pod-template-hash", None)
-        patch = [
+    def restore(step: steps.RestoreTemplate) -> Awaitable[Expectation]:
+        annotation = f"/metadata/annotations/{keys.OWN_REVISION.replace('/', '~1')}"
+        patch: list[Json] = [
             *_unchanged(step.deployment),
-            {"op": "add", "path": "/spec/template", "value": template},
+            {"op": "add", "path": "/spec/template", "value": step.template},
+            {"op": "add", "path": annotation, "value": str(step.revision)},
         ]
-        return await cluster.collection_of(DEPLOYMENT).patch(batch.ref, step.deployment, patch)
+        deployments = batch.cache.cluster(step.cluster).collection_of(DEPLOYMENT)
+        return deployments.patch(batch.ref, step.deployment, patch)
 
     done = await batch.each(await batch.confirmed(steps.RestoreTemplate), restore)
     what = "Undid an edit of the pod template; change the WorkerPool instead"

@@ -82,6 +82,8 @@ async def check_needs(batch: BatchContext) -> None:
         try:
             await client.request("GET", step.kind.path(namespace, step.name), accept=_METADATA_ONLY)
         except KubeError as error:
+            if error.status == 403:
+                return  # The pods need no right of the operator's, so this says nothing.
             if error.status != 404:
                 raise
             what = f"{step.kind.name} {step.name} in namespace {namespace}"

@@ -54,6 +54,9 @@ RETRY = f"{GROUP}/retry"
 # Annotation on pools: requests, separated by commas, each for one outage of a cluster or registry.
 ABANDON = f"{GROUP}/abandon"
 
+# Annotation on a Deployment whose template has been restored: the revision that this gave it.
+OWN_REVISION = f"{GROUP}/own-revision"
+
 # Annotations on Workers.
 EXITS = f"{GROUP}/container-exits"
 LOST_AT = f"{GROUP}/lost-at"

@@ -318,7 +318,6 @@ class ReplicaSet(Object):
     counted: int
     fully_labelled: int
     failure: str = ""
-    created_at: datetime | None = None
     revision: int = 0
     """The ReplicaSet with the highest revision has its Deployment's present template."""
 
@@ -357,6 +356,8 @@ class Deployment(Rendered):
     paused: bool
     generation: int
     up_to_date: bool
+    own_revision: int = 1
+    """The highest revision that is known to have Poolkeeper's template."""
 
 
 @dataclass(frozen=True)

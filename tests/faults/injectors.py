@@ -137,7 +137,7 @@ class SlowStart(KillAfter, name="slow-start"):
 
     async def after_injection(self, call):
         lists_pods = (call.verb, call.plural) == ("list", "pods")
-        if lists_pods and "fieldSelector" not in call.query and not self._released:
+        if lists_pods and "fieldSelector" not in call.request.query and not self._released:
             self._released = self.in_background(asyncio.sleep(_SLOW_LIST))
             await asyncio.shield(self._released)
 

@@ -2,9 +2,12 @@
 
 import json
 import re
+import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import yaml
 from aiohttp import web
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
@@ -131,3 +134,23 @@ async def histories(temporal, workflow_id):
         started = history.events[0].workflow_execution_started_event_attributes
         run = started.continued_execution_run_id
     return found
+
+
+def check_with_promtool(folder, series, query, expected):
+    """`series` have a value for each minute. `expected` has the query's value, or None, by time."""
+    if not shutil.which("promtool"):
+        pytest.skip("needs promtool on PATH")
+    samples = {
+        at: [] if n is None else [{"labels": "{}", "value": n}] for at, n in expected.items()
+    }
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": at, "exp_samples": found} for at, found in samples.items()
+        ],
+    }
+    unit_test = {"rule_files": [str(MONITORING / "alerts.yaml")], "tests": [case]}
+    (path := folder / "promtool.yaml").write_text(json.dumps(unit_test))
+    result = subprocess.run(["promtool", "test", "rules", path], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

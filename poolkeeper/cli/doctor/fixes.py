@@ -16,7 +16,7 @@ _FIXES = {
     "ImagePullFailing": "correct the image's name, or give the pods an imagePullSecret",
     "DependencyMissing": "create the Secret or ConfigMap that is named",
     "WaitingForReplacements": "make room for new pods, or raise spec.rollout.maxUnavailable",
-    "DeletionBlocked": "look at the controller that owns that finalizer",
+    "DeletionBlocked": "look at the controller that owns that finalizer, or at that node",
     "CannotGrow": "raise the limit that is named",
     "PodsNotStarting": "`kubectl describe` a Pending pod; if it is slow, raise rollout.deadline",
     "RunnerOutdated": "put a current runner image in spec.template",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from poolkeeper.plan.busy.check import has_answered, is_required, source_key
+from poolkeeper.plan.busy.reports import SourceKind
 from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.result import Ask, Decisions
 from poolkeeper.plan.steps import RecordProcesses, StopIntake
@@ -13,6 +14,7 @@ from poolkeeper.plan.view import Pod, Pool
 AT_ONCE = timedelta()
 _FOLLOW_EVERY = timedelta(seconds=2)
 _FOLLOWED_PER_SECOND = 40
+_CHECK_REGISTRY_EVERY = timedelta(seconds=5)
 _SAMPLE_SIZE = 3
 _RAREST_SAMPLE, _RAREST_OPTIONAL_SAMPLE = timedelta(seconds=30), timedelta(minutes=10)
 
@@ -36,7 +38,16 @@ def ask_workers(pool: Pool, state: DesiredState, now: datetime) -> Decisions:
     if pool.profile.protects_busy or pool.spec.autoscale:
         every = max(_FOLLOW_EVERY, timedelta(seconds=len(running) / _FOLLOWED_PER_SECOND))
         yield from (Ask(source, *where, every) for source in sources for where in running)
+    if SourceKind.REGISTRY in sources and _is_starting_a_version(pool, state):
+        # One pod's report shows an outage, during which the rollout's deadline must not run.
+        members = ((d.cluster, worker.pod) for d in state.versions for worker in d.group.members)
+        yield Ask(SourceKind.REGISTRY, *next(iter(running or members)), _CHECK_REGISTRY_EVERY)
     yield from _sample(pool, running, state.leading, now)
+
+
+def _is_starting_a_version(pool: Pool, state: DesiredState) -> bool:
+    rollout = None if pool.profile.is_routed else pool.status.rollout
+    return rollout is not None and not all(w.active for w in state.workers.serving(rollout.version))
 
 
 def _awaited(desired: DesiredVersion) -> Iterator[Pod]:

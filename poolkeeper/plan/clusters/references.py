@@ -8,6 +8,7 @@ from poolkeeper.api.kinds import CONFIG_MAP, SECRET, Json, Kind
 from poolkeeper.api.names import LOCAL
 from poolkeeper.plan.desired import DesiredVersion
 from poolkeeper.plan.result import Decisions, Timer
+from poolkeeper.plan.status.stuck_pods import PULL_FAILING
 from poolkeeper.plan.steps import CheckReferences
 from poolkeeper.plan.view import Readiness
 
@@ -32,14 +33,16 @@ def check_references(desired: DesiredVersion, pod_spec: Json, now: datetime) -> 
         _SLOW_REMOTE_START if is_remote else _SLOW_START
     )
     timer = Timer(now if has_failed and is_remote else slow_at, "pods to start")
-    for kind, name in sorted(set(_references(pod_spec))):
+    # A kubelet only warns of a missing pull Secret, which a public image does not need.
+    pulls = is_remote or any(pod.fault and pod.fault.reason == PULL_FAILING for pod in pending)
+    for kind, name in sorted(set(_references(pod_spec, pulls))):
         yield timer.then(CheckReferences(desired.cluster, kind, name), now)
 
 
-def _references(value: Any) -> Iterator[tuple[Kind, str]]:
+def _references(value: Any, pulls: bool) -> Iterator[tuple[Kind, str]]:
     if isinstance(value, list):
         for item in value:
-            yield from _references(item)
+            yield from _references(item, pulls)
     elif isinstance(value, dict):
         for key, child in value.items():
             kind = next((kind for kind, fields in _FIELDS.items() if key in fields), None)
@@ -47,6 +50,6 @@ def _references(value: Any) -> Iterator[tuple[Kind, str]]:
                 if name := child.get("secretName") or child.get("name"):
                     yield kind, str(name)
             elif key == "imagePullSecrets":
-                yield from _references([{"secret": item} for item in child or ()])
+                yield from _references([{"secret": item} for item in child or () if pulls], pulls)
             else:
-                yield from _references(child)
+                yield from _references(child, pulls)

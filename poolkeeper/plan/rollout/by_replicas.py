@@ -33,7 +33,8 @@ def roll_out(
     if target and current and target != current and not pool.deleted_at:
         replicas = sum(shares.values())
         is_failing = any(key.startswith(f"{REGISTRY_LANE}/") for key in pool.status.failures)
-        outages = size > replicas == 0, is_failing
+        is_down = any(report.source_failed for report in view.reports.values())
+        outages = size > replicas == 0, is_failing, is_down
         new = _NewVersion(target, replicas, workers, target in were_current, *outages)
         progress = advance(pool, target, new, now)
         percent, rollout, decisions = progress.state.percent, progress.state, [*progress.decisions]
@@ -80,6 +81,8 @@ class _NewVersion:
     unreachable: bool
     """Every cluster that should have workers is unreachable."""
     registry_is_failing: bool
+    broker_is_down: bool
+    """Workers that register themselves may be unable to start without their system."""
 
     @property
     def skips_steps(self) -> bool:
@@ -96,7 +99,7 @@ class _NewVersion:
         if not (missing := self.workers.describe_missing(self.name, wanted)):
             return None
         unregistered = any(map(_awaits_registration, self.workers.serving(self.name)))
-        if unregistered and self.registry_is_failing:
+        if self.broker_is_down or (unregistered and self.registry_is_failing):
             return Pending(f"the registry, and then {missing}", timed=False)
         if self.ready < self.workers.pod_count(self.name) - len(self.workers.leaving(self.name)):
             return Pending(missing, is_imminent=unregistered)

@@ -26,7 +26,16 @@ def replace_disrupted(view: View, pool: Pool, state: DesiredState) -> DesiredSta
         budgets[desired.cluster, desired.version if pool.profile.is_routed else ""].append(desired)
     resized = {}
     for (cluster, version), versions in budgets.items():
-        if any(_disrupted(desired) for desired in versions):
+        if view.clusters[cluster].cordoned == Unknown():
+            # Pods beyond the size may be replacements, so they stay until the nodes have been read.
+            for desired in (
+                d for d in versions if d.sizing.is_ours and d.size < len(d.group.serving)
+            ):
+                resized[cluster, desired.version] = replace(
+                    desired, size=len(desired.group.serving)
+                )
+                decisions.append(Unknown())
+        elif any(_disrupted(desired) for desired in versions):
             size = _size(versions[0]) if version else state.replicas_by_cluster.get(cluster, 0)
             for desired in _within_budget(pool, size, versions):
                 resized[cluster, desired.version] = desired
@@ -40,7 +49,9 @@ def _within_budget(
 ) -> Iterator[DesiredVersion]:
     surge, unavailable = allowances(size, pool.spec.rollout)
     if not all(desired.sizing.is_ours for desired in versions):
-        surge, unavailable = 0, 1  # Only the version's own autoscaler may add pods.
+        # Only the version's own autoscaler may add pods, and only a user may take its last one.
+        is_requested = any(w.pod.drain_requested for d in versions for w in _disrupted(d))
+        surge, unavailable = 0, int(size > 1 or is_requested)
     staying = [_staying(desired) for desired in versions]
     lacking = size - unavailable - sum(worker.active for workers in staying for worker in workers)
     room = size + surge - sum(desired.size for desired in versions)

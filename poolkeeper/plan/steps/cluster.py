@@ -119,11 +119,12 @@ class Scale(ClusterStep):
 
 @dataclass(frozen=True)
 class RestoreTemplate(ClusterStep):
-    """Give a Deployment the template of its first ReplicaSet again, as `rollout undo` would."""
+    """Replace a Deployment's whole pod template with the rendered one."""
 
     action, phrase = Action.RESTORE_TEMPLATES, "undo an edit of {n} Deployment{s}"
     deployment: Deployment
-    replica_set: str
+    template: Json
+    revision: int
 
     @property
     def key(self) -> str:

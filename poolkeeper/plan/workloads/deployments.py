@@ -78,20 +78,19 @@ class Deployments(Workload):
                 elif not pod.released:
                     yield Release(cluster, pod, is_forced(worker))
         yield from (DeletePod(cluster, p) for p in desired.group.dead if not p.deletion_timestamp)
-        yield from () if self.pool.profile.is_routed else _undo_edit(desired)
+        yield from () if self.pool.profile.is_routed else self._undo_edit(desired)
         yield from _Resize(desired, removable, self.pool.profile.is_routed).decisions()
 
-
-def _undo_edit(desired: DesiredVersion) -> Decisions:
-    """Someone has edited the template and resumed the Deployment. An apply would remove no field
-    that they added."""
-    deployment = desired.group.deployment
-    if deployment and deployment.up_to_date:
-        owned = [rs for rs in desired.group.replica_sets if rs.owner == deployment.uid]
-        first = min(owned, key=lambda rs: (rs.created_at, rs.revision), default=None)
-        latest = max(owned, key=lambda rs: rs.revision, default=None)
-        if first and latest and latest is not first and latest.wanted:
-            yield RestoreTemplate(desired.cluster, deployment, first.name)
+    def _undo_edit(self, desired: DesiredVersion) -> Decisions:
+        """A new revision means that someone has edited the template and resumed the Deployment.
+        An apply would remove no field that they added."""
+        deployment, template = desired.group.deployment, self.templates.get(desired.version)
+        revision = max((found.revision for found in desired.group.replica_sets), default=0)
+        if deployment and template and revision > deployment.own_revision:
+            manifest = self.render(desired, template)
+            if manifest and deployment.up_to_date:
+                pod = manifest.body["spec"]["template"]
+                yield RestoreTemplate(desired.cluster, deployment, pod, revision + 1)
 
 
 class _Resize:
@@ -131,9 +130,16 @@ class _Resize:
         # A paused Deployment still scales, but an edit of its template restarts no pod.
         paused = len(self.replica_sets) == 1 or not any(rs.wanted for rs in self.replica_sets)
         paused &= any(rs.owner == deployment.uid for rs in self.replica_sets)
-        paused &= not self.is_routed
+        paused &= not (self.is_routed or self._is_rolling_back(deployment))
         if (replicas, paused) != (deployment.replicas, deployment.paused):
             yield Scale(cluster, deployment, replicas, paused)
+
+    def _is_rolling_back(self, deployment: Deployment) -> bool:
+        """While paused, a Deployment would keep scaling the ReplicaSet of an edited template."""
+        replica_sets = self.desired.group.replica_sets
+        latest = max((found.revision for found in replica_sets), default=0)
+        has_older = any(found.wanted and found.revision < latest for found in replica_sets)
+        return latest > deployment.own_revision or has_older
 
     def _is_released(self, worker: WorkerPod) -> bool:
         return worker.pod.released and worker.pod.uid in self.removable

@@ -1,16 +1,14 @@
 """Cordons, evictions, and edits of a pool's Deployment."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
 from poolkeeper.activities.clusters.errors import KubeError
 from poolkeeper.api import keys
-from poolkeeper.api.kinds import DISRUPTION_BUDGET, POD
+from poolkeeper.api.kinds import DISRUPTION_BUDGET, POD, REPLICA_SET
 from support.pools import names, template
-from support.telemetry import MONITORING
+from support.telemetry import check_with_promtool
 from support.waiting import eventually
 
 pytestmark = pytest.mark.extended
@@ -32,8 +30,6 @@ async def test_a_tainted_node_loses_only_the_workers_that_can_be_spared(harness)
 
 
 async def test_the_budget_holds_every_busy_pod_and_raises_no_alert(harness):
-    if not shutil.which("promtool"):
-        pytest.skip("needs promtool on PATH")
     pool = await harness.settled_pool(replicas=2, drain={"protectBusy": True})
 
     async def status_with(healthy):
@@ -54,33 +50,37 @@ async def test_the_budget_holds_every_busy_pod_and_raises_no_alert(harness):
 
     # The condition of kube-prometheus' KubePdbNotEnoughHealthyPods.
     metric = "kube_poddisruptionbudget_status_{}_healthy".format
-    series = [
-        {"series": metric(kind), "values": " ".join(str(s[f"{kind}Healthy"]) for s in statuses)}
+    series = {
+        metric(kind): " ".join(str(status[f"{kind}Healthy"]) for status in statuses)
         for kind in ("desired", "current")
-    ]
+    }
     alert = f"({metric('desired')} - {metric('current')}) > 0"
-    checks = [{"expr": alert, "eval_time": f"{n}m", "exp_samples": []} for n in range(3)]
-    case = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
-    unit_test = {"rule_files": [str(MONITORING / "alerts.yaml")], "tests": [case]}
-    (path := harness.folder / "budget.yaml").write_text(json.dumps(unit_test))
-    result = subprocess.run(["promtool", "test", "rules", path], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    check_with_promtool(harness.folder, series, alert, dict.fromkeys(("0m", "1m", "2m")))
 
 
-@pytest.mark.parametrize("busy", [0, 3])
-async def test_an_edit_of_the_deployment_that_is_resumed_is_undone(harness, busy):
-    pool = await harness.settled_pool(replicas=4)
+@pytest.mark.parametrize(("size", "busy"), [(4, 3), (1, 1), (1, 0), (0, 0)])
+async def test_an_edit_of_the_deployment_that_is_resumed_is_undone(harness, size, busy):
+    pool = await harness.settled_pool(replicas=size)
     await pool.claim(*(claimed := (await pool.pods())[:busy]))
     deployment = f"deployment/{(await pool.deployment())['metadata']['name']}"
     await harness.operator.stop()
     await harness.kubectl("set", "env", deployment, "EDITED=1")
     await harness.kubectl("rollout", "resume", deployment)
-    await eventually(lambda: len(harness.pod_history.current) > 4)
+
+    async def has_rolled_as_far_as_it_can():
+        sizes = sorted(found["spec"]["replicas"] for found in await pool.owned(REPLICA_SET))
+        return len(sizes) == 2 and sum(sizes) >= size and (size != 1 or sizes == [0, 1])
+
+    await eventually(has_rolled_as_far_as_it_can)
     await harness.operator.start()
+    await eventually(lambda: "Undid an edit" in harness.operator.log)
+    await pool.finish(*claimed[: size == 1])  # That pod's ReplicaSet was scaled down, so it drains.
+    claimed, size = claimed[size == 1 :], size or 1
+    await pool.edit(replicas=size)
 
     async def is_restored():
         found = await pool.owned(POD), await pool.deployment()
-        assert "EDITED" not in json.dumps(found) and len(found[0]) == 4, await pool.status()
+        assert "EDITED" not in json.dumps(found) and len(found[0]) == size, await pool.status()
         return found[1]["spec"].get("paused")
 
     await eventually(is_restored)

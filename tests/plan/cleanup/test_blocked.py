@@ -28,3 +28,12 @@ def test_a_deletion_that_a_finalizer_holds_up_is_named_and_counts_no_workers():
 
     del east.objects[CONFIG_MAP]["crew-settings"]
     assert model.settle().pool is None
+
+
+def test_a_one_shot_pod_that_never_stops_is_named():
+    model = Model(lifecycle="OneShot").settle()
+    (name,) = model.alive()
+    model.end_pod(name)
+    model.delete_pool()
+    (problem,) = model.wait(minutes=1).plan().problems
+    assert problem.reason == "DeletionBlocked" and f"pod {name} on node node-" in problem.message

@@ -32,6 +32,14 @@ def test_an_outage_does_not_count_against_the_deadline(outage):
     assert model.settle().pool.status.current_version == "v2"
 
 
+def test_workers_that_cannot_start_without_their_broker_are_not_rolled_back():
+    model = Model(registry="celery", rollout=ROLLBACK).settle()
+    model.registry.reachable = False
+    model.deploy("v2").settle(start_pods=False).wait(hours=1).settle(start_pods=False)
+    model.registry.reachable = True
+    assert model.settle(start_pods=False).settle().pool.status.current_version == "v2"
+
+
 def test_a_rollback_is_called_one_from_its_first_status():
     (write,) = rolling_out().wait(minutes=2).plan().of(steps.WriteStatus)
     assert "; rolled back; " in write.status.condition("Degraded").message

@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 
 from poolkeeper.activities.cache.readers import read_node
+from poolkeeper.api.kinds import DEPLOYMENT
 from poolkeeper.plan import steps
-from poolkeeper.plan.view import CORDON_TAINTS, UNSCHEDULABLE, Node
+from poolkeeper.plan.view import CORDON_TAINTS, UNSCHEDULABLE, Node, Unknown
 from support.model import Model
 from support.model.cluster import NODES
+from support.pools import entry
 
 PROTECTED = {"protectBusy": True}
 
@@ -94,3 +96,36 @@ def test_a_pod_moves_unless_it_tolerates_its_nodes_taint(tolerated, moves):
     model.pods[name] = replace(model.pod(name), tolerated=frozenset(tolerated))
     cordon(model, model.pod(name).node, taints=frozenset({"karpenter.sh/disrupted"}))
     assert (model.settle().alive() != [name]) is moves
+
+
+@pytest.mark.parametrize(
+    ("own_revision", "revisions", "restores", "paused"),
+    [(1, (1, 0), [], True), (1, (2, 1), [3], False), (3, (2, 3), [], False), (3, (3, 2), [], True)],
+)
+def test_an_edited_deployment_is_restored_and_resumed_until_it_has_rolled_back(
+    own_revision, revisions, restores, paused
+):
+    """The first ReplicaSet has the pool's pod, and the second has none."""
+    model = Model().settle()
+    ((name, active),), deployments = model.local.replica_sets.items(), model.objects[DEPLOYMENT]
+    deployments[name] = replace(deployments[name], own_revision=own_revision)
+    empty = replace(active, uid="other", wanted=0, counted=0, revision=revisions[1])
+    plan = model.plan(replica_sets={"a": replace(active, revision=revisions[0]), "b": empty})
+    assert [step.revision for step in plan.of(steps.RestoreTemplate)] == restores
+    assert [step.paused for step in plan.of(steps.Scale)] == [False] * (not paused)
+
+
+def test_a_cordon_leaves_a_version_with_its_own_scaler_its_last_worker():
+    scaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    resources = [entry("hpa", scaler | {"spec": {"scaleTargetRef": {}}}, scope="Version")]
+    model = Model(registry="temporal", drain=PROTECTED, resources=resources).settle()
+    before = model.alive()
+    cordon(model, *NODES)
+    assert model.settle(start_pods=False).alive() == before
+
+
+def test_a_replacement_stays_while_the_nodes_are_being_read():
+    model = Model(drain=PROTECTED).settle()
+    cordon(model, *NODES)
+    assert len(model.settle(start_pods=False).alive()) == 2
+    assert model.plan(cordoned=Unknown()).steps == []

@@ -68,9 +68,12 @@ def test_a_kill_for_lack_of_memory_is_named():
     assert "OOMKilled" in model_with(status).condition("Degraded").message
 
 
-@pytest.mark.parametrize("fields", [{"restarts": 2}, {"restarts": 9, "ran": 600}])
+@pytest.mark.parametrize(
+    "fields",
+    [{"restarts": 2}, {"restarts": 9, "ran": 600}, {"restarts": 9, "ran": 60, "exitCode": 0}],
+)
 def test_a_rare_crash_is_no_crash_loop(fields):
-    status = waiting("CrashLoopBackOff", exitCode=1, **fields)
+    status = waiting("CrashLoopBackOff", **{"exitCode": 1} | fields)
     assert model_with(status).condition("Degraded").status == "False"
 
 
@@ -79,3 +82,11 @@ def test_a_crash_loop_is_over_only_when_the_container_has_stayed_up():
     model = model_with(running | condition("Ready", "True"))
     assert model.wait(seconds=59).settle().condition("Degraded").reason == "PodsCrashing"
     assert model.wait(seconds=1).settle().condition("Degraded").status == "False"
+
+
+def test_restarts_of_long_ago_are_not_the_cause():
+    old = container({"running": {"startedAt": at(-(10**6))}}, restarts=3, exitCode=1)
+    assert fault_of(old | UNREADY).message == "runs, but is not ready"
+    looping = waiting("CrashLoopBackOff", restarts=3, exitCode=2)
+    both = {"containerStatuses": old["containerStatuses"] + looping["containerStatuses"]}
+    assert "with code 2" in fault_of(both).message
