@@ -99,4 +99,4 @@ def test_the_minimum_is_that_of_the_first_matching_override_at_every_hour(overri
     assert not any(map(mistake_in, policy.schedules))
     for hour in range(168, 2 * 168):
         matching = (size for at, length, period, size in overrides if (hour - at) % period < length)
-        assert minimum_at(policy, MONDAY + hour * HOUR).size == next(matching, 2), hour
+        assert minimum_at(policy, MONDAY + hour * HOUR, 0).size == next(matching, 2), hour

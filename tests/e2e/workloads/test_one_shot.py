@@ -178,7 +178,12 @@ async def test_crashes_back_off_and_a_fixed_template_is_tried_at_once(harness):
     await eventually(backs_off_too)
     await pool.edit(template=template("v2"))
     await pool.settled()
-    assert "backOff" not in await pool.status()
+
+    async def has_ended_its_back_off():
+        """That takes one more write, after the status has dropped the failing version."""
+        return "backOff" not in await pool.status()
+
+    await eventually(has_ended_its_back_off)
     await pool.count(POD, 2)
 
 
