@@ -37,7 +37,7 @@ def _wait(message: str, due: datetime, now: datetime) -> Decisions:
     if timer.has_fired(now):
         yield Problem("DeletionBlocked", message)
     else:
-        yield Wait("WaitingForDeletions", message, ready_meanwhile=True)
+        yield Wait("WaitingForDeletions", message, ready_meanwhile=True, in_background=True)
 
 
 def _where(cluster: str) -> str:

@@ -22,13 +22,11 @@ SYSTEMS = {
     "rq": lambda stack, _: systems.Rq(Broker.valkey(stack)),
     "probed": lambda stack, port: systems.Probed(Broker.valkey(stack), port),
 }
-_ALWAYS_RUN = "celery-prefork-redis"
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.extended] * (n != _ALWAYS_RUN)) for n in SYSTEMS]
-)
+@pytest.mark.extended
+@pytest.mark.parametrize("name", SYSTEMS)
 async def test_every_job_finishes_once_through_all_that_removes_pods(harness, name, dead_port):
     system = await asyncio.to_thread(SYSTEMS[name], harness.stack, dead_port)
     journal = Journal(harness.folder)
