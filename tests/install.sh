@@ -6,7 +6,9 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 "$PYTHON" -m venv from-git
-from-git/bin/pip install --quiet "poolkeeper[demo] @ $url"
+# An older pip refuses `NAME[EXTRA] @ URL` for a URL without a host, so the extra is added after.
+from-git/bin/pip install --quiet "$url"
+from-git/bin/pip install --quiet "poolkeeper[demo]"
 from-git/bin/poolkeeper demo </dev/null
 
 from-git/bin/pip wheel --quiet --no-deps --wheel-dir dist "$url"
