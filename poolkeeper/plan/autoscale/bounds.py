@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from poolkeeper.api.autoscale import ChosenSize
 from poolkeeper.plan.autoscale.demand import Recommendation
 from poolkeeper.plan.autoscale.schedules import Minimum
+from poolkeeper.plan.result import Problem
 from poolkeeper.plan.steps import count
 from poolkeeper.plan.view import Pool
+
+MAXIMUM_IS_ZERO = Problem("CannotGrow", "work is waiting, and spec.autoscale.max is 0")
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.autoscale import Autoscale, AutoscaleStatus, ChosenSize
 from poolkeeper.api.model import parse_duration
-from poolkeeper.plan.autoscale.bounds import Bounds
+from poolkeeper.plan.autoscale.bounds import MAXIMUM_IS_ZERO, Bounds
 from poolkeeper.plan.autoscale.demand import UNCHANGED, Demand, Queue, Recommendation
 from poolkeeper.plan.autoscale.follow import Follow
 from poolkeeper.plan.autoscale.recommend import Rule
 from poolkeeper.plan.autoscale.schedules import Minimum, minimum_at
 from poolkeeper.plan.result import Decision, Decisions, Problem, StatusUpdate, Wait
+from poolkeeper.plan.rollout.routing_query import worker_deployment_name
 from poolkeeper.plan.rollout.surge import portion
 from poolkeeper.plan.routing import VersionState
 from poolkeeper.plan.view import Pool, Unknown, View
@@ -77,7 +78,7 @@ def size_versions(
 
 def check_parked(view: View, pool: Pool, version: str) -> Decisions:
     """Say so if work waits for a routed version that `replicas: 0` keeps from running."""
-    queues = (Queue("", _deployment(view, pool), version),)
+    queues = (Queue("", worker_deployment_name(view, pool), version),)
     bounds = Bounds(Minimum(0, "spec.replicas"), 0)
     yield (follow := Follow(version, queues, 0, bounds, Rule(), every=_PARKED_READ_EVERY))
     if isinstance(demand := view.demand.get(version), Demand) and follow.is_stuck(demand):
@@ -98,7 +99,7 @@ class _Scaler:
         bounds: Bounds,
         spare: int,
     ) -> None:
-        deployment = _deployment(view, pool) if version else ""
+        deployment = worker_deployment_name(view, pool) if version else ""
         queues = tuple(Queue(name, deployment, version) for name in policy.queues)
         per_worker = policy.jobs_per_worker or pool.spec.capacity or 1
         keeps_busy = pool.spec.drain.timeout is not None or not pool.profile.stops_intake
@@ -123,7 +124,7 @@ class _Scaler:
             held = f"the pool keeps its size, because its queues cannot be read: {demand.cause}"
             yield Problem(demand.reason, held) if demand.cause else demand
         elif self._follow.is_stuck(demand):
-            yield Problem("CannotGrow", "work is waiting, and spec.autoscale.max is 0")
+            yield MAXIMUM_IS_ZERO
         if self.chosen.size != self.size:
             yield Wait("Autoscaling", f"scaling to {self.chosen.reason}")
 
@@ -136,10 +137,6 @@ def _incoming_minimum(pool: Pool, name: str, current_size: int, usual: Minimum) 
     is_first = pool.status.current_version is None
     share = 0 if is_first else portion(current_size, percent)
     return max(usual, Minimum(max(share, 1), "the rollout"), key=lambda minimum: minimum.size)
-
-
-def _deployment(view: View, pool: Pool) -> str:
-    return pool.spec.router.deployment_name or str(view.ref)
 
 
 def _seen(view: View, pool: Pool, policy: Autoscale) -> list[str]:

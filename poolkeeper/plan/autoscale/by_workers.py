@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from poolkeeper.api.autoscale import Autoscale, AutoscaleStatus
 from poolkeeper.api.model import parse_duration
-from poolkeeper.plan.autoscale.bounds import Bounds
+from poolkeeper.plan.autoscale.bounds import MAXIMUM_IS_ZERO, Bounds
 from poolkeeper.plan.autoscale.demand import UNCHANGED, Recommendation
 from poolkeeper.plan.autoscale.peers import jobs_for, peer_of
 from poolkeeper.plan.autoscale.schedules import minimum_at
@@ -92,7 +92,7 @@ def _check_growth(
     pool: Pool, policy: Autoscale, spare: int, queued: list[datetime] | None
 ) -> Decisions:
     if queued and not policy.max:
-        yield Problem("CannotGrow", "work is waiting, and spec.autoscale.max is 0")
+        yield MAXIMUM_IS_ZERO
     if queued is None and not (spare or policy.schedules) and policy.min < policy.max:
         system, fix = pool.profile.system, "set"
         if system.runners:

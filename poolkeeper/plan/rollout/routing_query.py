@@ -50,6 +50,10 @@ def routing_query(view: View, pool: Pool) -> RoutingQuery | Unknown:
     )
 
 
+def worker_deployment_name(view: View, pool: Pool) -> str:
+    return pool.spec.router.deployment_name or str(view.ref)
+
+
 def connection_of(view: View, pool: Pool) -> Connection | Unknown:
     """The connection that the WorkerRegistry and its Secret describe now."""
     if isinstance(registry := view.registry, Unknown):
@@ -64,7 +68,7 @@ def connection_of(view: View, pool: Pool) -> Connection | Unknown:
         if isinstance(secret, Unknown):
             return secret
         secret_keys = secret.keys
-    deployment = pool.spec.router.deployment_name or str(view.ref)
+    deployment = worker_deployment_name(view, pool)
     try:
         return settings.connection(deployment if pool.spec.router.versioning else "", secret_keys)
     except ValueError as expected:
