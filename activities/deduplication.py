@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from poolkeeper.activities import clock
 from poolkeeper.api.names import PoolRef
-from poolkeeper.plan.payloads import ObserveInput, PlanSummary
+from poolkeeper.plan.payloads import Batch, ObserveInput, PlanSummary
 from poolkeeper.plan.steps import STATUS_LANE
 
 
@@ -30,6 +30,11 @@ class WorkflowState:
     """The activities that plan again at every change to the pool."""
 
     @property
+    def is_known(self) -> bool:
+        """The workflow has observed the pool in this process."""
+        return self.observed_at > -math.inf
+
+    @property
     def is_working(self) -> bool:
         return self.signal_pending or bool(self.running_lanes)
 
@@ -37,8 +42,6 @@ class WorkflowState:
         """Whether the plan has anything that the workflow neither knows nor is about to observe."""
         if self.watchers or (summary.batches and self.signal_pending):
             return False
-        # The status lane waits for all other lanes.
-        covered = self.running_lanes and self.running_lanes | self.shared_lanes | {STATUS_LANE}
         unknown = (batch for batch in summary.batches if batch not in self.summary.batches)
         # At an earlier timer, the workflow observes the pool and finds the later one.
         known, wanted = self.summary.wake_at, summary.wake_at
@@ -46,7 +49,11 @@ class WorkflowState:
             known is None or wanted < known or known <= clock.now()
         )
         new_deadline &= wanted != known and not (summary.batches and self.running_lanes)
-        return new_deadline or any(batch.lane not in covered for batch in unknown)
+        return new_deadline or not all(map(self._follows_a_running_activity, unknown))
+
+    def _follows_a_running_activity(self, batch: Batch) -> bool:
+        is_behind = batch.lane in self.running_lanes | self.shared_lanes
+        return bool(self.running_lanes) and (is_behind or batch.waits_for_other_lanes)
 
     def note_plan(self, summary: PlanSummary) -> None:
         self.summary = summary

@@ -1,4 +1,4 @@
-"""Defines the Temporal activities: one for each `Action`, and three more."""
+"""Defines the Temporal activities: one for each `Action`, and four more."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from poolkeeper.activities import tracing
 from poolkeeper.activities.batch import BatchContext
 from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.effects import resources, subscriptions, workers
-from poolkeeper.activities.performing import BENIGN, perform, run_batch
+from poolkeeper.activities.performing import BENIGN, begin_drain, perform, run_batch
 from poolkeeper.plan.payloads import BatchInput, BatchResult, ObserveInput, ObserveResult
 from poolkeeper.plan.steps import Action, Deregister, Prune, Unsubscribe, deletion_failure_key
 
@@ -28,6 +28,10 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
     @activity.defn
     async def observe(request: ObserveInput) -> ObserveResult:
         return await observation.observe(cache, request)
+
+    @activity.defn(name="begin_drain")
+    async def begin(request: BatchInput) -> int:
+        return await begin_drain(cache, request)
 
     @activity.defn
     async def describe_debts(request: BatchInput) -> str:
@@ -43,7 +47,8 @@ def activities(cache: Cache) -> list[Callable[..., Any]]:
             soon = timedelta(milliseconds=50) if batch.done else None
             raise ApplicationError(left, type="StillOwed", category=BENIGN, next_retry_delay=soon)
 
-    return [observe, describe_debts, delete_remote, *(_define(cache, action) for action in Action)]
+    actions = (_define(cache, action) for action in Action)
+    return [observe, begin, describe_debts, delete_remote, *actions]
 
 
 def _define(cache: Cache, action: Action) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """What the workflows learn of a pool. These functions read only the cache."""
 
 from collections.abc import Set
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from poolkeeper.activities import tracing
@@ -14,6 +15,9 @@ from poolkeeper.plan.status.explain import explain
 from poolkeeper.plan.status.overview import Phase, deletion_overview, phase_of
 from poolkeeper.plan.steps import REGISTRY_LANE
 from poolkeeper.plan.view import Unknown, View
+
+# A local activity holds up its workflow, so it gets only what one round of writes can do.
+_FEW_DRAINS = 16
 
 
 async def observe(cache: Cache, request: ObserveInput) -> ObserveResult:
@@ -38,9 +42,11 @@ async def _plan_summary(cache: Cache, request: ObserveInput, view: View) -> Plan
     """Summarise the plan, or its urgent part. The pool trigger signals again for the rest."""
     at_rest = not (request.running or request.tried)
     if at_rest or (is_large(view) and REGISTRY_LANE not in request.running):
-        urgent = explain(view, fast_path(view, datetime.now(UTC)))
+        plan = fast_path(view, datetime.now(UTC))
+        urgent, is_brief = explain(view, plan), at_rest and len(plan.steps) <= _FEW_DRAINS
         if any(batch.fingerprint not in request.tried for batch in urgent.batches):
-            return urgent
+            batches = [replace(batch, begins_locally=is_brief) for batch in urgent.batches]
+            return replace(urgent, batches=batches)
     result = await cache.planning.recent(view)
     if request.tried and cache.deduplicator.has_queued_pools() and yields_slot(view, result):
         return PlanSummary()

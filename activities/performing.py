@@ -57,6 +57,8 @@ _BUDGET_SECONDS = 1.5
 _REACTION_SECONDS = 0.3
 _FAST_PATH_SECONDS = 0.1
 _EVENT_SECONDS = 0.2
+# The whole workflow waits for a local activity, so a slow write is left to its own lane.
+_LOCAL_SECONDS = 0.5
 # The event loop keeps only weak references to its tasks.
 _unfinished_events: set[asyncio.Task[None]] = set()
 
@@ -73,6 +75,19 @@ async def perform(cache: Cache, name: str, request: BatchInput) -> int | BatchRe
         for task in tasks:
             task.cancel()
         await _finish_in_background(run.events)
+
+
+async def begin_drain(cache: Cache, request: BatchInput) -> int:
+    """Drain the workers of terminating pods. `drain_workers` follows, and reports any failure."""
+    events: list[asyncio.Task[None]] = []
+    batch = BatchContext(cache, request, events=events)
+    span = tracing.pool_span("begin_drain", request.pool, parent=request.trace)
+    with span, suppress(TimeoutError):
+        async with asyncio.timeout(_LOCAL_SECONDS):
+            await workers.drain_by_fast_path(batch)
+            await batch.await_expectations()
+    await _finish_in_background(events)
+    return batch.done
 
 
 async def _finish_in_background(events: list[asyncio.Task[None]]) -> None:
@@ -100,7 +115,7 @@ class _ActivityRun:
             cache.deduplicator.covering(ref, shared if request.returns_plan else frozenset()),
             tracing.pool_span(self._name, ref, parent=request.trace),
         ):
-            steps = await self._run(first, request.lane, self._action)
+            steps = request.steps_done + await self._run(first, request.lane, self._action)
             # A replica that finds nothing to do may lag, so the workflow then observes for itself.
             if not (steps and request.batch and request.returns_plan):
                 return steps

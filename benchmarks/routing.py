@@ -6,6 +6,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from functools import partial
+from statistics import mean
 from urllib.request import ProxyHandler, build_opener
 
 import command
@@ -20,6 +21,7 @@ from poolkeeper.sandbox.observer import History, observe
 from poolkeeper.sandbox.stack import Sandbox
 
 TO_CURRENT = "New template to current"
+SERVER_WORKFLOW = f"temporal-sys-worker-deployment:{NAMESPACE}/bench"
 READS = re.compile(
     r'^service_requests\{.*operation="(DescribeWorkerDeployment\w*|CountWorkflowExecutions)"'
     r'.*service_name="frontend".*\} (\d+)',
@@ -53,10 +55,14 @@ async def measure(sandbox: Sandbox, samples: int, minutes: int) -> None:
         )
         await only_version(pools, "v0")
         alone = await roll_out(client, pools, range(1, samples + 1), temporal)
+        runs = await server_runs(temporal)
         in_a_row = await roll_out(client, pools, range(samples + 1, 2 * samples + 1))
+        runs = await server_runs(temporal) - runs
     for what, seconds in alone.items():
         summarise(what, seconds)
     summarise(f"{TO_CURRENT}, each as soon as the last is current", in_a_row[TO_CURRENT])
+    each = f"{mean(in_a_row[TO_CURRENT]):.1f} s, and {runs / samples:.1f} runs"
+    print(f"  on average {each} of the server's workflow for the Worker Deployment")
     if not minutes:
         return
 
@@ -111,6 +117,17 @@ async def time_to_current(temporal: Client) -> float:
     (version,) = reply.worker_deployment_info.version_summaries
     nanoseconds = version.current_since_time.ToNanoseconds() - version.create_time.ToNanoseconds()
     return nanoseconds / 1e9
+
+
+async def server_runs(temporal: Client) -> int:
+    """Count the runs so far of the workflow in which the server keeps the Worker Deployment."""
+    runs, run_id = 0, None
+    while run_id != "":
+        handle = temporal.get_workflow_handle(SERVER_WORKFLOW, run_id=run_id)
+        started = await anext(handle.fetch_history_events(page_size=1))
+        run_id = started.workflow_execution_started_event_attributes.continued_execution_run_id
+        runs += 1
+    return runs
 
 
 def reads(sandbox: Sandbox) -> Counter[str]:

@@ -7,7 +7,7 @@ import ssl
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -114,10 +114,13 @@ class Usage:
                 spy.send_signal(signal.SIGINT)
 
 
-def billed(events: Iterable[HistoryEvent]) -> Counter[str]:
-    """Count actions by Temporal Cloud's rules. A start counts as the signal that comes with it.
+def billed(events: Sequence[HistoryEvent]) -> Counter[str]:
+    """Count actions by Temporal Cloud's rules. A start and its signal count as one.
     Heartbeats, which only an activity of over two seconds sends, are not in a history."""
     actions, observed_in = Counter[str](), set()
+    started, second = events[0].workflow_execution_started_event_attributes, events[1]
+    if not (started.continued_execution_run_id or second.event_type in _ACTIONS):
+        actions["starts"] += 1
     for event in events:
         upserted = event.upsert_workflow_search_attributes_event_attributes.search_attributes
         if "TemporalChangeVersion" in upserted.indexed_fields:

@@ -22,7 +22,7 @@ class Lanes:
     """Each lane runs one batch at a time, the most urgent first.
 
     A batch that is planned again unchanged has had no effect, so it backs off while other batches
-    in its lane run. A status write waits briefly for other lanes, which are about to outdate it.
+    in its lane run. Most status writes wait briefly for the other lanes.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Lanes:
         status_may_wait = now - (self._status_due_since or now) < _STATUS_WAITS_FOR
         admitted = []
         for batch in batches:
-            if batch.lane == STATUS_LANE and self.running and status_may_wait:
+            if batch.waits_for_other_lanes and self.running and status_may_wait:
                 continue
             retry = self._retries.get((batch.lane, batch.action))
             if batch.lane not in self.running and (retry is None or retry.at <= now):

@@ -32,6 +32,9 @@ with workflow.unsafe.imports_passed_through():
     from poolkeeper.workflows.timeouts import TASK_TIMEOUT
     from poolkeeper.workflows.timer import SHORTEST, Timer
 
+TRACES_MEMO = "traces"
+"""The trace of a start that comes without a signal."""
+
 # An old run continues as new, so that a later release can drop the code that replays it.
 _LONGEST_RUN = timedelta(days=1)
 # The SDK keeps about 600 bytes for each event of a run, so long runs in a large fleet add up.
@@ -46,6 +49,8 @@ _PERFORMED: Any = int | BatchResult
 
 # After a few attempts the pool is planned again, because the batch may no longer be needed.
 _RETRIES = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_attempts=3)
+_ONE_ATTEMPT = RetryPolicy(maximum_attempts=1)
+_LOCAL_TIMEOUT = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class WorkerPoolWorkflow:
         self._decisions = RecentDecisions()
         # Each pass of the loop has its own trace, which links to the traces that caused the pass.
         self._trace = ""
-        self._signalled_by: list[str] = []
+        self._signalled_by: list[str] = workflow.memo_value(TRACES_MEMO, [], type_hint=list[str])
         self._follows: list[str] = []
 
     @workflow.run
@@ -131,8 +136,8 @@ class WorkerPoolWorkflow:
                 "observe",
                 request,
                 result_type=_OBSERVED,
-                start_to_close_timeout=timedelta(seconds=30),
-                retry_policy=RetryPolicy(maximum_attempts=1),
+                start_to_close_timeout=_LOCAL_TIMEOUT,
+                retry_policy=_ONE_ATTEMPT,
                 summary="observe the pool",
             )
         except (ActivityError, ApplicationError) as error:
@@ -162,6 +167,8 @@ class WorkerPoolWorkflow:
             request = replace(
                 request, batch=batch, returns_plan=returns_plan, tried=self._lanes.tried()
             )
+        if batch.begins_locally:
+            request = replace(request, steps_done=await _begin_drain(request, batch))
         result: int | BatchResult = 0
         # The next plan has the steps that a failed batch left, and the status has its error.
         with suppress(ActivityError):
@@ -245,6 +252,21 @@ class WorkerPoolWorkflow:
             or info.get_current_history_length() >= _LONGEST_HISTORY
             or (_is_old() and not workflow.patched("short-runs"))
         )
+
+
+async def _begin_drain(request: BatchInput, batch: Batch) -> int:
+    """If this fails, the batch's own activity does its work."""
+    with suppress(ActivityError, ApplicationError):
+        steps: int = await workflow.execute_local_activity(
+            "begin_drain",
+            request,
+            result_type=int,
+            start_to_close_timeout=_LOCAL_TIMEOUT,
+            retry_policy=_ONE_ATTEMPT,
+            summary=batch.description or batch.summary,
+        )
+        return steps
+    return 0
 
 
 def _attributes() -> dict[str, str]:

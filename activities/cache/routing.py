@@ -56,8 +56,7 @@ class RoutingCache:
     def __init__(self, listeners: Listeners) -> None:
         self._listeners = listeners
         self.responses: dict[PoolRef, RoutingResponse] = {}
-        self._reading: WeakValueDictionary[tuple[PoolRef, bool], asyncio.Lock]
-        self._reading = WeakValueDictionary()
+        self._reading = WeakValueDictionary[tuple[PoolRef, str | None, str], asyncio.Lock]()
 
     def cached(self, view: View) -> RoutingState | Unknown:
         request, response = RoutingRequest.of(view), self.responses.get(view.ref)
@@ -70,9 +69,10 @@ class RoutingCache:
         return request if isinstance(request, Unknown) else await self.refresh(request)
 
     async def refresh(self, request: RoutingRequest) -> RoutingState | Unknown:
-        """Callers share a read that starts after they came. Separate reads would each be
-        slower, because they share one rate limit. An urgent read waits only for urgent ones."""
-        came_at, key = clock.monotonic(), (request.ref, request.query.is_urgent)
+        """Callers with the same query share a read that starts after they came. Separate reads
+        would each be slower, because they share one rate limit."""
+        came_at, query = clock.monotonic(), request.query
+        key = request.ref, query.target, query.status_digest
         async with self._reading.setdefault(key, asyncio.Lock()):
             last = self.responses.get(request.ref)
             if last and last.request == request and last.asked_at > came_at:

@@ -7,7 +7,7 @@ from poolkeeper.plan.desired import DesiredState, DesiredVersion
 from poolkeeper.plan.registration.binding import bind_registry
 from poolkeeper.plan.registration.records import reconcile_records
 from poolkeeper.plan.resources.apply import apply_objects
-from poolkeeper.plan.resources.inventory import Inventory, list_objects
+from poolkeeper.plan.resources.inventory import Inventory, list_objects, new_revision
 from poolkeeper.plan.resources.limits import beyond_status_limit
 from poolkeeper.plan.result import Decisions, StatusUpdate
 from poolkeeper.plan.rollout.by_routing import new_target
@@ -53,7 +53,9 @@ def start_new_version(
     """Just after a routing change, a router may take seconds to answer. New pods need not wait."""
     desired = new_target(view, pool, versions, workers, now)
     workload = workload_of(view, pool, versions.templates, now)
-    rendered = (workload.render(d, versions.templates[d.version]) for d in desired.versions)
+    rendered = [workload.render(d, versions.templates[d.version]) for d in desired.versions]
+    if versions.target not in versions.revisions:
+        rendered.append(new_revision(view, pool, versions))
     manifests = {manifest.key: manifest for manifest in rendered if manifest}
     if manifests and not beyond_status_limit(pool, list(manifests))[0]:
         yield from apply_objects(view, pool, desired, Inventory(manifests), now)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from poolkeeper.api.names import PoolRef
+from poolkeeper.plan.steps import STATUS_LANE
 
 
 @dataclass(frozen=True)
@@ -14,11 +15,19 @@ class Batch:
     action: str
     summary: str
     fingerprint: str
-    # Only `observe` fills in these two, so comparing them would cause needless signals.
+    is_urgent: bool = field(default=False, kw_only=True)
+    # Only `observe` fills in the rest, so comparing them would cause needless signals.
     description: str = field(default="", compare=False)
     """The summary, with the names of what the batch acts on."""
     reason: str = field(default="", compare=False)
     """Why the batch is needed, if it is a decision and does not merely follow from another."""
+    begins_locally: bool = field(default=False, compare=False)
+    """The local activity `begin_drain` goes first, which saves a round trip through Temporal."""
+
+    @property
+    def waits_for_other_lanes(self) -> bool:
+        """Other lanes are about to outdate a status."""
+        return self.lane == STATUS_LANE and not self.is_urgent
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,8 @@ class BatchInput:
     """The activity goes on to the batches that follow, and returns a `BatchResult`."""
     tried: list[str] = field(default_factory=list)
     """The fingerprints of the batches that are backing off."""
+    steps_done: int = 0
+    """How many of the batch's steps `begin_drain` has carried out."""
 
 
 @dataclass(frozen=True)

@@ -204,4 +204,5 @@ def collect(now: datetime, decisions: Iterable[Decision]) -> Plan:
 def _batch(steps: list[Step]) -> Batch:
     first = steps[0]
     fingerprint = digest([first.action, *sorted(step.key for step in steps)])
-    return Batch(first.lane, first.action.value, describe(steps), fingerprint)
+    is_urgent = any(step.is_urgent for step in steps)
+    return Batch(first.lane, first.action.value, describe(steps), fingerprint, is_urgent=is_urgent)

@@ -1,5 +1,6 @@
 """When a workflow needs a signal."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -22,6 +23,7 @@ STATUS = Batch("status", "write_status", "", "status")
         ({}, [APPLY], [APPLY], False),
         ({}, [APPLY], [SCALE, STATUS], False),
         ({}, [APPLY], [APPLY, DRAIN], True),
+        ({}, [APPLY], [APPLY, replace(STATUS, is_urgent=True)], True),
         ({"running": ["cluster/local"]}, [], [SCALE], False),
         # A batch that is backing off causes no observation for up to half a minute.
         ({"tried": ["apply"]}, [APPLY], [APPLY, SCALE], True),

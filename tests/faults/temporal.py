@@ -18,6 +18,7 @@ TEMPORAL, BEGIN = "temporal", "begin"
 
 _POLLS = {"PollWorkflowTaskQueue": "workflow-poll", "PollActivityTaskQueue": "activity-poll"}
 _REQUESTS = {
+    "StartWorkflowExecution": "signal",
     "SignalWithStartWorkflowExecution": "signal",
     "RespondWorkflowTaskCompleted": "workflow-completion",
     "RespondActivityTaskCompleted": "activity-completion",
@@ -99,7 +100,7 @@ async def _deliver(call):
 
 
 def _define(verbs, **faults):
-    for verb in verbs:
+    for verb in dict.fromkeys(verbs):
         for name, base in faults.items():
             type(base.__name__, (base,), {"verb": verb}, name=f"{verb}-{name.replace('_', '-')}")
 
@@ -121,6 +122,7 @@ class HeartbeatFault(TemporalFault):
 
     async def inject(self, call):
         self._late.append(call)
+        self._held = call.label, call.path
         self._released, self._heartbeats = asyncio.Event(), 0
         with suppress(TimeoutError):
             await asyncio.wait_for(self._released.wait(), _LONGEST_HOLD)
@@ -130,9 +132,15 @@ class HeartbeatFault(TemporalFault):
         return RESET
 
     async def after_injection(self, call):
-        if call.verb == _HEARTBEAT and self._released and not self._released.is_set():
+        is_holding = self._released and not self._released.is_set()
+        if is_holding and call.verb == _HEARTBEAT:
             self._heartbeats += 1
             return self.answer
+        is_repeat = is_holding and call.label and (call.label, call.path) == self._held
+        if is_repeat and not self._heartbeats:
+            # A local activity sends no heartbeat. It has given up, and left the write to this one.
+            self._late.append(call)
+            await self._released.wait()
         return None
 
 

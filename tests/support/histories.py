@@ -9,7 +9,7 @@ FOLDER = Path(__file__).parents[1] / "upgrades" / "histories"
 _MOST_EVENTS = 160
 
 
-async def record(handle):
+async def record(handle, case=""):
     """Save the workflow's history, but only if RECORD_HISTORIES names a release."""
     if not (release := os.environ.get("RECORD_HISTORIES")):
         return
@@ -20,7 +20,7 @@ async def record(handle):
     workflow = events[0]["workflowExecutionStartedEventAttributes"]["workflowType"]["name"]
     lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in events)
     lines = lines.replace(f"@{socket.gethostname()}", "@host")
-    (FOLDER / f"{workflow}-{release}.json").write_text(f'{{"events":[\n{lines}\n]}}\n')
+    (FOLDER / f"{workflow}-{release}{case}.json").write_text(f'{{"events":[\n{lines}\n]}}\n')
 
 
 async def record_status(pool, name):

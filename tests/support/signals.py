@@ -29,6 +29,9 @@ class Workflows:
     def __init__(self):
         self.calls, self.error, self.hangs = [], None, False
 
+    async def start(self, ref):
+        await self._call(ref, "start")
+
     async def reconcile(self, ref, reason, *, is_new=False):
         await self._call(ref, reason)
 

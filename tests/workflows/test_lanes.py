@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 from poolkeeper.plan.payloads import Batch
@@ -41,6 +42,11 @@ def test_the_status_waits_for_other_work_but_not_for_a_stuck_lane():
     lanes = Lanes()
     assert lanes.admit([APPLY, STATUS], START) == [APPLY]
     assert lanes.admit([APPLY, STATUS], START + timedelta(seconds=2)) == [STATUS]
+
+
+def test_an_urgent_status_does_not_wait():
+    urgent = replace(STATUS, is_urgent=True)
+    assert Lanes().admit([APPLY, urgent], START) == [APPLY, urgent]
 
 
 def test_a_settled_pool_has_no_timer():

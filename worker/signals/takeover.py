@@ -9,7 +9,9 @@ import math
 
 from poolkeeper.activities import clock
 from poolkeeper.api.names import PoolRef
+from poolkeeper.api.status import PoolStatus
 from poolkeeper.plan.result import Plan
+from poolkeeper.plan.view import Pool, View
 
 _URGENT_SECONDS, _OTHER_SECONDS = 2.0, 5.0
 
@@ -28,14 +30,20 @@ class Takeover:
         self._sent, self._ref = sent, ref
         # By lane and action. A batch's fingerprint would never grow old in a pool that churns.
         self._due: dict[tuple[str, str], float] = {}
+        self._status: PoolStatus | None = None
 
-    def note_plan(self, plan: Plan) -> None:
+    def note_plan(self, view: View, plan: Plan) -> None:
+        """A changed status shows that the workflow is at work, so only urgent work stays due."""
+        status = view.pool.status if isinstance(view.pool, Pool) else None
+        has_progressed, self._status = status != self._status, status
         kinds = {(step.lane, step.action.value, step.is_urgent) for step in plan.steps}
         now, before, self._due = clock.monotonic(), self._due, {}
         for lane, action, is_urgent in kinds:
-            due = now + (_URGENT_SECONDS if is_urgent or plan.deadline_running else _OTHER_SECONDS)
             key = lane, action
-            self._due[key] = min(due, before.get(key, due), self._due.get(key, due))
+            due = now + (_URGENT_SECONDS if is_urgent or plan.deadline_running else _OTHER_SECONDS)
+            if is_urgent or not has_progressed:
+                due = min(due, before.get(key, due))
+            self._due[key] = min(due, self._due.get(key, due))
         if plan.finished:
             self._sent.times.pop(self._ref, None)
 
@@ -50,6 +58,10 @@ class Takeover:
             self._sent.repeated.set()
         self._sent.times[self._ref] = sent_at
         self._due = dict.fromkeys(self._due, sent_at)
+
+    @property
+    def has_signalled(self) -> bool:
+        return self._ref in self._sent.times
 
     def _is_unanswered(self, observed_at: float) -> bool:
         return self._sent.times.get(self._ref, -math.inf) > observed_at

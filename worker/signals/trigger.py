@@ -12,6 +12,7 @@ from poolkeeper.activities.cache.cache import Cache
 from poolkeeper.activities.deduplication import WorkflowState
 from poolkeeper.activities.polling import wait_for_event
 from poolkeeper.api.names import PoolRef
+from poolkeeper.api.systems.base import Registration
 from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.payloads import PlanSummary
 from poolkeeper.plan.priority import can_wait, is_degraded
@@ -28,9 +29,10 @@ from poolkeeper.worker.signals.workflow_client import RPC_TIMEOUT, WorkflowClien
 from poolkeeper.worker.telemetry.reaction_time import ReactionTimer
 
 _CONCURRENT_SIGNALS = 32
-# The first change is signalled at once. Changes that follow within this time are planned together.
+# The first change is signalled at once. While its workflow works, changes within this time are
+# planned together.
 _DEBOUNCE_SECONDS = 0.1
-# A pool with no registered worker has little that is urgent, so it can debounce for longer.
+# A pool that has yet to register a worker has little that is urgent, so it debounces for longer.
 _LONG_DEBOUNCE_SECONDS = 1.0
 
 
@@ -53,7 +55,7 @@ class Dependencies:
 class PoolTrigger:
     def __init__(self, shared: Dependencies, ref: PoolRef) -> None:
         self._shared, self._cache, self._ref = shared, shared.cache, ref
-        self._changed, self._urgent = asyncio.Event(), asyncio.Event()
+        self._changed, self._urgent, self._idle = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._timer, self._requeue = ReactionTimer(), Requeue()
         self._takeover = Takeover(shared.sent, ref)
         self._deletions = DeletionStarter(shared.workflows, ref)
@@ -91,6 +93,7 @@ class PoolTrigger:
     def note_idle_workflow(self) -> None:
         if self._ref in self._shared.queue.admitted:
             self._shared.queue.leave(self._ref)
+        self._idle.set()
         self._wake()
 
     def close(self) -> None:
@@ -107,9 +110,10 @@ class PoolTrigger:
             await self._fast_path
         self._changed.clear()
         self._urgent.clear()
+        self._idle.clear()
         view = self._cache.cached(self._ref)
         plan = await self._cache.planning.recent(view)
-        self._takeover.note_plan(plan)
+        self._takeover.note_plan(view, plan)
         for listener in self._shared.plan_listeners:
             listener(view, plan)
         if plan.finished:
@@ -136,7 +140,7 @@ class PoolTrigger:
         if not self._cache.deduplicator.get(self._ref).summary.batches:
             view = self._cache.cached(self._ref)
             if (plan := fast_path(view, clock.now())).steps:
-                self._takeover.note_plan(plan)
+                self._takeover.note_plan(view, plan)
                 await self._signal_if_needed(view, plan.summary(), self._timer.note_fast_path(plan))
                 await asyncio.sleep(_DEBOUNCE_SECONDS)
 
@@ -179,18 +183,24 @@ class PoolTrigger:
             # Enough other pools are retrying. Waiting behind them would only delay the fallback.
             return shared.outage.error
         is_new = isinstance(view.pool, Pool) and not view.pool.status.workflow_id
+        has_run = self._takeover.has_signalled or self._cache.deduplicator.get(self._ref).is_known
         try:
             async with shared.signal_limit, asyncio.timeout(RPC_TIMEOUT.total_seconds()):
-                await shared.workflows.reconcile(self._ref, summary.summary, is_new=is_new)
+                if is_new and not has_run:
+                    await shared.workflows.start(self._ref)
+                else:
+                    await shared.workflows.reconcile(self._ref, summary.summary, is_new=is_new)
         except (RPCError, TimeoutError) as error:
             return str(error) or "no answer"
         return None
 
     async def _debounce(self, view: View, cost: float, *, admitted: bool, signalled: bool) -> None:
         # However large the pool is, planning it takes at most a third of the time.
-        await asyncio.sleep(max(_DEBOUNCE_SECONDS if signalled else 0, 2 * cost))
+        await asyncio.sleep(2 * cost)
+        if signalled:
+            await wait_for_event(self._idle, _DEBOUNCE_SECONDS - 2 * cost)
         if not admitted or self._cache.deduplicator.get(self._ref).is_working:
-            seconds = _DEBOUNCE_SECONDS if view.records else _LONG_DEBOUNCE_SECONDS
+            seconds = _LONG_DEBOUNCE_SECONDS if _awaits_first_record(view) else _DEBOUNCE_SECONDS
             await wait_for_event(self._urgent, seconds)
 
     async def _await_change_or_timer(self, plan: Plan, summary: PlanSummary) -> bool:
@@ -203,3 +213,9 @@ class PoolTrigger:
             return False
         await wait_for_event(self._changed, timeout)
         return True
+
+
+def _awaits_first_record(view: View) -> bool:
+    """Workers that register themselves never have a record."""
+    polls = isinstance(view.pool, Pool) and view.pool.profile.registration is Registration.POLLING
+    return not (polls or view.records)

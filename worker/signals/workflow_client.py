@@ -20,7 +20,7 @@ from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.status.overview import Phase
 from poolkeeper.workflows.deletion import RemoteDeletionWorkflow
 from poolkeeper.workflows.listener import ListenerInput, ListenerWorkflow
-from poolkeeper.workflows.pool import WorkerPoolWorkflow
+from poolkeeper.workflows.pool import TRACES_MEMO, WorkerPoolWorkflow
 from poolkeeper.workflows.timeouts import TASK_TIMEOUT
 
 RPC_TIMEOUT = timedelta(seconds=2)
@@ -32,6 +32,21 @@ class WorkflowClient:
 
     def __init__(self, temporal: Client, cache: Cache) -> None:
         self._temporal, self._cache = temporal, cache
+
+    async def start(self, ref: PoolRef) -> None:
+        """Start a new pool's workflow. If another replica has done so, this costs no action."""
+        trace = tracing.traceparent()
+        await self._temporal.start_workflow(
+            WorkerPoolWorkflow.run,
+            ref,
+            id=ref.workflow_id,
+            task_queue=self._cache.shard.task_queue(ref.installation),
+            task_timeout=TASK_TIMEOUT,
+            id_conflict_policy=common.WorkflowIDConflictPolicy.USE_EXISTING,
+            search_attributes=self._attributes(ref, Phase.PROGRESSING),
+            memo={TRACES_MEMO: [trace]} if trace else None,
+            rpc_timeout=RPC_TIMEOUT,
+        )
 
     async def reconcile(self, ref: PoolRef, reason: str, *, is_new: bool = False) -> None:
         """Signal the pool's workflow, and start it if it is not running."""

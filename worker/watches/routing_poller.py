@@ -24,29 +24,40 @@ class RoutingPoller:
         self._cache, self._tasks = cache, tasks
         self._pollers: dict[PoolRef, tuple[asyncio.Task[None], asyncio.Event]] = {}
         self._intervals: dict[PoolRef, float] = {}
+        self._reading: dict[PoolRef, RoutingRequest] = {}
 
     def note_plan(self, view: View, plan: Plan) -> None:
         """Start, nudge or stop the pool's poller: its query or its interval may have changed."""
         ref = view.ref
         if isinstance(view.pool, Pool) and view.pool.profile.connects_pods:
             self._intervals[ref] = plan.poll_every.total_seconds() if plan.poll_every else math.inf
+            # A busy router takes a second to answer, and that answer would be of no use.
+            if ref in self._reading and self._reading[ref] != RoutingRequest.of(view):
+                self._stop(ref)
             if ref not in self._pollers:
                 nudge, read = asyncio.Event(), partial(self._read_if_due, ref)
                 polling = poll(f"{ref}: reading the router", read, nudge=nudge)
                 self._pollers[ref] = self._tasks.create_task(polling), nudge
             self._pollers[ref][1].set()
         elif ref in self._pollers:
-            self._pollers.pop(ref)[0].cancel()
+            self._stop(ref)
             del self._intervals[ref]
             self._cache.routing.responses.pop(ref, None)
+
+    def _stop(self, ref: PoolRef) -> None:
+        self._pollers.pop(ref)[0].cancel()
+        self._reading.pop(ref, None)
 
     async def _read_if_due(self, ref: PoolRef) -> float:
         try:
             while isinstance(request := RoutingRequest.of(self._cache.cached(ref)), RoutingRequest):
                 if (seconds := self._seconds_until_due(request)) > 0:
                     return seconds
+                self._reading[ref] = request
                 await self._cache.routing.refresh(request)
+                del self._reading[ref]
         except Exception:
+            self._reading.pop(ref, None)
             self._cache.routing.responses.pop(ref, None)  # The planner must not act on stale state.
             raise
         return _SETTLED_SECONDS_PER_CALL

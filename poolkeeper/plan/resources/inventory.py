@@ -81,13 +81,25 @@ def _revisions(
     ):
         used = versions.revisions[name]
         yield store(name, used.template, number=used.number, template_hash=used.template_hash)
-    if (target := versions.target) and versions.is_unstored:
-        template, stored = pool.spec.template, (found for _, _, found in view.rendered())
-        earlier = [r for r in stored if isinstance(r, Revision) and r.version == target]
-        hashes = (found.template_hash for found in earlier if found.template == template)
-        template_hash = next(hashes, digest(template)[:8] if earlier else "")
-        number = max((found.number for found in earlier), default=0) + 1
-        yield store(target, template, number=number, template_hash=template_hash)
+    if revision := new_revision(view, pool, versions):
+        yield revision
+
+
+def new_revision(view: View, pool: Pool, versions: Versions) -> Manifest | None:
+    """The ControllerRevision for the spec's template, unless that is stored already."""
+    if pool.deleted_at or not (versions.target and versions.is_unstored):
+        return None
+    template, stored = pool.spec.template, (found for _, _, found in view.rendered())
+    earlier = [r for r in stored if isinstance(r, Revision) and r.version == versions.target]
+    hashes = (found.template_hash for found in earlier if found.template == template)
+    return render.revision(
+        view.ref,
+        versions.target,
+        template,
+        one_shot=pool.spec.is_one_shot,
+        number=max((found.number for found in earlier), default=0) + 1,
+        template_hash=next(hashes, digest(template)[:8] if earlier else ""),
+    )
 
 
 def _known_versions(desired: DesiredState) -> set[str]:

@@ -80,7 +80,8 @@ def write_status(view: View, pool: Pool, plan: Plan) -> Decisions:
     # A link that merely differs waits for the next write, so replicas cannot fight over it.
     url = view.workflow_url or status.workflow_url
     if status != pool.status or (url and not status.workflow_url):
-        yield steps.WriteStatus(status.model_copy(update={"workflow_url": url}))
+        moved = pool.profile.is_routed and status.current_version != pool.status.current_version
+        yield steps.WriteStatus(status.model_copy(update={"workflow_url": url}), moved)
 
 
 def report_only(view: View, problem: Problem, now: datetime) -> Plan:

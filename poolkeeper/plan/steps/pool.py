@@ -51,6 +51,12 @@ class WriteStatus(Step):
     action, phrase = Action.WRITE_STATUS, "write the status"
     lane = STATUS_LANE
     status: PoolStatus
+    shows_new_routing: bool = False
+
+    @property
+    def is_urgent(self) -> bool:
+        """A deployment pipeline waits for this, while the sunset of old versions may be slow."""
+        return self.shows_new_routing
 
     @property
     def key(self) -> str:

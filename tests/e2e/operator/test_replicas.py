@@ -22,6 +22,8 @@ async def test_the_replica_that_runs_a_workflow_signals_it_until_it_fails(harnes
     for replica in (harness.operator, harness.new_operator()):
         await replica.start()
     pool = await harness.settled_pool(replicas=2, template=template(command=SLEEPER))
+    _, after_start, *_ = (await pool.workflow.fetch_history()).events
+    assert not after_start.HasField("workflow_execution_signaled_event_attributes")
     before = len(await identities(pool, "workflow_execution_signaled"))
 
     for size in (3, 4):

@@ -83,8 +83,18 @@ def test_a_settled_pool_reads_its_routing_as_often_as_it_is_told(interval, secon
 
 def test_a_new_version_starts_while_its_routing_is_being_read_and_nothing_else_does():
     model = Model(registry="temporal", replicas=2).settle().deploy("v2")
-    model.run_next_batch()  # That stores the template.
     model.unknown = {"routing": Unknown()}
     assert (model.settle().sizes(), model.states()) == ({"v1": 2, "v2": 2}, {"v1": "Current"})
     model.unknown = {}
     assert model.settle().pool.status.current_version == "v2"
+
+
+@pytest.mark.parametrize(("registry", "is_urgent"), [("temporal", True), ("", False)])
+def test_the_only_urgent_status_is_that_of_a_routing_change(registry, is_urgent):
+    model, done = Model(registry=registry).settle(), []
+    carry_out = model.do
+    model.do = lambda step: (done.append(step), carry_out(step))
+    model.deploy("v2").settle().edit(replicas=2)
+    model.settle()
+    writes = [step for step in done if isinstance(step, steps.WriteStatus)]
+    assert [step.is_urgent for step in writes] == [is_urgent, False]

@@ -1,5 +1,7 @@
 """When a replica leaves a pool's signals to another, and when it takes them over."""
 
+from dataclasses import replace
+
 import pytest
 
 from poolkeeper.api.shard import Shard
@@ -61,6 +63,23 @@ async def test_other_work_is_signalled_after_five_seconds_and_takes_no_slot_befo
     await sleep_until(30)
     assert operator.workflows.times()[0] == 15
     assert operator.shared.sent.repeated.is_set()
+
+
+@pytest.mark.parametrize(("is_urgent", "signalled_at"), [(False, 24), (True, 12)])
+async def test_status_writes_postpone_the_takeover_of_all_but_urgent_work(
+    operator, is_urgent, signalled_at
+):
+    model = operator.models["crew"]
+    model.edit(replicas=13)
+    for second in range(10, 20):
+        await sleep_until(second)
+        status = model.pool.status.model_copy(update={"replicas": 100 + second})
+        model.pool = replace(model.pool, status=status)
+        if is_urgent:
+            terminate_a_pod(operator)
+        operator.change()
+    await sleep_until(30)
+    assert operator.workflows.times()[0] == signalled_at
 
 
 async def test_a_replica_that_has_observed_the_workflow_signals_at_once(operator):

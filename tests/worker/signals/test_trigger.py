@@ -51,6 +51,47 @@ async def test_a_burst_of_changes_costs_one_signal_and_few_plans(operator):
     assert len(operator.plans) <= 5
 
 
+async def test_a_change_after_the_workflow_has_finished_is_not_debounced(operator):
+    await operator.start(crew=(model := Model().settle()))
+    for moment, replicas in ((10, 3), (10.04, 4)):
+        await sleep_until(moment)
+        model.edit(replicas=replicas)
+        operator.change()
+        await sleep_until(moment + 0.02)
+        model.settle()
+        operator.observe()
+    assert operator.workflows.times() == [10, 10.04]
+
+
+@pytest.mark.parametrize(("registry", "planned_at"), [("", 1.1), ("temporal", 0.5)])
+async def test_only_a_pool_that_awaits_its_first_record_debounces_for_long(
+    operator, registry, planned_at
+):
+    (model := Model(registry=registry, replicas=0).settle()).edit(replicas=2)
+    await operator.start(crew=model)
+    await sleep_until(0.5)
+    operator.change()
+    await sleep_until(1.5)
+    assert [at for at, _ in operator.plans if at >= 0.5] == [planned_at]
+
+
+async def test_a_new_pools_workflow_is_started_and_is_signalled_if_it_does_nothing(operator):
+    await operator.start(crew=(model := Model()))
+    await sleep_until(3)
+    signal = model.plan().summary().summary
+    assert operator.workflows.calls == [(0, "crew", "start"), (2, "crew", signal)]
+
+
+async def test_a_pool_that_is_created_again_signals_the_workflow_that_still_runs(operator):
+    await operator.start(crew=Model().settle())
+    operator.observe()
+    operator.models["crew"] = (model := Model())
+    await sleep_until(10)
+    operator.change()
+    await sleep_until(11)
+    assert operator.workflows.calls == [(10, "crew", model.plan().summary().summary)]
+
+
 async def test_a_workflow_that_does_nothing_is_signalled_again_with_back_off(operator):
     await operator.start(crew=Model())
     await sleep_until(100)

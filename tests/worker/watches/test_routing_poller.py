@@ -119,3 +119,26 @@ async def test_callers_that_come_during_a_read_share_the_next_one(pool):
     await sleep_until(0.5)
     await asyncio.gather(first, *(pool.routing.live(pool.model.view()) for _ in range(3)))
     assert pool.reads == [0, 1]
+
+
+async def test_a_slow_read_is_given_up_only_when_its_query_changes(pool):
+    pool.delay = 1
+    pool.plan()
+    await sleep_until(0.25)
+    pool.plan()
+    await sleep_until(0.5)
+    pool.model.deploy("v2").settle()
+    pool.plan()
+    await sleep_until(1.25)
+    assert not pool.routing.responses
+    await sleep_until(10)
+    assert pool.reads == [0, 0.5]
+    assert pool.routing.cached(pool.model.view()).current == "v2"
+
+
+async def test_a_caller_does_not_wait_for_the_read_of_an_earlier_query(pool):
+    pool.delay = 1
+    first = asyncio.create_task(pool.routing.live(pool.model.view()))
+    await sleep_until(0.5)
+    await asyncio.gather(first, pool.routing.live(pool.model.deploy("v2").settle().view()))
+    assert pool.reads == [0, 0.5]
