@@ -24,6 +24,7 @@ from support.e2e.versioned import registry, versioned_pool
 from support.external.pools import REGISTRY
 from support.github import FakeGitHub
 from support.pools import Pool, entry, names, uid
+from support.proxy.kubernetes import KubernetesProxy
 from support.waiting import eventually
 
 
@@ -41,6 +42,7 @@ async def admin(harness):
             *arguments, "-n", harness.namespace, code=code, env=kubeconfig | env
         )
 
+    run.user = user
     return run
 
 
@@ -67,13 +69,14 @@ def failures(output):
 async def test_doctor_passes_a_healthy_installation_and_writes_nothing(harness, admin):
     await harness.settled_pool()
     await registry(harness)
-    async with FakeGitHub() as github:
+    # The operator may still be writing through the harness's proxy.
+    async with FakeGitHub() as github, KubernetesProxy(harness.cluster) as proxy:
         await harness.create(SECRET, "github", stringData=github.secret)
         spec = {"url": f"{github.origin}/{github.scope}", "secretRef": {"name": "github"}}
         await harness.create(WORKER_REGISTRY, "github", spec={"github": spec})
-        before = len(harness.proxy.writes())
+        env = {"KUBECONFIG": str(proxy.kubeconfig(harness.folder / "doctor", admin.user))}
         account = "--service-account=poolkeeper-system/poolkeeper"
-        said = await admin("doctor", f"--installation={harness.installation}", account)
+        said = await admin("doctor", f"--installation={harness.installation}", account, **env)
 
     for line in (
         "CRDs: installed and up to date",
@@ -84,7 +87,7 @@ async def test_doctor_passes_a_healthy_installation_and_writes_nothing(harness, 
         "1 pool not stuck",
     ):
         assert line in said
-    assert all(call.plural.endswith("reviews") for call in harness.proxy.writes()[before:])
+    assert proxy.calls and all(call.plural.endswith("reviews") for call in proxy.writes())
 
 
 async def test_doctor_names_each_problem_and_no_credential(harness, admin, cluster, dead_port):
