@@ -52,8 +52,9 @@ class WorkflowState:
         return new_deadline or not all(map(self._follows_a_running_activity, unknown))
 
     def _follows_a_running_activity(self, batch: Batch) -> bool:
-        is_behind = batch.lane in self.running_lanes | self.shared_lanes
-        return bool(self.running_lanes) and (is_behind or batch.waits_for_other_lanes)
+        # The status lane counts as running even while it waits for the others.
+        lanes = (self.running_lanes | self.shared_lanes) - {STATUS_LANE}
+        return bool(self.running_lanes) and (batch.lane in lanes or batch.waits_for_other_lanes)
 
     def note_plan(self, summary: PlanSummary) -> None:
         self.summary = summary

@@ -81,11 +81,9 @@ async def begin_drain(cache: Cache, request: BatchInput) -> int:
     """Drain the workers of terminating pods. `drain_workers` follows, and reports any failure."""
     events: list[asyncio.Task[None]] = []
     batch = BatchContext(cache, request, events=events)
-    span = tracing.pool_span("begin_drain", request.pool, parent=request.trace)
-    with span, suppress(TimeoutError):
-        async with asyncio.timeout(_LOCAL_SECONDS):
-            await workers.drain_by_fast_path(batch)
-            await batch.await_expectations()
+    deadline = asyncio.get_running_loop().time() + _LOCAL_SECONDS
+    with tracing.pool_span("begin_drain", request.pool, parent=request.trace):
+        await workers.drain_until(batch, deadline)
     await _finish_in_background(events)
     return batch.done
 
@@ -115,7 +113,10 @@ class _ActivityRun:
             cache.deduplicator.covering(ref, shared if request.returns_plan else frozenset()),
             tracing.pool_span(self._name, ref, parent=request.trace),
         ):
-            steps = request.steps_done + await self._run(first, request.lane, self._action)
+            steps = await self._run(first, request.lane, self._action)
+            # Only the replica that ran `begin_drain` is sure to have seen what that did.
+            if request.lane in cache.deduplicator.get(ref).running_lanes:
+                steps += request.steps_done
             # A replica that finds nothing to do may lag, so the workflow then observes for itself.
             if not (steps and request.batch and request.returns_plan):
                 return steps
@@ -161,7 +162,7 @@ class _ActivityRun:
                     return None
                 batches = [b for b in explain(view, plan).batches if b.fingerprint not in tried]
                 batch = follow_on(batches, self._name, self._request.lane, shared)
-                if batches and batches[0].lane != STATUS_LANE:
+                if batches and not batches[0].waits_for_other_lanes:
                     return batch if time.monotonic() < self._ends_at else None
                 # However large the pool is, planning it takes at most a third of the time.
                 rest = 2 * cache.planning.cpu_seconds(ref)

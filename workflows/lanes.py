@@ -63,7 +63,9 @@ class Lanes:
     def next_retry(self) -> tuple[datetime, str] | None:
         """Return the time of the next retry that needs a timer, and the timer's summary."""
         # The workflow observes when a batch ends, so a lane that waits for one needs no timer.
-        waiting = {*self.running, STATUS_LANE} if self.running else set()
-        idle = (retry for (lane, _), retry in self._retries.items() if lane not in waiting)
+        idle = (retry for retry in self._retries.values() if not self._is_behind(retry.batch))
         first = min(idle, key=lambda retry: retry.at, default=None)
         return (first.at, f"wait to try again: {first.batch.summary}") if first else None
+
+    def _is_behind(self, batch: Batch) -> bool:
+        return batch.lane in self.running or (batch.waits_for_other_lanes and bool(self.running))

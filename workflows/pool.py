@@ -157,7 +157,11 @@ class WorkerPoolWorkflow:
             )
 
     def _start_batches(self) -> None:
-        for batch in self._lanes.admit(self._plan.batches, workflow.now()):
+        batches = self._plan.batches
+        if not self._is_fused:
+            # During an upgrade, a replica of release 0.1.0 may have to replay this run again.
+            batches = [replace(batch, is_urgent=False, begins_locally=False) for batch in batches]
+        for batch in self._lanes.admit(batches, workflow.now()):
             self._tasks[batch.lane] = asyncio.create_task(self._perform(batch, self._trace))
 
     async def _perform(self, batch: Batch, trace: str) -> None:

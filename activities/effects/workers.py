@@ -1,6 +1,8 @@
 """Effects on workers' records: register, drain, report as lost and deregister."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from poolkeeper.activities.batch import BatchContext
@@ -35,6 +37,22 @@ async def drain_workers(batch: BatchContext) -> None:
 async def drain_by_fast_path(batch: BatchContext) -> None:
     done = await _drain_terminating_pods(batch)
     await batch.record_event("Draining", "Draining", pod_names(done))
+
+
+async def drain_until(batch: BatchContext, deadline: float) -> None:
+    """As `drain_by_fast_path`, but give up on the writes that are unanswered at the deadline."""
+
+    async def drain(step: Drain) -> Expectation | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                return await _drain(batch)(step)
+        return None
+
+    done = await batch.each(fast_path(batch.view, datetime.now(UTC)).of(Drain), drain)
+    await batch.record_event("Draining", "Draining", pod_names(done))
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await batch.await_expectations()
 
 
 async def _drain_terminating_pods(batch: BatchContext) -> list[Drain]:

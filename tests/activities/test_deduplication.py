@@ -23,6 +23,7 @@ STATUS = Batch("status", "write_status", "", "status")
         ({}, [APPLY], [APPLY], False),
         ({}, [APPLY], [SCALE, STATUS], False),
         ({}, [APPLY], [APPLY, DRAIN], True),
+        ({}, [APPLY, STATUS], [APPLY, replace(STATUS, is_urgent=True, fingerprint="new")], True),
         ({}, [APPLY], [APPLY, replace(STATUS, is_urgent=True)], True),
         ({"running": ["cluster/local"]}, [], [SCALE], False),
         # A batch that is backing off causes no observation for up to half a minute.

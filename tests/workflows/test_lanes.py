@@ -45,8 +45,10 @@ def test_the_status_waits_for_other_work_but_not_for_a_stuck_lane():
 
 
 def test_an_urgent_status_does_not_wait():
-    urgent = replace(STATUS, is_urgent=True)
-    assert Lanes().admit([APPLY, urgent], START) == [APPLY, urgent]
+    lanes, urgent = Lanes(), replace(STATUS, is_urgent=True)
+    assert lanes.admit([APPLY, urgent], START) == [APPLY, urgent]
+    lanes.finish(urgent, START)
+    assert lanes.next_retry()[0] == START + timedelta(seconds=0.05)
 
 
 def test_a_settled_pool_has_no_timer():

@@ -39,9 +39,9 @@ class Takeover:
         kinds = {(step.lane, step.action.value, step.is_urgent) for step in plan.steps}
         now, before, self._due = clock.monotonic(), self._due, {}
         for lane, action, is_urgent in kinds:
-            key = lane, action
-            due = now + (_URGENT_SECONDS if is_urgent or plan.deadline_running else _OTHER_SECONDS)
-            if is_urgent or not has_progressed:
+            key, cannot_wait = (lane, action), is_urgent or plan.deadline_running
+            due = now + (_URGENT_SECONDS if cannot_wait else _OTHER_SECONDS)
+            if cannot_wait or not has_progressed:
                 due = min(due, before.get(key, due))
             self._due[key] = min(due, self._due.get(key, due))
         if plan.finished:

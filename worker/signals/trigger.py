@@ -17,6 +17,7 @@ from poolkeeper.plan.fast_path import fast_path
 from poolkeeper.plan.payloads import PlanSummary
 from poolkeeper.plan.priority import can_wait, is_degraded
 from poolkeeper.plan.result import Plan
+from poolkeeper.plan.steps import AddFinalizer
 from poolkeeper.plan.view import Pool, View
 from poolkeeper.worker.signals.deletion_starter import DeletionStarter
 from poolkeeper.worker.signals.fair_queue import FairQueue
@@ -60,6 +61,7 @@ class PoolTrigger:
         self._takeover = Takeover(shared.sent, ref)
         self._deletions = DeletionStarter(shared.workflows, ref)
         self._fast_path: asyncio.Task[None] | None = None
+        self._saw_creation = False
 
     async def run_until_settled(self) -> None:
         while True:
@@ -113,6 +115,7 @@ class PoolTrigger:
         self._idle.clear()
         view = self._cache.cached(self._ref)
         plan = await self._cache.planning.recent(view)
+        self._saw_creation |= bool(plan.of(AddFinalizer))
         self._takeover.note_plan(view, plan)
         for listener in self._shared.plan_listeners:
             listener(view, plan)
@@ -183,16 +186,20 @@ class PoolTrigger:
             # Enough other pools are retrying. Waiting behind them would only delay the fallback.
             return shared.outage.error
         is_new = isinstance(view.pool, Pool) and not view.pool.status.workflow_id
-        has_run = self._takeover.has_signalled or self._cache.deduplicator.get(self._ref).is_known
         try:
             async with shared.signal_limit, asyncio.timeout(RPC_TIMEOUT.total_seconds()):
-                if is_new and not has_run:
+                if is_new and self._is_first_call():
                     await shared.workflows.start(self._ref)
                 else:
                     await shared.workflows.reconcile(self._ref, summary.summary, is_new=is_new)
         except (RPCError, TimeoutError) as error:
             return str(error) or "no answer"
         return None
+
+    def _is_first_call(self) -> bool:
+        """Whether the pool's workflow can be running only because another replica started it."""
+        is_known = self._takeover.has_signalled or self._cache.deduplicator.get(self._ref).is_known
+        return self._saw_creation and not is_known
 
     async def _debounce(self, view: View, cost: float, *, admitted: bool, signalled: bool) -> None:
         # However large the pool is, planning it takes at most a third of the time.

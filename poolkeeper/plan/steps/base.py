@@ -82,7 +82,7 @@ class Step:
 
     @property
     def is_urgent(self) -> bool:
-        """Whether a delay would give work to a dead worker, expose a busy one or miss a timeout."""
+        """Whether a delay could cost a job, miss a timeout or hold up a routing change."""
         return self.action in _URGENT
 
     @property

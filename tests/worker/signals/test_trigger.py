@@ -82,6 +82,13 @@ async def test_a_new_pools_workflow_is_started_and_is_signalled_if_it_does_nothi
     assert operator.workflows.calls == [(0, "crew", "start"), (2, "crew", signal)]
 
 
+async def test_a_pool_whose_creation_began_before_this_process_is_signalled(operator):
+    (model := Model()).run_next_batch()
+    assert model.pool.finalizers and not model.pool.status.workflow_id
+    await operator.start(crew=model)
+    assert operator.workflows.calls == [(0, "crew", model.plan().summary().summary)]
+
+
 async def test_a_pool_that_is_created_again_signals_the_workflow_that_still_runs(operator):
     await operator.start(crew=Model().settle())
     operator.observe()

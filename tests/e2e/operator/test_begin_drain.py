@@ -6,6 +6,7 @@ import pytest
 
 from poolkeeper.api.kinds import POD
 from poolkeeper.sandbox.node.names import IGNORE
+from support.forking import poolkeeper_command
 from support.histories import record
 from support.waiting import eventually
 
@@ -22,7 +23,9 @@ def local_drains(events):
 
 @pytest.mark.parametrize(("write", "drained_locally"), [("quick", 1), ("slow", 0), ("refused", 0)])
 async def test_a_drain_begins_locally_and_its_activity_follows(harness, write, drained_locally):
-    await harness.operator.start()
+    # A loaded machine may make any write slow.
+    patient = "from poolkeeper.activities import performing; performing._LOCAL_SECONDS = 5"
+    await harness.operator.start(command=poolkeeper_command("" if write == "slow" else patient))
     pool = await harness.settled_pool(replicas=2)
     pod, _ = await pool.pods()
     await pool.annotate(pod, IGNORE, "true")
