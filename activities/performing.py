@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
+from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -28,6 +29,7 @@ from poolkeeper.activities.errors import CallError, InternalError
 from poolkeeper.activities.observe import observe
 from poolkeeper.activities.planning import is_large
 from poolkeeper.activities.polling import wait_for_event
+from poolkeeper.api.names import PoolRef
 from poolkeeper.plan.follow_on import follow_on, shared_lanes
 from poolkeeper.plan.payloads import Batch, BatchInput, BatchResult, Done, ObserveInput
 from poolkeeper.plan.priority import yields_slot
@@ -49,6 +51,10 @@ _FAST_PATHS: dict[str, Effect] = {
     Action.DRAIN_WORKERS: workers.drain_by_fast_path,
     Action.DEREGISTER_WORKERS: workers.deregister_by_fast_path,
 }
+
+# Two of these at once would each see the same shortfall or surplus of pods, and both correct it.
+_NOT_IDEMPOTENT = frozenset({Action.CREATE_PODS, Action.CHOOSE_PODS})
+_lane_locks = WeakValueDictionary[tuple[PoolRef, str], asyncio.Lock]()
 
 BENIGN = ApplicationErrorCategory.BENIGN
 # No batch follows after this long, so that most activities end before their first heartbeat.
@@ -86,6 +92,13 @@ async def begin_drain(cache: Cache, request: BatchInput) -> int:
         await workers.drain_until(batch, deadline)
     await _finish_in_background(events)
     return batch.done
+
+
+def _exclusively(ref: PoolRef, lane: str, action: str) -> AbstractAsyncContextManager[None]:
+    """An activity outlives a run that is reset or terminated, and may overlap the next run's."""
+    if action not in _NOT_IDEMPOTENT:
+        return nullcontext()
+    return _lane_locks.setdefault((ref, lane), asyncio.Lock())
 
 
 async def _finish_in_background(events: list[asyncio.Task[None]]) -> None:
@@ -175,7 +188,8 @@ class _ActivityRun:
     async def _run(self, context: BatchContext, lane: str, action: str) -> int:
         self._action = action
         try:
-            return await run_batch(context, _EFFECTS[action], f"{lane}/{action}")
+            async with _exclusively(self._ref, lane, action):
+                return await run_batch(context, _EFFECTS[action], f"{lane}/{action}")
         finally:
             self._action = ""
 

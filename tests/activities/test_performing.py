@@ -4,8 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from poolkeeper.activities import performing
+from poolkeeper.activities.deduplication import SignalDeduplicator
 from poolkeeper.activities.errors import ExternalError
+from poolkeeper.plan.payloads import BatchInput
 from poolkeeper.plan.steps import REGISTRY_LANE, Action
+from support.model import REF, Model
 
 
 async def test_an_event_that_hangs_does_not_hold_its_activity_and_is_still_written():
@@ -52,3 +55,31 @@ async def test_a_large_pool_is_drained_whatever_becomes_of_its_deregistrations(
     async with asyncio.timeout(30):
         assert await performing.perform(cache, Action.REGISTER_WORKERS, request) == 3
     assert logged in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("action", "lanes", "overlap"),
+    [
+        (Action.CREATE_PODS, ("cluster/local", "cluster/local"), False),
+        (Action.CHOOSE_PODS, ("cluster/local", "cluster/local"), False),
+        (Action.CREATE_PODS, ("cluster/local", "cluster/east"), True),
+        (Action.DRAIN_WORKERS, (REGISTRY_LANE, REGISTRY_LANE), True),
+    ],
+)
+async def test_an_activity_of_a_replaced_run_never_creates_or_marks_pods_beside_the_new_runs(
+    monkeypatch, action, lanes, overlap
+):
+    steps = []
+
+    async def effect(batch):
+        steps.append("read")
+        await asyncio.sleep(0)
+        steps.append("write")
+
+    monkeypatch.setitem(performing._EFFECTS, action, effect)
+    model = Model()
+    cache = SimpleNamespace(cached=lambda ref: model.view(), deduplicator=SignalDeduplicator())
+
+    await asyncio.gather(*(performing.perform(cache, action, BatchInput(REF, n)) for n in lanes))
+
+    assert (steps[:2] == ["read", "read"]) is overlap

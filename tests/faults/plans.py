@@ -17,6 +17,7 @@ _REGRESSIONS = (
     "recreate+redis/valkey-restart/remove-finalizer-workerregistries-external.1",
     "route/replica-lagging/applied.1",
     "roll-out+http/unreachable/registry-delete-workers.1",
+    "one-shot+github/workflow-reset/patch-pods-unregistered.1",
 )
 _MORE_DRAWS = {"late": 16}
 
