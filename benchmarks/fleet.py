@@ -183,7 +183,9 @@ if __name__ == "__main__":
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     sizes = [_FEW_POOLS, 100, 1000]
     parser.add_argument("--pools", nargs="+", type=command.positive_integer, default=sizes)
-    parser.add_argument("--rest", type=float, default=600, help="seconds; 0 skips the restart too")
+    parser.add_argument(
+        "--rest", type=float, default=_ONE_RESYNC, help="seconds; 0 skips the restart"
+    )
     parser.add_argument("--redis", action="store_true", help="a registry to each namespace")
     parser.add_argument("--events", type=int, default=380, help="to lengthen each history to")
     options = parser.parse_args()

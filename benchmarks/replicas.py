@@ -96,8 +96,8 @@ async def measure(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser, number = argparse.ArgumentParser(description=__doc__), command.positive_integer
     parser.add_argument("--processes", nargs="+", type=number, default=[2, 4], help="besides 1")
-    parser.add_argument("--pools", type=number, default=100)
+    parser.add_argument("--pools", type=number, default=24)
     parser.add_argument("--workers", type=number, default=10, help="in each pool")
-    parser.add_argument("--namespaces", type=number, default=50)
+    parser.add_argument("--namespaces", type=number, default=24)
     parser.add_argument("--at-once", type=number, default=4, help="pools that change together")
     command.run(measure(parser.parse_args()))

@@ -140,8 +140,8 @@ def reads(sandbox: Sandbox) -> Counter[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.positive_integer, default=15)
-    parser.add_argument("--minutes", type=int, default=3, help="at rest; 0 skips that")
+    parser.add_argument("--samples", type=command.positive_integer, default=10)
+    parser.add_argument("--minutes", type=int, default=2, help="at rest; 0 skips that")
     parser.add_argument(
         "--reuse-interval",
         default="1s",

@@ -94,5 +94,5 @@ async def measure(samples: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=command.positive_integer, default=4)
+    parser.add_argument("--samples", type=command.positive_integer, default=2)
     command.run(measure(parser.parse_args().samples))
